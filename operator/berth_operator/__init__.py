@@ -1,0 +1,1 @@
+"""The operator: UnitedDeployment and PodMigrationJob."""
