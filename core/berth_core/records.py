@@ -1,0 +1,128 @@
+"""What every cached object has in common.
+
+A record keeps only the fields in use, and shares equal parts with other records, so treat every
+mapping in one as read-only.
+"""
+
+import sys
+from datetime import UTC, datetime
+from functools import lru_cache
+from typing import Any, TypedDict
+
+import msgspec
+from msgspec import Struct, field
+
+Document = dict[str, Any]
+"""An object as the API spells it."""
+
+Encoded = bytes | msgspec.Raw
+"""One object's JSON."""
+
+
+class Record(Struct, frozen=True, kw_only=True, gc=False):
+    key: str
+    """`namespace/name`, or the name alone for a cluster-scoped object."""
+    uid: str
+    version: int
+    """The resourceVersion, which rises with each write to objects of one resource."""
+
+    @property
+    def name(self) -> str:
+        return self.key.rpartition("/")[2]
+
+    @property
+    def namespace(self) -> str:
+        return self.key.rpartition("/")[0]
+
+
+class Identity(TypedDict):
+    key: str
+    uid: str
+    version: int
+
+
+class Owner(Struct, frozen=True, rename="camel", gc=False):
+    api_version: str = ""
+    kind: str = ""
+    name: str = ""
+    uid: str = ""
+    controller: bool | None = None
+
+
+class Metadata(Struct, rename="camel", gc=False):
+    """`metadata` on the wire, for decoders."""
+
+    name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    resource_version: str = ""
+    generation: int = 0
+    creation_timestamp: datetime | None = None
+    deletion_timestamp: datetime | None = None
+    labels: dict[str, str] = field(default_factory=dict)
+    annotations: dict[str, str] = field(default_factory=dict)
+    owner_references: tuple[Owner, ...] = ()
+
+    def identity(self) -> Identity:
+        """The fields of `Record`: `Thing(**metadata.identity(), ...)`."""
+        key = key_of(self.namespace, self.name)
+        return {"key": key, "uid": self.uid, "version": int(self.resource_version or 0)}
+
+    @property
+    def created(self) -> float:
+        return seconds(self.creation_timestamp)
+
+    @property
+    def controller(self) -> Owner | None:
+        return next((_shared_owner(owner) for owner in self.owner_references if owner.controller), None)
+
+
+class _Name(Struct, rename="camel"):
+    name: str
+    namespace: str = ""
+    uid: str = ""
+    resource_version: str = ""
+
+
+class _Named(Struct):
+    metadata: _Name
+
+
+_NAMED = msgspec.json.Decoder(_Named)
+
+
+def identify(encoded: Encoded) -> Record:
+    """Read no more than an object's identity, which works even when the rest is undecodable."""
+    meta = _NAMED.decode(encoded).metadata
+    return Record(key=key_of(meta.namespace, meta.name), uid=meta.uid, version=int(meta.resource_version or 0))
+
+
+def key_of(namespace: str, name: str) -> str:
+    return f"{namespace}/{name}" if namespace else name
+
+
+def seconds(moment: datetime | str | None) -> float:
+    """An API timestamp as seconds since the epoch; 0 if absent."""
+    if not moment:
+        return 0.0
+    return (datetime.fromisoformat(moment) if isinstance(moment, str) else moment).timestamp()
+
+
+def timestamp(moment: float) -> str:
+    """Seconds since the epoch as an API timestamp, which has whole seconds only."""
+    return datetime.fromtimestamp(moment, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def shared(mapping: dict[str, str]) -> dict[str, str]:
+    """One copy of the labels that all replicas of a workload carry."""
+    return _shared_mapping(tuple(mapping.items()))
+
+
+@lru_cache(maxsize=16384)
+def _shared_mapping(items: tuple[tuple[str, str], ...]) -> dict[str, str]:
+    return {sys.intern(key): sys.intern(value) for key, value in items}
+
+
+@lru_cache(maxsize=16384)
+def _shared_owner(owner: Owner) -> Owner:
+    return owner

@@ -1,0 +1,70 @@
+"""The kinds of object that Berth reads and writes, and their URL paths."""
+
+from dataclasses import dataclass
+from urllib.parse import quote
+
+from berth_core.errors import BerthError
+
+
+class IllegalNameError(BerthError, ValueError):
+    """The text cannot be the name of any object."""
+
+
+@dataclass(frozen=True, slots=True)
+class Resource:
+    group: str
+    version: str
+    plural: str
+    kind: str
+
+    @property
+    def api_version(self) -> str:
+        return f"{self.group}/{self.version}" if self.group else self.version
+
+    @property
+    def full_name(self) -> str:
+        return f"{self.plural}.{self.group}" if self.group else self.plural
+
+    @property
+    def discovery_path(self) -> str:
+        root = f"/apis/{_segment(self.group)}" if self.group else "/api"
+        return f"{root}/{_segment(self.version)}"
+
+    def collection(self, namespace: str = "") -> str:
+        scope = f"/namespaces/{_segment(namespace)}" if namespace else ""
+        return f"{self.discovery_path}{scope}/{_segment(self.plural)}"
+
+    def path(self, key: str, subresource: str = "") -> str:
+        """The path of the object `namespace/name`, or `name` if it is cluster-scoped."""
+        namespace, slash, name = key.rpartition("/")
+        if slash:
+            _segment(namespace)
+        path = f"{self.collection(namespace)}/{_segment(name)}"
+        return f"{path}/{subresource}" if subresource else path
+
+
+def _segment(name: str) -> str:
+    # The API server decodes %2F before it routes, so escaping alone would not keep a name a name.
+    if name in ("", ".", "..") or "/" in name or "%" in name:
+        raise IllegalNameError(f"{name!r} is not a Kubernetes name: use letters, digits, '-' and '.'")
+    return quote(name, safe=":")
+
+
+PODS = Resource("", "v1", "pods", "Pod")
+NODES = Resource("", "v1", "nodes", "Node")
+EVENTS = Resource("", "v1", "events", "Event")
+NAMESPACES = Resource("", "v1", "namespaces", "Namespace")
+VOLUMES = Resource("", "v1", "persistentvolumes", "PersistentVolume")
+VOLUME_CLAIMS = Resource("", "v1", "persistentvolumeclaims", "PersistentVolumeClaim")
+DEPLOYMENTS = Resource("apps", "v1", "deployments", "Deployment")
+REPLICA_SETS = Resource("apps", "v1", "replicasets", "ReplicaSet")
+STATEFUL_SETS = Resource("apps", "v1", "statefulsets", "StatefulSet")
+DAEMON_SETS = Resource("apps", "v1", "daemonsets", "DaemonSet")
+CONTROLLER_REVISIONS = Resource("apps", "v1", "controllerrevisions", "ControllerRevision")
+JOBS = Resource("batch", "v1", "jobs", "Job")
+DISRUPTION_BUDGETS = Resource("policy", "v1", "poddisruptionbudgets", "PodDisruptionBudget")
+LEASES = Resource("coordination.k8s.io", "v1", "leases", "Lease")
+CRDS = Resource("apiextensions.k8s.io", "v1", "customresourcedefinitions", "CustomResourceDefinition")
+UNITED_DEPLOYMENTS = Resource("apps.kruise.io", "v1alpha1", "uniteddeployments", "UnitedDeployment")
+MIGRATION_JOBS = Resource("scheduling.koordinator.sh", "v1alpha1", "podmigrationjobs", "PodMigrationJob")
+TOPOLOGIES = Resource("topology.node.k8s.io", "v1alpha2", "noderesourcetopologies", "NodeResourceTopology")

@@ -1,0 +1,133 @@
+"""Label selectors, node selectors, taints and tolerations.
+
+The structs decode from the API's JSON, or from a dict with `msgspec.convert(document, LabelSelector)`.
+"""
+
+import re
+from collections.abc import Iterable, Mapping
+
+from msgspec import Struct, field
+
+Labels = Mapping[str, str]
+
+_NAME = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
+_DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+_LABEL_VALUE = re.compile(f"({_NAME})?")
+_LABEL_KEY = re.compile(rf"((?=[^/]{{1,253}}/){_DNS_LABEL}(\.{_DNS_LABEL})*/)?{_NAME}")
+_INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
+
+
+class SelectorError(ValueError):
+    """The selector is one that the API server would refuse."""
+
+
+def is_label_key(text: str) -> bool:
+    return _LABEL_KEY.fullmatch(text) is not None
+
+
+def is_label_value(text: str) -> bool:
+    return _LABEL_VALUE.fullmatch(text) is not None
+
+
+class Requirement(Struct, frozen=True):
+    key: str
+    operator: str
+    values: tuple[str, ...] | None = None
+
+    def matches(self, labels: Labels) -> bool:
+        found, values = labels.get(self.key), self.values or ()
+        match self.operator:
+            case "In":
+                return found in values
+            case "NotIn":
+                return found not in values
+            case "Exists":
+                return found is not None
+            case "DoesNotExist":
+                return found is None
+            case "Gt" | "Lt" if found and len(values) == 1:
+                if not (_INTEGER.fullmatch(found) and _INTEGER.fullmatch(values[0])):
+                    return False
+                return int(found) > int(values[0]) if self.operator == "Gt" else int(found) < int(values[0])
+        return False
+
+    def text(self) -> str:
+        """The spelling for a query string. Refuses text that would change the query's meaning."""
+        values = sorted(self.values or ())
+        if not is_label_key(self.key):
+            raise SelectorError(f"{self.key!r} is not a label key")
+        for value in values:
+            if not is_label_value(value):
+                raise SelectorError(f"{value!r} is not a label value")
+        if self.operator in ("In", "NotIn") and values:
+            return f"{self.key} {self.operator.lower()} ({','.join(values)})"
+        if self.operator in ("Exists", "DoesNotExist") and not values:
+            return self.key if self.operator == "Exists" else f"!{self.key}"
+        raise SelectorError(
+            f"{self.key!r}: use In or NotIn with values, or Exists or DoesNotExist without,"
+            f" not {self.operator!r} with {len(values)}"
+        )
+
+
+class LabelSelector(Struct, frozen=True, rename="camel"):
+    """An empty selector matches everything."""
+
+    match_labels: dict[str, str] = field(default_factory=dict)
+    match_expressions: tuple[Requirement, ...] = ()
+
+    def matches(self, labels: Labels) -> bool:
+        return all(labels.get(key) == value for key, value in self.match_labels.items()) and all(
+            requirement.matches(labels) for requirement in self.match_expressions
+        )
+
+    def text(self) -> str:
+        """The selector as kubectl spells it. Raises `SelectorError` if it is not a legal one."""
+        parts = [(requirement.key, requirement.text()) for requirement in self.match_expressions]
+        for key, value in self.match_labels.items():
+            Requirement(key, "In", (value,)).text()
+            parts.append((key, f"{key}={value}"))
+        return ",".join(text for _, text in sorted(parts))
+
+
+class NodeSelectorTerm(Struct, frozen=True, rename="camel"):
+    """An empty term matches no node."""
+
+    match_expressions: tuple[Requirement, ...] = ()
+    match_fields: tuple[Requirement, ...] = ()
+
+    def matches(self, name: str, labels: Labels) -> bool:
+        return (
+            bool(self.match_expressions or self.match_fields)
+            and all(requirement.matches(labels) for requirement in self.match_expressions)
+            and all(requirement.matches({"metadata.name": name}) for requirement in self.match_fields)
+        )
+
+
+class NodeSelector(Struct, frozen=True, rename="camel"):
+    node_selector_terms: tuple[NodeSelectorTerm, ...] = ()
+
+    def matches(self, name: str, labels: Labels) -> bool:
+        return any(term.matches(name, labels) for term in self.node_selector_terms)
+
+
+class Taint(Struct, frozen=True):
+    key: str
+    value: str = ""
+    effect: str = ""
+
+
+class Toleration(Struct, frozen=True):
+    key: str = ""
+    operator: str = "Equal"
+    value: str = ""
+    effect: str = ""
+
+    def tolerates(self, taint: Taint) -> bool:
+        if self.effect not in ("", taint.effect) or self.key not in ("", taint.key):
+            return False
+        return self.operator == "Exists" or (self.operator in ("", "Equal") and self.value == taint.value)
+
+
+def tolerates(tolerations: Iterable[Toleration], taint: Taint) -> bool:
+    """Whether the taint lets the scheduler place a pod with these tolerations."""
+    return taint.effect == "PreferNoSchedule" or any(each.tolerates(taint) for each in tolerations)

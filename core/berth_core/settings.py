@@ -1,0 +1,34 @@
+"""The base of every settings model, and the settings that all roles share."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+from pydantic.alias_generators import to_camel
+
+Port = Annotated[int, Field(ge=0, le=65535)]
+DNS_LABEL = r"^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$"
+DNS_NAME = r"^[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?$"
+
+
+class Section(BaseModel):
+    """Keys are camelCase and an unknown one is an error. Each field's description is its documentation."""
+
+    model_config = ConfigDict(
+        alias_generator=to_camel, validate_by_name=True, extra="forbid", frozen=True, allow_inf_nan=False
+    )
+
+
+class CommonSettings(Section):
+    context: str | None = Field(None, description="The kubeconfig context; by default the current one.")
+    namespace: str | None = Field(
+        None,
+        pattern=DNS_LABEL,
+        description="Berth's own namespace, for its lease and placeholders; by default the pod's, else the context's.",
+    )
+    scheduler_name: str = Field("berth", pattern=DNS_NAME, description="The scheduler that calls the extender.")
+    host: str = Field("127.0.0.1", description="The address to listen on.")
+    port: Port | None = Field(
+        None, description="The port to listen on; by default 8080 (operator), 8888 (extender) or 8082 (agent)."
+    )
+    log_level: Literal["debug", "info", "warning", "error"] = Field("info", description="The least level logged.")
+    log_format: Literal["json", "text"] = Field("json", description="One JSON object a line, or plain text.")

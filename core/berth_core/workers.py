@@ -1,0 +1,45 @@
+"""Runs a reconciler on the keys of a queue."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Awaitable, Callable
+from typing import NoReturn
+
+from berth_core.api import ApiError
+from berth_core.queue import WorkQueue, misfit_in
+
+log = logging.getLogger(__name__)
+
+
+async def work(queue: WorkQueue, reconcile: Callable[[str], Awaitable[None]], *, workers: int = 16) -> NoReturn:
+    """Run until cancelled. `reconcile` returns on success, raises `DoesNotFit` to park, or fails."""
+    changed = asyncio.Event()
+    queue.on_change = changed.set
+    free = asyncio.Semaphore(workers)
+
+    async def run(key: str) -> None:
+        try:
+            await reconcile(key)
+        except Exception as error:
+            if isinstance(error, ApiError):
+                level = logging.DEBUG if error.status == 409 else logging.WARNING
+                log.log(level, "%s %r will be retried: %s", queue.name, key, error)
+            elif misfit_in(error) is None:
+                log.exception("%s %r failed and will be retried", queue.name, key)
+            queue.done(key, error)
+        else:
+            queue.done(key)
+        finally:
+            free.release()
+
+    async with asyncio.TaskGroup() as running:
+        while True:
+            await free.acquire()
+            while (key := queue.pop()) is None:
+                changed.clear()
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(queue.idle_for()):
+                        await changed.wait()
+            running.create_task(run(key))
+    raise AssertionError("the loop ends only by cancellation")
