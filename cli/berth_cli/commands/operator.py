@@ -1,0 +1,35 @@
+"""`berth operator`."""
+
+from collections.abc import Callable
+
+from berth_cli import options
+from berth_cli.settings import Settings
+from berth_core.api import Api
+from berth_operator import service
+from berth_operator.cluster import Cluster, Controller
+
+
+def command(
+    port: options.Port = None,
+    host: options.Host = None,
+    config: options.Config = None,
+    context: options.Context = None,
+    namespace: options.OwnNamespace = None,
+    scheduler_name: options.SchedulerName = None,
+    log_level: options.LogLevel = None,
+) -> None:
+    """Run the UnitedDeployment and PodMigrationJob controllers."""
+    flags = {
+        "port": port,
+        "host": host,
+        "context": context,
+        "namespace": namespace,
+        "schedulerName": scheduler_name,
+        "logLevel": log_level,
+    }
+    options.run_role(_run, config, flags)
+
+
+async def _run(api: Api, settings: Settings) -> None:
+    builders: list[Callable[[Cluster], Controller]] = []
+    await service.run(api, settings, settings.leader_election, builders)

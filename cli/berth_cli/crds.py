@@ -1,0 +1,34 @@
+"""Writes `crds/` and the chart's copy from the pydantic models: `make crds`."""
+
+from pathlib import Path
+
+import yaml
+
+from berth_core.records import Document
+
+FOLDERS = ("crds", "deploy/helm/berth/crds")
+_HEADER = "# Generated from Berth's models by `make crds`. Do not edit.\n"
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: object) -> bool:
+        return True
+
+
+def definitions() -> list[Document]:
+    return []
+
+
+def files() -> dict[str, str]:
+    """Path within the repository to content."""
+    return {
+        f"{folder}/{each['metadata']['name']}.yaml": _HEADER + yaml.dump(each, Dumper=_Dumper, width=110)
+        for each in definitions()
+        for folder in FOLDERS
+    }
+
+
+if __name__ == "__main__":
+    for name, content in files().items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(content)

@@ -1,0 +1,10 @@
+"""Every setting. One file serves all roles; each reads its own sections."""
+
+from pydantic import Field
+
+from berth_core.lease import ElectionSettings
+from berth_core.settings import CommonSettings
+
+
+class Settings(CommonSettings):
+    leader_election: ElectionSettings = Field(default_factory=ElectionSettings)
