@@ -1,0 +1,63 @@
+"""What the extender knows of the cluster, and the seam through which other features restrict a pod's nodes."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from berth_core import nodes, pods
+from berth_core.api import Api
+from berth_core.cache import Cache
+from berth_core.capacity import Capacity
+from berth_core.dispatcher import Dispatcher
+from berth_core.pods import Pod
+from berth_core.records import Encoded
+from berth_core.resources import NODES, PODS, Resource
+from berth_core.store import R
+
+
+class Restriction(Protocol):
+    """Where one pod may go. It serves one call, with no await in between, so it may keep what it works out."""
+
+    @property
+    def may_preempt(self) -> bool:
+        """False gives the pod no preemption candidates."""
+
+    def refusal(self, node_name: str) -> str | None:
+        """None allows the node. The text enters the pod's status, so it must not vary between attempts."""
+
+
+class Gate(Protocol):
+    """Built from the `Cluster` before anything is listed."""
+
+    def restriction(self, pod: Pod) -> Restriction | None:
+        """Asked once per filter, bind, preempt and wake-up. None, the usual answer, allows every node."""
+
+
+class Cluster:
+    def __init__(self, api: Api, dispatcher: Dispatcher, *, namespace: str, scheduler_name: str) -> None:
+        self.api, self.dispatcher = api, dispatcher
+        self.namespace, self.scheduler_name = namespace, scheduler_name
+        self.caches: list[Cache[Any]] = []
+        self.pods = self.watch(PODS, pods.decode)
+        self.nodes = self.watch(NODES, nodes.decode)
+        self.capacity = Capacity(self.nodes, self.pods)
+        self.on_lifted: list[Callable[[], None]] = []
+
+    def watch(
+        self, resource: Resource, decode: Callable[[Encoded], R], *, namespace: str = "", optional: bool = False
+    ) -> Cache[R]:
+        """A store that is synced before any verb is served."""
+        cache = Cache(self.api, resource, decode, namespace=namespace, optional=optional)
+        self.caches.append(cache)
+        return cache
+
+    def lifted(self) -> None:
+        """A gate calls this when it may now allow what it refused: the pods that it restricted are tried again."""
+        for listener in self.on_lifted:
+            listener()
+
+    def ready(self) -> bool:
+        return all(cache.synced.is_set() for cache in self.caches)
+
+    async def synced(self) -> None:
+        await asyncio.gather(*(cache.synced.wait() for cache in self.caches))
