@@ -1,0 +1,1 @@
+"""ReservationFirst: a placeholder holds room before the eviction, and a fence guards its hand-over."""

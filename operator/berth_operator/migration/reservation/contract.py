@@ -1,0 +1,58 @@
+"""What a job asks of its reservation, and what it is told."""
+
+from dataclasses import dataclass
+
+from berth_core.pods import Pod
+from berth_core.records import Document, Record
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Request:
+    """A running job, as the API stores it."""
+
+    job: Record
+    victim_key: str
+    victim_uid: str
+    reservation: str = ""
+    """The name in `reservationRef`."""
+    template: Document | None = None
+    created: bool = False
+    """The job has had a placeholder, so a missing one is lost and must not be made again."""
+    evicted: bool = False
+    """The eviction has been requested."""
+    replacement: tuple[str, str] | None = None
+    """The key and UID in `status.podRef`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """A condition of the job."""
+
+    type: str
+    status: bool
+    reason: str = ""
+    message: str = ""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Progress:
+    """Empty fields leave the job's as they are."""
+
+    steps: tuple[Step, ...] = ()
+    reservation: Document | None = None
+    node_name: str = ""
+    replacement: Document | None = None
+    may_evict: bool = False
+    failure: tuple[str, str] | None = None
+    """Reason and message."""
+    succeeded: bool = False
+    message: str = ""
+
+
+def refusal(victim: Pod) -> str | None:
+    """Why no room can be held for this pod, if so."""
+    if victim.spec.has_resource_claims:
+        return "a placeholder cannot hold the devices of the pod's resource claims: use mode EvictDirectly"
+    if victim.controller is None and victim.node_name:
+        return "the pod has no controller, so no replacement would take the room: use mode EvictDirectly"
+    return None
