@@ -1,0 +1,188 @@
+"""The record of a PodMigrationJob. A malformed job decodes too, so that it can be failed with a reason."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+from msgspec import Struct, field
+
+from berth_core.records import Document, Encoded, Metadata, Record, key_of, seconds, shared
+from berth_core.resources import PODS, IllegalNameError
+from berth_operator.migration import durations, names
+from berth_operator.migration.names import Mode, Phase, Reason
+
+_FINAL = (Phase.SUCCEEDED, Phase.FAILED, Phase.ABORTED)
+_KEPT = ("berth.dev/", "koordinator.sh/", names.FORCE, names.PASSED)
+
+
+class Why(Struct, frozen=True, gc=False):
+    """Why a job waits or fails."""
+
+    reason: str
+    message: str
+
+
+class Admission(Struct, frozen=True, rename="camel", gc=False):
+    """The budgets that an admitted job holds. The job keeps it, since the pod will be gone first."""
+
+    pod: str
+    uid: str
+    node: str = ""
+    workload: str = ""
+    """The workload's UID; empty for a pod with no controller."""
+    batch: bool = False
+    """The pod's controller is a batch Job."""
+
+    @property
+    def namespace(self) -> str:
+        return self.pod.rpartition("/")[0]
+
+    def text(self) -> str:
+        return msgspec.json.encode(self).decode()
+
+
+class Job(Record, frozen=True, kw_only=True, gc=False):
+    created: float
+    terminating: bool
+    labels: Mapping[str, str]
+    annotations: Mapping[str, str]
+    pod_key: str
+    pod_uid: str
+    mode: Mode | None
+    ttl: float
+    paused: bool
+    delete_options: Document | None
+    reservation: str
+    template: Document | None
+    fault: Why | None
+    """What is wrong with the spec."""
+    admission: Admission | None
+    """Anyone may write an annotation, so it is set only once the status shows that the job was admitted."""
+    phase: str
+    status: Document
+
+    @property
+    def final(self) -> bool:
+        return self.phase in _FINAL
+
+    @property
+    def running(self) -> bool:
+        return self.phase == Phase.RUNNING
+
+    @property
+    def waiting(self) -> bool:
+        return not (self.final or self.running)
+
+    @property
+    def why(self) -> Why:
+        return Why(self.status.get("reason", ""), self.status.get("message", ""))
+
+    def condition(self, kind: str) -> Document:
+        """Empty if there is none."""
+        return next((each for each in self.status.get("conditions") or () if each.get("type") == kind), {})
+
+    @property
+    def eviction_began(self) -> bool:
+        """The eviction was sent, or was about to be."""
+        return self.condition(names.EVICTION).get("reason") in (Reason.EVICTING, Reason.EVICT_COMPLETE)
+
+    @property
+    def evicted_at(self) -> float:
+        """When the eviction began, rounded down to a second."""
+        return seconds(self.condition(names.EVICTION).get("lastProbeTime"))
+
+
+class _Reference(Struct, gc=False):
+    namespace: str = ""
+    name: str = ""
+    uid: str = ""
+
+
+class _ReservationOptions(Struct, rename="camel", gc=False):
+    reservation_ref: _Reference = field(default_factory=_Reference)
+    template: Document | None = None
+
+
+class _Spec(Struct, rename="camel", gc=False):
+    pod_ref: _Reference = field(default_factory=_Reference)
+    mode: str = ""
+    ttl: str = ""
+    paused: bool = False
+    delete_options: Document | None = None
+    reservation_options: _ReservationOptions = field(default_factory=_ReservationOptions)
+
+
+class _Job(Struct, gc=False):
+    metadata: Metadata
+    spec: _Spec = field(default_factory=_Spec)
+    status: dict[str, Any] = field(default_factory=dict)
+
+
+_DECODER = msgspec.json.Decoder(_Job)
+_MODES: dict[str, Mode] = {mode: mode for mode in Mode}
+
+
+def decode(encoded: Encoded) -> Job:
+    wire = _DECODER.decode(encoded)
+    meta, spec = wire.metadata, wire.spec
+    pod_key = key_of(spec.pod_ref.namespace, spec.pod_ref.name)
+    was_admitted = wire.status.get("phase") == Phase.RUNNING or any(
+        each.get("type") == names.ARBITRATION and each.get("status") == "True"
+        for each in wire.status.get("conditions") or ()
+    )
+    admission = _admission(meta.annotations.get(names.ADMISSION, "")) if was_admitted else None
+    ttl, bad_ttl = _ttl(spec.ttl)
+    return Job(
+        **meta.identity(),
+        created=meta.created,
+        terminating=meta.deletion_timestamp is not None,
+        labels=shared(meta.labels),
+        annotations={key: value for key, value in meta.annotations.items() if key.startswith(_KEPT)},
+        pod_key=pod_key,
+        pod_uid=spec.pod_ref.uid,
+        mode=_MODES.get(spec.mode),
+        ttl=ttl,
+        paused=spec.paused,
+        delete_options=spec.delete_options,
+        reservation=spec.reservation_options.reservation_ref.name,
+        template=spec.reservation_options.template,
+        fault=_bad_reference(spec.pod_ref, admission) or bad_ttl or _bad_options(spec),
+        admission=admission,
+        phase=wire.status.get("phase") or Phase.PENDING,
+        status=wire.status,
+    )
+
+
+def _admission(text: str) -> Admission | None:
+    try:
+        return msgspec.json.decode(text, type=Admission)
+    except ValueError:
+        return None
+
+
+def _ttl(text: str) -> tuple[float, Why | None]:
+    try:
+        return durations.parse(text or "0"), None
+    except ValueError as error:
+        return 0.0, Why(Reason.INVALID_TTL, f"spec.ttl: {error}")
+
+
+def _bad_reference(pod: _Reference, admission: Admission | None) -> Why | None:
+    if not (pod.namespace.strip() and pod.name.strip()):
+        return Why(Reason.INVALID_POD_REF, "spec.podRef needs both a namespace and a name")
+    key = key_of(pod.namespace, pod.name)
+    try:
+        PODS.path(key)
+    except IllegalNameError:
+        return Why(Reason.INVALID_POD_REF, f"spec.podRef: no pod can be named {key[:300]!r}")
+    if admission is not None and (key != admission.pod or pod.uid not in ("", admission.uid)):
+        return Why(Reason.INVALID_POD_REF, "spec.podRef changed after the job was admitted: create a new job")
+    return None
+
+
+def _bad_options(spec: _Spec) -> Why | None:
+    if spec.mode and spec.mode not in _MODES:
+        return Why(Reason.INVALID_MODE, f"spec.mode: use ReservationFirst or EvictDirectly, not {spec.mode[:40]!r}")
+    if (spec.delete_options or {}).get("dryRun"):
+        return Why(Reason.INVALID_DELETE_OPTIONS, "spec.deleteOptions.dryRun would never remove the pod: leave it out")
+    return None
