@@ -5,6 +5,7 @@ from pathlib import Path
 import yaml
 
 from berth_core.records import Document
+from berth_operator.migration import models as migration
 
 FOLDERS = ("crds", "deploy/helm/berth/crds")
 _HEADER = "# Generated from Berth's models by `make crds`. Do not edit.\n"
@@ -16,7 +17,7 @@ class _Dumper(yaml.SafeDumper):
 
 
 def definitions() -> list[Document]:
-    return []
+    return [migration.definition()]
 
 
 def files() -> dict[str, str]:

@@ -4,7 +4,9 @@ from pydantic import Field
 
 from berth_core.lease import ElectionSettings
 from berth_core.settings import CommonSettings
+from berth_operator.migration.settings import MigrationSettings
 
 
 class Settings(CommonSettings):
     leader_election: ElectionSettings = Field(default_factory=ElectionSettings)
+    migration: MigrationSettings = Field(default_factory=MigrationSettings)
