@@ -32,6 +32,15 @@ class Gate(Protocol):
     def restriction(self, pod: Pod) -> Restriction | None:
         """Asked once per filter, bind, preempt and wake-up. None, the usual answer, allows every node."""
 
+    async def catch_up(self, pod: Pod) -> None:
+        """Awaited first in filter, in case the watches are behind the scheduler's. It must usually return at once."""
+
+    def assume(self, pod: Pod, node_name: str) -> None:
+        """The pod passed every check, with no await since, and its binding is about to be sent."""
+
+    def forget(self, pod: Pod) -> None:
+        """That binding failed."""
+
 
 class Cluster:
     def __init__(self, api: Api, dispatcher: Dispatcher, *, namespace: str, scheduler_name: str) -> None:
