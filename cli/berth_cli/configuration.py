@@ -12,7 +12,6 @@ import yaml
 from pydantic import BaseModel, ValidationError
 from pydantic.fields import FieldInfo
 
-from berth_core import mergepatch
 from berth_core.errors import BerthError
 from berth_core.records import Document
 
@@ -32,7 +31,7 @@ def load(model: type[M], file: Path | None, flags: Document, environ: Mapping[st
     layers.append(("on the command line", _without_nulls(flags)))
     merged: Document = {}
     for _, layer in layers:
-        merged = mergepatch.apply(merged, layer)
+        merged = _overridden(merged, layer)
     try:
         return model.model_validate(merged, by_name=False)
     except ValidationError as error:
@@ -111,6 +110,12 @@ def _parse(name: str, text: str, field: FieldInfo) -> Any:
 def _types(field: FieldInfo) -> tuple[Any, ...]:
     union = typing.get_origin(field.annotation) in (typing.Union, type(int | str))
     return typing.get_args(field.annotation) if union else (field.annotation,)
+
+
+def _overridden(base: Any, layer: Any) -> Any:
+    if not (isinstance(base, dict) and isinstance(layer, dict)):
+        return layer
+    return base | {key: _overridden(base.get(key), value) for key, value in layer.items()}
 
 
 def _without_nulls(flags: Document) -> Document:

@@ -1,8 +1,8 @@
 """The base of every settings model, and the settings that all roles share."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, get_args
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
 from pydantic.alias_generators import to_camel
 
 Port = Annotated[int, Field(ge=0, le=65535)]
@@ -16,6 +16,23 @@ class Section(BaseModel):
     model_config = ConfigDict(
         alias_generator=to_camel, validate_by_name=True, extra="forbid", frozen=True, allow_inf_nan=False
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _blank_means_default(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        known = {field.alias for field in cls.model_fields.values()}
+        return {key: value for key, value in given.items() if value is not None or key not in known}
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _no_stray_boolean(cls, value: Any, info: ValidationInfo) -> Any:
+        """YAML reads `off` as false, which would pass for the number 0 and lift a limit."""
+        annotation = cls.model_fields[info.field_name or ""].annotation
+        if isinstance(value, bool) and bool not in (annotation, *get_args(annotation)):
+            raise ValueError("this is not a true-or-false setting")
+        return value
 
 
 class CommonSettings(Section):
