@@ -1,0 +1,9 @@
+"""Where the CRDs and examples are: inside a wheel's package, or at the top of a checkout."""
+
+from pathlib import Path
+
+_PACKAGE = Path(__file__).parent
+_ROOT = _PACKAGE / "shipped" if (_PACKAGE / "shipped").is_dir() else _PACKAGE.parents[1]
+
+CRDS = _ROOT / "crds"
+EXAMPLES = _ROOT / "examples"

@@ -1,0 +1,83 @@
+"""What one simulated kubelet does with its pods. No I/O."""
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from berth_core import quantity
+from berth_core.records import Document
+from berth_sandbox.nodes import records, statuses
+from berth_sandbox.nodes.records import BoundPod, SimulatedNode
+
+
+@dataclass
+class Plan:
+    statuses: list[tuple[BoundPod, Document]] = field(default_factory=list)
+    deletions: list[BoundPod] = field(default_factory=list)
+    again_at: float = math.inf
+
+
+@dataclass
+class _Run:
+    """A pod that the kubelet has judged."""
+
+    since: float
+    refusal: tuple[str, str] | None
+    was_ready: bool = False
+    stopping_since: float | None = None
+
+
+class Kubelet:
+    """Remembers its verdicts, so that a status write that fails changes none of them."""
+
+    def __init__(self, uid: str) -> None:
+        self.uid = uid
+        self._runs: dict[str, _Run] = {}
+        self._active: dict[str, BoundPod] = {}
+
+    def sync(self, node: SimulatedNode, pods: Collection[BoundPod], now: float) -> Plan:
+        plan = Plan()
+        live = {pod.uid: pod for pod in pods if not pod.finished}
+        self._runs = {uid: run for uid, run in self._runs.items() if uid in live}
+        self._active = {uid: live[uid] for uid in self._active if uid in live}
+        # Started pods first: after a restart of the simulator they hold what they held before.
+        for pod in sorted(live.values(), key=lambda pod: (not pod.started, pod.created, pod.version)):
+            if pod.uid not in self._runs:
+                self._runs[pod.uid] = _Run(now, self._admit(node, pod))
+            if status := self._advance(node, pod, now, plan):
+                plan.statuses.append((pod, status))
+        plan.deletions = [pod for pod in pods if pod.terminating and pod.finished]
+        return plan
+
+    def _admit(self, node: SimulatedNode, pod: BoundPod) -> tuple[str, str] | None:
+        """The reason and message of a refusal."""
+        used = quantity.total({"pods": len(self._active)}, *(each.spec.requests for each in self._active.values()))
+        for name, amount in {"pods": 1, **pod.spec.requests}.items():
+            have, taken = node.allocatable.get(name, 0), used.get(name, 0)
+            if amount and taken + amount > have and not pod.started:
+                figures = f"requested: {amount}, used: {taken}, capacity: {have}"
+                return f"OutOf{name}", f"Node didn't have enough resource: {name}, {figures}"
+        self._active[pod.uid] = pod
+        return None
+
+    def _advance(self, node: SimulatedNode, pod: BoundPod, now: float, plan: Plan) -> Document | None:
+        def due(moment: float) -> bool:
+            if moment > now:
+                plan.again_at = min(plan.again_at, moment)
+            return moment <= now
+
+        run = self._runs[pod.uid]
+        if pod.terminating:
+            run.stopping_since = run.stopping_since or now
+            over = due(run.stopping_since + records.delay(records.DELETE_AFTER, pod, node))
+            return statuses.stopped(pod, now) if over else None
+        if run.refusal:
+            return statuses.refused(*run.refusal, now)
+        wait = records.delay(records.READY_AFTER, pod, node)
+        if wait == math.inf and records.READY_AFTER in pod.annotations:
+            run.was_ready = False
+        elif run.was_ready or pod.ready:
+            run.was_ready = True  # from here on, whoever patches its status has the last word
+            return None
+        ready = due(run.since + wait)
+        return statuses.running(pod, now, ready=ready) if ready != pod.ready or not pod.started else None

@@ -1,0 +1,84 @@
+"""Watches the cluster for the simulated kubelets, and writes what they decide."""
+
+import asyncio
+import logging
+import math
+import time
+
+from berth_core import workers, writes
+from berth_core.api import Api
+from berth_core.cache import Cache
+from berth_core.dispatcher import Dispatcher
+from berth_core.queue import Backoff, WorkQueue
+from berth_core.resources import NODES, PODS
+from berth_core.writes import Write
+from berth_sandbox.nodes import STARTED, records, statuses
+from berth_sandbox.nodes.kubelet import Kubelet
+from berth_sandbox.nodes.records import BoundPod, SimulatedNode
+
+log = logging.getLogger(__name__)
+
+
+class Simulator:
+    def __init__(self, api: Api) -> None:
+        self._dispatcher = Dispatcher(api)
+        self._queue = WorkQueue("simulated-nodes", error_backoff=Backoff(0.05, 2.0))
+        self._nodes = Cache(api, NODES, records.decode_node)
+        self._pods = Cache(api, PODS, records.decode_pod, fields="spec.nodeName!=")
+        self._on_node = self._pods.index(lambda pod: (pod.node_name,))
+        self._kubelets: dict[str, Kubelet] = {}
+        self._deleted: set[str] = set()
+        """UIDs of pods that only a finalizer keeps."""
+        self._nodes.subscribe(self._node_changed, replay=True)
+        self._pods.subscribe(self._pod_changed)
+
+    async def run(self) -> None:
+        caches = (self._nodes, self._pods)
+        async with asyncio.TaskGroup() as tasks:
+            for cache in caches:
+                self._dispatcher.track(cache)
+                tasks.create_task(cache.run())
+            for cache in caches:
+                await cache.synced.wait()
+            log.info(STARTED)
+            await workers.work(self._queue, self._sync, workers=32)
+
+    def _node_changed(self, old: SimulatedNode | None, new: SimulatedNode | None) -> None:
+        if node := new or old:
+            self._queue.add(node.key)
+
+    def _pod_changed(self, old: BoundPod | None, new: BoundPod | None) -> None:
+        if old and not new:
+            self._deleted.discard(old.uid)
+        if pod := new or old:
+            self._queue.add(pod.node_name)
+
+    async def _sync(self, name: str) -> None:
+        node, now = self._nodes.get(name), time.time()
+        if node is None or not node.simulated:
+            self._kubelets.pop(name, None)
+        elif missing := statuses.registered(node, now):
+            await self._send([writes.patch(NODES, node, {"status": missing}, subresource="status", if_unchanged=True)])
+        elif node.ready:  # a node that is marked otherwise stands for a dead kubelet
+            if name not in self._kubelets or self._kubelets[name].uid != node.uid:
+                self._kubelets[name] = Kubelet(node.uid)
+            await self._run_pods(node, self._kubelets[name], now)
+
+    async def _run_pods(self, node: SimulatedNode, kubelet: Kubelet, now: float) -> None:
+        plan = kubelet.sync(node, self._on_node[node.key], now)
+        if plan.again_at < math.inf:
+            self._queue.add_after(node.key, plan.again_at - now)
+        leaving = [pod for pod in plan.deletions if pod.uid not in self._deleted]
+        await self._send(
+            [
+                writes.patch(PODS, pod, {"status": status}, subresource="status", if_unchanged=True)
+                for pod, status in plan.statuses
+            ]
+            + [writes.delete(PODS, pod, {"gracePeriodSeconds": 0}) for pod in leaving]
+        )
+        self._deleted.update(pod.uid for pod in leaving if (kept := self._pods.get(pod.key)) and kept.uid == pod.uid)
+
+    async def _send(self, batch: list[Write]) -> None:
+        for outcome in await asyncio.gather(*map(self._dispatcher.submit, batch)):
+            if not outcome.gone:
+                outcome.require()

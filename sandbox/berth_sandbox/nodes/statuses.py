@@ -1,0 +1,48 @@
+"""The statuses that a kubelet would write."""
+
+from berth_core.podspec import Role
+from berth_core.records import Document, timestamp
+from berth_sandbox.nodes.records import BoundPod, SimulatedNode
+
+DEFAULT_CAPACITY = {"cpu": "16", "memory": "64Gi", "pods": "110"}
+
+
+def registered(node: SimulatedNode, now: float) -> Document:
+    """Whatever a hand-written Node leaves out."""
+    status: Document = {}
+    if missing := {name: amount for name, amount in DEFAULT_CAPACITY.items() if name not in node.allocatable}:
+        status |= {"capacity": missing, "allocatable": missing}
+    if not node.conditions:
+        ready = {"type": "Ready", "status": "True", "reason": "Simulated", "lastTransitionTime": timestamp(now)}
+        status |= {"conditions": [ready], "nodeInfo": {"kubeletVersion": "simulated"}}
+    return status
+
+
+def running(pod: BoundPod, now: float, *, ready: bool) -> Document:
+    apps = [each.name for each in pod.spec.containers if each.role is Role.APP]
+    state = {"running": {"startedAt": timestamp(now)}}
+    return {
+        "phase": "Running",
+        "conditions": _conditions(pod, now, ready=ready),
+        "containerStatuses": [
+            {"name": name, "image": pod.images[name], "imageID": "", "restartCount": 0, "ready": ready, "state": state}
+            for name in apps
+        ],
+    } | ({} if pod.started else {"startTime": timestamp(now)})
+
+
+def stopped(pod: BoundPod, now: float) -> Document:
+    """A kubelet ends a pod's phase before it lets the object go."""
+    return {"phase": "Succeeded" if pod.started else "Failed", "conditions": _conditions(pod, now, ready=False)}
+
+
+def refused(reason: str, message: str, now: float) -> Document:
+    return {"phase": "Failed", "reason": reason, "message": f"Pod was rejected: {message}", "startTime": timestamp(now)}
+
+
+def _conditions(pod: BoundPod, now: float, *, ready: bool) -> list[Document]:
+    conditions = {each["type"]: each for each in pod.conditions}
+    for kind, holds in (("PodScheduled", True), ("Initialized", True), ("ContainersReady", ready), ("Ready", ready)):
+        if conditions.get(kind, {}).get("status") != str(holds):
+            conditions[kind] = {"type": kind, "status": str(holds), "lastTransitionTime": timestamp(now)}
+    return list(conditions.values())

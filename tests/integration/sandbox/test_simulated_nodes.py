@@ -1,0 +1,100 @@
+import pytest
+
+from berth_core.resources import NODES, PODS
+from berth_sandbox.nodes import records
+from tests.support.waiting import stays, wait_until
+
+
+@pytest.fixture(scope="module")
+def cluster(start_cluster):
+    return start_cluster(operator=False, extender=False)
+
+
+def pod(name, node, *, cpu="0", annotations=None, **metadata):
+    size = {"cpu": cpu, "memory": "1Gi"}
+    return {
+        "kind": "Pod",
+        "metadata": {"name": name, "annotations": annotations or {}, **metadata},
+        "spec": {"nodeName": node, "containers": [{"name": "app", "image": "app:1", "resources": {"limits": size}}]},
+    }
+
+
+def state(document):
+    status = document["status"]
+    ready = any(each["type"] == "Ready" and each["status"] == "True" for each in status.get("conditions", ()))
+    return "Ready" if ready else status.get("reason", status["phase"])
+
+
+def test_a_node_added_with_kubectl_runs_a_deployment(cluster, kube):
+    node = "{apiVersion: v1, kind: Node, metadata: {name: plain, labels: {berth.dev/simulated: 'true'}}}"
+    cluster.kubectl("apply", "-f", "-", stdin=node)
+    cluster.kubectl("create", "deployment", "web", "--image=app:1", "--replicas=3", "-n", kube.namespace)
+
+    wait_until(lambda: kube.get("Deployment", "web")["status"]["availableReplicas"], equals=3)
+    assert all(each["status"]["startTime"] for each in kube.list(PODS))
+    assert cluster.kubectl("get", "pods", "-n", kube.namespace).count("1/1     Running") == 3
+
+    with kube.record(PODS) as seen:
+        kube.delete("Deployment", "web")
+        wait_until(lambda: list(seen.snapshots())[-1], equals={})
+    assert [state(each) for change, each in seen.events if change == "DELETED"] == ["Succeeded"] * 3
+
+
+def test_an_unmarked_node_is_left_alone(cluster, kube):
+    kube.create({"kind": "Node", "metadata": {"name": "bare"}})
+    cluster.add_node("marked")
+    kube.create(pod("on-bare", "bare"))
+    kube.create(pod("on-marked", "marked"))
+
+    wait_until(lambda: state(kube.get(PODS, "on-marked")), equals="Ready")
+    assert state(kube.get(PODS, "on-bare")) == "Pending"
+    assert "conditions" not in kube.get(NODES, "bare")["status"]
+
+
+def test_annotations_hold_back_readiness_and_deletion(cluster, kube):
+    cluster.add_node("slow")
+    kube.create(pod("web", "slow", annotations={records.READY_AFTER: "never", records.DELETE_AFTER: "never"}))
+    wait_until(lambda: state(kube.get(PODS, "web")), equals="Running")
+
+    kube.patch(PODS, "web", {"metadata": {"annotations": {records.READY_AFTER: "1"}}})
+    wait_until(lambda: state(kube.get(PODS, "web")), equals="Ready")
+
+    kube.delete(PODS, "web")
+    stays(lambda: state(kube.get(PODS, "web")), equals="Ready", seconds=1)
+    kube.patch(PODS, "web", {"metadata": {"annotations": {records.DELETE_AFTER: None}}})
+    wait_until(lambda: kube.get(PODS, "web") is None)
+
+
+def test_nodes_carry_on_after_the_api_server_restarts(cluster, kube):
+    cluster.add_node("small", cpu=4)
+    kube.create(pod("first", "small", cpu="3"))
+    wait_until(lambda: state(kube.get(PODS, "first")), equals="Ready")
+
+    cluster["apiserver"].restart()
+    kube.create(pod("second", "small", cpu="3"))
+
+    wait_until(lambda: state(kube.get(PODS, "second")), equals="OutOfcpu")
+
+
+def test_a_service_account_has_only_the_rights_it_was_given(cluster, kube):
+    limited = f"--kubeconfig={cluster.kubeconfig_of(kube.namespace, 'default')}"
+
+    assert f"system:serviceaccount:{kube.namespace}:default" in cluster.kubectl(limited, "auth", "whoami")
+    with pytest.raises(Exception, match="pods is forbidden"):
+        cluster.kubectl(limited, "get", "pods")
+
+
+def test_only_berths_writes_are_counted(cluster, kube):
+    as_berth = f"--kubeconfig={cluster.plane.kubeconfigs['berth-operator']}"
+    cluster.kubectl("create", "configmap", "by-admin", "-n", kube.namespace)
+    cluster.kubectl(as_berth, "create", "configmap", "by-berth", "-n", kube.namespace)
+
+    wait_until(cluster.writes, equals=[("berth-operator", "create", "configmaps", kube.namespace, "by-berth", 201)])
+
+
+def test_the_operator_restarts_on_its_port_with_other_settings(cluster):
+    url = cluster.run("operator").url
+    again = cluster.run("operator", settings={"leaderElection": {"enabled": True, "leaseName": "other"}})
+
+    assert again.url == url
+    wait_until(lambda: cluster.metrics().value("berth_leader", lease="other"), equals=1)
