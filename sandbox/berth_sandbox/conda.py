@@ -55,7 +55,7 @@ async def install(specs: Sequence[str], prefix: Path, console: Console) -> None:
                 cache_dir=scratch / "packages",
                 execute_link_scripts=False,
                 show_progress=False,
-                reporter=_Bar(progress, records),
+                reporter=_Bar(progress, records),  # type: ignore[abstract]  # the rest do nothing
             )
     except exceptions.SolverError as error:
         raise NoSuchPackageError from error

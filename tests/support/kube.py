@@ -103,7 +103,9 @@ class Kube:
                 for version in group["versions"]:
                     for each in version.get("resources", ()):
                         kind = each["responseKind"]["kind"]
-                        resource = Resource(group["metadata"].get("name", ""), version["version"], each["resource"], kind)
+                        resource = Resource(
+                            group["metadata"].get("name", ""), version["version"], each["resource"], kind
+                        )
                         self._kinds.setdefault(kind, (resource, each["scope"] == "Namespaced"))
 
 
