@@ -1,0 +1,1 @@
+"""Keeps held room for the pod that it is meant for."""

@@ -1,0 +1,78 @@
+"""The writes of a reservation. Each raises `ApiError` if it must be tried again."""
+
+import msgspec
+
+from berth_core import holds, records, writes
+from berth_core.holds import Claim, Hold
+from berth_core.nodes import Node
+from berth_core.pods import Pod
+from berth_core.records import Document, Record, key_of
+from berth_core.resources import NODES, PODS, VOLUME_CLAIMS, VOLUMES, Resource
+from berth_core.writes import Lane, Write
+from berth_operator.cluster import Cluster
+from berth_operator.migration.reservation import placeholder
+
+
+class Actions:
+    def __init__(self, cluster: Cluster) -> None:
+        self._api, self._dispatcher = cluster.api, cluster.dispatcher
+
+    async def read(self, resource: Resource, record: Record) -> tuple[Record, Document] | None:
+        """The whole object and its present version: records keep too little to copy or to edit a list."""
+        document = await self._api.get(resource, record.key)
+        if document is None or document["metadata"]["uid"] != record.uid:
+            return None
+        return records.identify(msgspec.json.encode({"metadata": document["metadata"]})), document
+
+    async def volumes(self, victim: Document) -> list[Document]:
+        found = []
+        for name in placeholder.claim_names(victim):
+            claim = await self._api.get(VOLUME_CLAIMS, key_of(victim["metadata"]["namespace"], name))
+            bound_to = claim["spec"].get("volumeName") if claim else None
+            if bound_to and (volume := await self._api.get(VOLUMES, bound_to)):
+                found.append(volume)
+        return found
+
+    async def store(self, pod: Pod, hold: Hold) -> None:
+        await self._swap(PODS, pod, {"metadata": {"annotations": {holds.HOLD: holds.encode(hold)}}})
+
+    async def entitle(self, claimant: Pod, claim: Claim) -> None:
+        if (found := await self.read(PODS, claimant)) is None:
+            return
+        current, document = found
+        if document["metadata"].get("annotations", {}).get(holds.CLAIM) != claimant.annotations.get(holds.CLAIM):
+            return  # another hold came first, as the watch is about to show
+        body: Document = {"metadata": {"annotations": {holds.CLAIM: holds.encode(claim)}}}
+        if not document["spec"].get("nodeName"):
+            toleration = msgspec.to_builtins(holds.fence(claim.job_uid)) | {"operator": "Equal"}
+            body["spec"] = {"tolerations": [*document["spec"].get("tolerations", ()), toleration]}
+        await self._swap(PODS, current, body)
+
+    async def fence(self, node: Node, job_uid: str) -> None:
+        if (found := await self.read(NODES, node)) is None:
+            return
+        current, document = found
+        taints = document["spec"].get("taints", [])
+        if not any(taint["key"] == holds.FENCE and taint["effect"] == "NoSchedule" for taint in taints):
+            await self._swap(NODES, current, {"spec": {"taints": [*taints, msgspec.to_builtins(holds.fence(job_uid))]}})
+
+    async def lift(self, node: Node, job_uid: str) -> None:
+        if (found := await self.read(NODES, node)) is None:
+            return
+        current, document = found
+        taints = document["spec"].get("taints", [])
+        kept = [taint for taint in taints if (taint["key"], taint.get("value", "")) != (holds.FENCE, job_uid)]
+        if kept != taints:
+            await self._swap(NODES, current, {"spec": {"taints": kept or None}})
+
+    async def delete(self, pod: Pod) -> None:
+        """Gracefully: the room is free for the kubelet only once it has stopped the pod."""
+        await self._send(writes.delete(PODS, pod))
+
+    async def _swap(self, resource: Resource, record: Record, body: Document) -> None:
+        await self._send(writes.patch(resource, record, body, lane=Lane.URGENT, if_unchanged=True))
+
+    async def _send(self, write: Write) -> None:
+        outcome = await self._dispatcher.submit(write)
+        if not outcome.gone:
+            outcome.require()

@@ -1,0 +1,93 @@
+"""The holds, claims and fences in the operator's caches, and which job a change concerns."""
+
+import time
+from collections.abc import Callable, Iterator
+
+from berth_core import holds
+from berth_core.holds import Hold
+from berth_core.nodes import Node
+from berth_core.pods import Pod
+from berth_core.records import key_of
+from berth_core.store import Store
+
+
+class Observed:
+    """`changed` is called with a job's UID, from the first list on. Create it before the stores are filled."""
+
+    def __init__(self, pods: Store[Pod], nodes: Store[Node], namespace: str, changed: Callable[[str], None]) -> None:
+        self._pods, self._namespace, self._changed = pods, namespace, changed
+        self.of_controller = pods.index(lambda pod: (pod.controller.uid,) if pod.controller else ())
+        self.fenced = nodes.index(lambda node: () if (job := holds.fenced_for(node)) is None else (job,))
+        self._placeholders = pods.index(self._concerns)
+        self._claimants = pods.index(_claimed)
+        self._fenced_at: dict[str, float] = {}
+        pods.subscribe(self._pod_changed, replay=True)
+        nodes.subscribe(self._node_changed, replay=True)
+
+    def placeholder_key(self, job_uid: str) -> str:
+        return key_of(self._namespace, holds.placeholder_name(job_uid))
+
+    def placeholder(self, job_uid: str) -> tuple[Pod, Hold] | tuple[None, None]:
+        pod = self._pods.get(self.placeholder_key(job_uid))
+        hold = holds.hold_of(pod, self._namespace)
+        return (pod, hold) if pod is not None and hold is not None else (None, None)
+
+    def pod(self, key: str, uid: str) -> Pod | None:
+        found = self._pods.get(key)
+        return found if found is not None and found.uid == uid else None
+
+    def claimant(self, job_uid: str, namespace: str) -> Pod | None:
+        """The placeholder has the last word while it lasts; after that, a claim in the victim's namespace."""
+        _, hold = self.placeholder(job_uid)
+        if hold is not None:
+            return self.pod(hold.claimant, hold.claimant_uid)
+        claiming = (pod for pod in self._claimants[job_uid] if pod.namespace == namespace)
+        return min(claiming, key=lambda pod: (pod.terminating, pod.created), default=None)
+
+    def delivered(self, job_uid: str) -> bool:
+        """Whether the claimant is bound, and itself records what the placeholder did."""
+        _, hold = self.placeholder(job_uid)
+        return any(pod.node_name for pod in self._claimants[job_uid] if hold is None or pod.uid == hold.claimant_uid)
+
+    def holds_about(self, subject: str) -> Iterator[Hold]:
+        """By the UID of a victim or a controller, or by the name of a target."""
+        for pod in self._placeholders[subject]:
+            if hold := holds.hold_of(pod, self._namespace):
+                yield hold
+
+    def fence_age(self, node_name: str) -> float:
+        now = time.monotonic()
+        return now - self._fenced_at.get(node_name, now)
+
+    def _concerns(self, pod: Pod) -> set[str]:
+        hold = holds.hold_of(pod, self._namespace)
+        return {hold.victim_uid, hold.controller_uid, pod.node_name} - {""} if hold else set()
+
+    def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        for pod in filter(None, (old, new)):
+            jobs = set(_claimed(pod))
+            subjects = [pod.uid, pod.controller.uid] if pod.controller else [pod.uid]
+            if hold := holds.hold_of(pod, self._namespace):
+                jobs.add(hold.job_uid)
+                subjects.append(hold.controller_uid)
+            jobs.update(hold.job_uid for subject in subjects for hold in self.holds_about(subject))
+            for job_uid in jobs:
+                self._changed(job_uid)
+
+    def _node_changed(self, old: Node | None, new: Node | None) -> None:
+        node = new or old
+        before, after = holds.fenced_for(old), holds.fenced_for(new)
+        if node is None or (old and new and (old.taints, old.cordoned) == (new.taints, new.cordoned)):
+            return
+        if after is None:
+            self._fenced_at.pop(node.key, None)
+        elif after != before:
+            self._fenced_at[node.key] = time.monotonic()
+        for job_uid in {before, after, *(hold.job_uid for hold in self.holds_about(node.key))}:
+            if job_uid is not None:
+                self._changed(job_uid)
+
+
+def _claimed(pod: Pod) -> tuple[str, ...]:
+    claim = holds.claim_of(pod)
+    return (claim.job_uid,) if claim else ()

@@ -1,0 +1,169 @@
+"""The pod that holds room: shaped like the victim, with nothing of it that could run or be selected."""
+
+import itertools
+from collections.abc import Iterable, Sequence
+
+import msgspec
+
+from berth_core import holds, podspec
+from berth_core.holds import Hold, Mark, Rules
+from berth_core.pods import Pod
+from berth_core.records import Document, Record
+from berth_core.resources import MIGRATION_JOBS
+from berth_operator.migration.reservation.settings import ReservationSettings
+
+LABEL = "berth.dev/placeholder"
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+_COPIED = ("nodeSelector", "priorityClassName", "runtimeClassName", "resources")
+_MODELLED = (*_COPIED, "containers", "initContainers", "tolerations", "affinity", "topologySpreadConstraints")
+_NOBODY = 65535
+
+
+class TemplateError(ValueError):
+    """The job's template cannot describe a pod."""
+
+
+def model(victim: Document, template: Document | None) -> Document:
+    """The victim's spec, with the fields that the pod template in a Reservation `template` sets."""
+    given: object = template or {}
+    for step in ("spec", "template", "spec"):
+        given = (given.get(step) or {}) if isinstance(given, dict) else None
+    if not isinstance(given, dict):
+        raise TemplateError("spec.template.spec must be a pod spec")
+    spec: Document = victim["spec"] | {name: given[name] for name in _MODELLED if given.get(name)}
+    try:
+        podspec.from_document(spec)
+        for container in (*spec["containers"], *spec.get("initContainers", ())):
+            msgspec.convert(container.get("ports") or [], list[Document])
+    except ValueError as error:
+        raise TemplateError(str(error)) from None
+    return spec
+
+
+def claim_names(victim: Document) -> list[str]:
+    """The claims that a replacement mounts again. Ephemeral ones are made anew."""
+    claims = (volume.get("persistentVolumeClaim") for volume in victim["spec"].get("volumes", ()))
+    return [claim["claimName"] for claim in claims if claim]
+
+
+def hold_for(job: Record, victim: Pod, spec: Document, mark: Mark, settings: ReservationSettings) -> Hold:
+    future = podspec.from_document(spec)
+    return Hold(
+        job_uid=job.uid,
+        victim=victim.key,
+        victim_uid=victim.uid,
+        source=victim.node_name,
+        controller_uid=victim.controller.uid if victim.controller else "",
+        same_name=victim.controller is not None and victim.controller.kind == "StatefulSet",
+        mark=mark,
+        patience=2.0 * (settings.hand_over_seconds + spec.get("terminationGracePeriodSeconds", 30)),
+        rules=Rules(
+            labels=dict(victim.labels),
+            pod_affinity=future.pod_affinity,
+            pod_anti_affinity=future.pod_anti_affinity,
+            spread=future.spread,
+            node_affinity=future.node_affinity,
+        ),
+    )
+
+
+def build(
+    job: Record,
+    hold: Hold,
+    spec: Document,
+    volumes: Sequence[Document],
+    settings: ReservationSettings,
+    *,
+    namespace: str,
+    scheduler_name: str,
+) -> Document:
+    """`spec` is the `model`, and `volumes` are the PersistentVolumes bound to the victim's claims."""
+    owner = {"apiVersion": MIGRATION_JOBS.api_version, "kind": MIGRATION_JOBS.kind, "name": job.name, "uid": job.uid}
+    inits = [_init(f"init-{n}", each, settings) for n, each in enumerate(spec.get("initContainers", ()))]
+    optional = {name: spec.get(name) for name in _COPIED} | {
+        "initContainers": inits,
+        "affinity": _affinity(spec, volumes, hold.source),
+        "tolerations": [each for each in spec.get("tolerations", ()) if each.get("key") != holds.FENCE],
+        "imagePullSecrets": [{"name": name} for name in settings.image_pull_secrets],
+    }
+    return {
+        "metadata": {
+            "name": holds.placeholder_name(job.uid),
+            "namespace": namespace,
+            "labels": {LABEL: "true"},
+            "annotations": {
+                holds.HOLD: holds.encode(hold),
+                "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
+            },
+            "ownerReferences": [owner],
+        },
+        "spec": {
+            "schedulerName": scheduler_name,
+            "containers": [_container(f"hold-{n}", each, settings) for n, each in enumerate(spec["containers"])],
+            "automountServiceAccountToken": False,
+            "enableServiceLinks": False,
+            "terminationGracePeriodSeconds": 1,
+            "securityContext": {
+                "runAsNonRoot": True,
+                "runAsUser": _NOBODY,
+                "runAsGroup": _NOBODY,
+                "seccompProfile": {"type": "RuntimeDefault"},
+            },
+            **{name: value for name, value in optional.items() if value},
+        },
+    }
+
+
+def _container(name: str, like: Document, settings: ReservationSettings) -> Document:
+    resources = like.get("resources") or {}
+    ports = [
+        {"containerPort": port["hostPort"]}
+        | {key: port[key] for key in ("hostPort", "hostIP", "protocol") if key in port}
+        for port in like.get("ports") or ()
+        if port.get("hostPort")
+    ]
+    return {
+        "name": name,
+        "image": settings.image,
+        "resources": {kind: resources[kind] for kind in ("requests", "limits") if resources.get(kind)},
+        "securityContext": {
+            "allowPrivilegeEscalation": False,
+            "readOnlyRootFilesystem": True,
+            "capabilities": {"drop": ["ALL"]},
+        },
+    } | ({"ports": ports} if ports else {})
+
+
+def _init(name: str, like: Document, settings: ReservationSettings) -> Document:
+    if like.get("restartPolicy") == "Always":
+        return _container(name, like, settings) | {"restartPolicy": "Always"}
+    # The scheduler ignores the ports of a container that ends, and Pod Security would not.
+    return _container(name, like | {"ports": ()}, settings) | {"command": list(settings.init_command)}
+
+
+def _affinity(spec: Document, volumes: Sequence[Document], source: str) -> Document | None:
+    own = (spec.get("affinity") or {}).get("nodeAffinity") or {}
+    selectors = [own.get(_REQUIRED), *((each["spec"].get("nodeAffinity") or {}).get("required") for each in volumes)]
+    if source:
+        elsewhere = {"key": "metadata.name", "operator": "NotIn", "values": [source]}
+        selectors.append({"nodeSelectorTerms": [{"matchFields": [elsewhere]}]})
+    affinity = {_PREFERRED: own[_PREFERRED]} if own.get(_PREFERRED) else {}
+    if present := [selector for selector in selectors if selector]:
+        affinity[_REQUIRED] = {"nodeSelectorTerms": _all_of(present)}
+    return {"nodeAffinity": affinity} if affinity else None
+
+
+def _all_of(selectors: Iterable[Document]) -> list[Document]:
+    """Terms are alternatives, so requiring several selectors takes one term from each."""
+    distinct = {msgspec.json.encode(selector): selector for selector in selectors}.values()
+    # An empty term matches no node, and would match many once joined to another.
+    choices = [[term for term in each.get("nodeSelectorTerms") or () if any(term.values())] for each in distinct]
+    return [_joined(terms) for terms in itertools.product(*choices)] or [{}]
+
+
+def _joined(terms: Sequence[Document]) -> Document:
+    parts = {
+        kind: [each for term in terms for each in term.get(kind) or ()] for kind in ("matchExpressions", "matchFields")
+    }
+    return {kind: requirements for kind, requirements in parts.items() if requirements}
