@@ -1,0 +1,30 @@
+"""The names in a NodeResourceTopology."""
+
+ZONE_TYPE = "Node"
+ZONE_PREFIX = "node-"
+
+# The stock exporters write these.
+POLICY = "topologyManagerPolicy"
+SCOPE = "topologyManagerScope"
+FINGERPRINT = "nodeTopologyPodsFingerprint"
+FINGERPRINT_METHOD = "nodeTopologyPodsFingerprintMethod"
+FINGERPRINT_ANNOTATION = "topology.node.k8s.io/fingerprint"
+
+# Berth's agent adds these.
+CPU_POLICY = "cpuManagerPolicy"
+MEMORY_POLICY = "memoryManagerPolicy"
+THREADS_PER_CORE = "threadsPerCore"
+CPU_OPTIONS = "cpuManagerPolicyOptions"
+TOPOLOGY_OPTIONS = "topologyManagerPolicyOptions"
+# And these to each zone.
+MEMORY_GROUP = "memoryGroup"
+SOCKET = "socket"
+FREE_CORES = "freeCores"
+
+FULL_PCPUS_ONLY = "full-pcpus-only"
+PREFER_CLOSEST = "prefer-closest-numa-nodes"
+
+
+def is_on(option: str | None) -> bool:
+    """As Go's `strconv.ParseBool` has it."""
+    return option in ("1", "t", "T", "true", "True", "TRUE")

@@ -1,0 +1,105 @@
+"""The topology manager's merge of hints, without the cross product."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+from berth_core.numa import masks
+from berth_core.numa.books import Books
+from berth_core.numa.machine import CPU, Policy
+from berth_core.numa.masks import ANY, Family, Picker
+from berth_core.numa.requests import Counted, Request
+
+
+class Hint(NamedTuple):
+    mask: int
+    preferred: bool
+
+
+UNALIGNED = Hint(ANY, False)
+
+
+def merge(books: Books, request: Request) -> Hint | None:
+    """The hint that the policy allocates with, or None if it refuses."""
+    layout = books.layout
+    policy = layout.policies.topology
+    if policy is Policy.NONE:
+        return UNALIGNED
+    single = policy is Policy.SINGLE_NUMA_NODE
+    widest = 1 if single else len(books.groups)
+    mask = _first_preferred(books, request, request.width, bool(request.memory)) if request.width <= widest else ANY
+    if not mask and not _memory_has_opinion(books, request):
+        if not request.counted:
+            mask = layout.all_zones
+        elif request.memory and request.counted_width <= widest:
+            mask = _first_preferred(books, request, request.counted_width, False)
+    if mask:
+        return Hint(ANY if single and mask == layout.all_zones else mask, True)
+    return Hint(_best_of_the_rest(books, request), False) if policy is Policy.BEST_EFFORT else None
+
+
+def listed(books: Books, request: Request) -> dict[str, tuple[Hint, ...]]:
+    """Each resource's own hints, best first, as the kubelet would list them."""
+    layout = books.layout
+
+    def spelt(family: Family, minimal: int) -> tuple[Hint, ...]:
+        by_width = enumerate(layout.ranking)
+        return tuple(Hint(m, width == minimal) for width, ranked in by_width for m, _ in ranked if family >> m & 1)
+
+    result = {
+        layout.pools[each.row].resource: spelt(_counted_family(books, each), each.width) or (Hint(ANY, False),)
+        for each in request.counted
+    }
+    if request.memory:
+        shared = spelt(_memory_family(books, request), request.memory_width) or (Hint(ANY, True),)
+        result |= {layout.pools[row].resource: shared for row, _ in request.memory}
+    return result
+
+
+def _first_preferred(books: Books, request: Request, width: int, with_memory: bool) -> int:
+    counted = request.counted
+    for mask, pick in books.layout.ranking[width]:
+        if books.counts_fit(counted, mask, pick) and (not with_memory or books.memory_fits(request, mask, pick)):
+            return mask
+    return ANY
+
+
+def _memory_has_opinion(books: Books, request: Request) -> bool:
+    """Whether any mask qualifies. If one does, then so does an existing group, or all ungrouped zones together."""
+    if not request.memory:
+        return False
+    ungrouped = 0
+    for zone, group in enumerate(books.groups):
+        if not group:
+            ungrouped |= 1 << zone
+        elif books.memory_fits(request, group, masks.picker(group)):
+            return True
+    return bool(ungrouped) and books.memory_fits(request, ungrouped, masks.picker(ungrouped))
+
+
+def _best_of_the_rest(books: Books, request: Request) -> int:
+    layout, zones = books.layout, len(books.groups)
+    families = [_counted_family(books, each) for each in request.counted]
+    if request.memory:
+        families += [_memory_family(books, request)] * len(request.memory)
+    merged, target = 1 << layout.all_zones, 0
+    for family in filter(None, families):
+        merged = masks.intersections(merged, family, zones)
+        narrowest = next(w for w, ranked in enumerate(layout.ranking) if any(family >> m & 1 for m, _ in ranked))
+        target = max(target, narrowest)
+    widths = (*range(target, 0, -1), *range(target + 1, zones + 1))
+    return next((mask for w in widths for mask, _ in layout.ranking[w] if merged >> mask & 1), layout.all_zones)
+
+
+def _counted_family(books: Books, counted: Counted) -> Family:
+    pool = books.layout.pools[counted.row]
+    within = masks.where(pool.capacity) if pool.resource == CPU else books.layout.all_zones
+    return _family(books, partial(books.counts_fit, (counted,)), within)
+
+
+def _memory_family(books: Books, request: Request) -> Family:
+    return _family(books, partial(books.memory_fits, request), books.layout.all_zones)
+
+
+def _family(books: Books, fits: Callable[[int, Picker], bool], within: int) -> Family:
+    return sum(1 << m for ranked in books.layout.ranking for m, pick in ranked if not m & ~within and fits(m, pick))

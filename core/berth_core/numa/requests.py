@@ -1,0 +1,86 @@
+"""A shape read against a layout: the part of admission that does not depend on what is free."""
+
+from functools import lru_cache
+from itertools import accumulate
+from typing import NamedTuple
+
+from berth_core.numa import masks
+from berth_core.numa.machine import CPU, Layout, Scope, is_memory
+from berth_core.numa.shape import Amounts, Shape
+from berth_core.podspec import Role
+
+WHOLE_POD = -1
+"""In place of a container's position."""
+
+
+class Counted(NamedTuple):
+    """CPUs, or devices of one kind."""
+
+    row: int
+    amount: int
+    width: int
+    """The minimal width: that of the narrowest mask that could hold the amount on an empty machine."""
+
+
+class Request(NamedTuple):
+    container: int
+    role: Role
+    counted: tuple[Counted, ...]
+    """In the order of allocation: devices, then CPUs."""
+    memory: tuple[tuple[int, int], ...]
+    """Row and bytes of each memory type."""
+    memory_width: int
+    counted_width: int
+    """The minimal width that all of `counted` share; 0 if they differ, or if there are none."""
+    width: int
+    """The same, with memory."""
+
+
+class Plan(NamedTuple):
+    containers: tuple[Request, ...]
+    pod: Request | None
+    """Set under the scope `pod`."""
+
+
+@lru_cache(maxsize=16384)
+def plan(layout: Layout, shape: Shape) -> Plan:
+    each = (_request(layout, demand.container, demand.role, demand.amounts) for demand in shape.demands)
+    pod = _request(layout, WHOLE_POD, Role.APP, shape.total) if layout.policies.scope is Scope.POD else None
+    return Plan(tuple(request for request in each if request.counted or request.memory), pod)
+
+
+def _request(layout: Layout, container: int, role: Role, amounts: Amounts) -> Request:
+    counted, memory = [], []
+    for name, amount in sorted(amounts, key=lambda pair: pair[0] == CPU):
+        row = layout.rows.get(name)
+        if row is None:
+            continue
+        if is_memory(name):
+            memory.append((row, amount))
+        else:
+            counted.append(Counted(row, amount, _width(layout.pools[row].capacity, amount)))
+    widths = {each.width for each in counted}
+    memory_width = _memory_width(layout, memory) if memory else 0
+    with_memory = widths | {memory_width} if memory else widths
+    return Request(container, role, tuple(counted), tuple(memory), memory_width, _sole(widths), _sole(with_memory))
+
+
+def _sole(widths: set[int]) -> int:
+    return next(iter(widths)) if len(widths) == 1 else 0
+
+
+def _width(sizes: masks.PerZone, amount: int) -> int:
+    totals = enumerate(accumulate(sorted(sizes, reverse=True)), 1)
+    return next((width for width, total in totals if total >= amount), len(sizes))
+
+
+def _memory_width(layout: Layout, memory: list[tuple[int, int]]) -> int:
+    """Groups play no part in this, since kubernetes PR 104689."""
+    zones, wanted = len(layout.zone_ids), [(layout.pools[row].allocatable, size) for row, size in memory]
+    least = max(_width(allocatable, size) for allocatable, size in wanted)
+    if len(wanted) == 1:
+        return least
+    for width in range(least, zones):
+        if any(all(sum(pick(each)) >= size for each, size in wanted) for _, pick in layout.ranking[width]):
+            return width
+    return zones
