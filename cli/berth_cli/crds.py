@@ -4,6 +4,7 @@ from pathlib import Path
 
 import yaml
 
+from berth_core.numa import schema as topology
 from berth_core.records import Document
 from berth_operator.migration import models as migration
 
@@ -17,7 +18,7 @@ class _Dumper(yaml.SafeDumper):
 
 
 def definitions() -> list[Document]:
-    return [migration.definition()]
+    return [topology.definition(), migration.definition()]
 
 
 def files() -> dict[str, str]:
