@@ -6,14 +6,16 @@ from dataclasses import dataclass, field
 
 from berth_core import quantity
 from berth_core.records import Document
-from berth_sandbox.nodes import records, statuses
+from berth_sandbox.nodes import hardware, records, statuses
 from berth_sandbox.nodes.records import BoundPod, SimulatedNode
+from berth_sandbox.nodes.zones import Zones
 
 
 @dataclass
 class Plan:
     statuses: list[tuple[BoundPod, Document]] = field(default_factory=list)
     deletions: list[BoundPod] = field(default_factory=list)
+    topology: Document | None = None
     again_at: float = math.inf
 
 
@@ -34,12 +36,14 @@ class Kubelet:
         self.uid = uid
         self._runs: dict[str, _Run] = {}
         self._active: dict[str, BoundPod] = {}
+        self._zones: Zones | None = None
 
     def sync(self, node: SimulatedNode, pods: Collection[BoundPod], now: float) -> Plan:
         plan = Plan()
         live = {pod.uid: pod for pod in pods if not pod.finished}
         self._runs = {uid: run for uid, run in self._runs.items() if uid in live}
         self._active = {uid: live[uid] for uid in self._active if uid in live}
+        self._update_zones(node)
         # Started pods first: after a restart of the simulator they hold what they held before.
         for pod in sorted(live.values(), key=lambda pod: (not pod.started, pod.created, pod.version)):
             if pod.uid not in self._runs:
@@ -47,14 +51,30 @@ class Kubelet:
             if status := self._advance(node, pod, now, plan):
                 plan.statuses.append((pod, status))
         plan.deletions = [pod for pod in pods if pod.terminating and pod.finished]
+        plan.topology = self._zones.document(node.key) if self._zones else None
         return plan
 
+    def _update_zones(self, node: SimulatedNode) -> None:
+        wanted = hardware.of(node)
+        if wanted is None:
+            self._zones = None
+        elif self._zones and self._zones.built_from == (wanted, node.allocatable):
+            self._zones.keep(self._active)
+        else:
+            self._zones = Zones(wanted, node.allocatable)
+            for pod in self._active.values():
+                self._zones.admit(pod)
+
     def _admit(self, node: SimulatedNode, pod: BoundPod) -> tuple[str, str] | None:
-        """The reason and message of a refusal."""
+        """The reason and message of a refusal. A kubelet aligns first, and then checks the node's totals."""
+        if self._zones and (refusal := self._zones.admit(pod)):
+            return refusal.reason, refusal.message
         used = quantity.total({"pods": len(self._active)}, *(each.spec.requests for each in self._active.values()))
         for name, amount in {"pods": 1, **pod.spec.requests}.items():
             have, taken = node.allocatable.get(name, 0), used.get(name, 0)
             if amount and taken + amount > have and not pod.started:
+                if self._zones:
+                    self._zones.keep(self._active)
                 figures = f"requested: {amount}, used: {taken}, capacity: {have}"
                 return f"OutOf{name}", f"Node didn't have enough resource: {name}, {figures}"
         self._active[pod.uid] = pod

@@ -8,7 +8,7 @@ import msgspec
 from berth_core import api, nodes, pods
 from berth_core.nodes import Node
 from berth_core.pods import Pod
-from berth_core.records import Document, Encoded, Record
+from berth_core.records import Document, Encoded, Record, identify
 
 SIMULATED = "berth.dev/simulated"
 READY_AFTER = "berth.dev/simulated-ready-after"
@@ -29,6 +29,26 @@ class BoundPod(Pod, frozen=True, kw_only=True):
     conditions: list[Document]
     images: Mapping[str, str]
     """By container name."""
+
+
+class Published(Record, frozen=True, kw_only=True):
+    """A NodeResourceTopology."""
+
+    content: Document
+    simulated: bool
+
+
+def decode_topology(encoded: Encoded) -> Published:
+    document = api.decode(encoded)
+    return Published(
+        **_fields(identify(encoded)),
+        content=content_of(document),
+        simulated=SIMULATED in document["metadata"].get("labels", {}),
+    )
+
+
+def content_of(topology: Document) -> Document:
+    return {name: topology.get(name) for name in ("attributes", "zones")}
 
 
 def decode_node(encoded: Encoded) -> SimulatedNode:

@@ -10,7 +10,8 @@ from berth_core.api import Api
 from berth_core.cache import Cache
 from berth_core.dispatcher import Dispatcher
 from berth_core.queue import Backoff, WorkQueue
-from berth_core.resources import NODES, PODS
+from berth_core.records import Document, Record
+from berth_core.resources import NODES, PODS, TOPOLOGIES
 from berth_core.writes import Write
 from berth_sandbox.nodes import STARTED, records, statuses
 from berth_sandbox.nodes.kubelet import Kubelet
@@ -25,15 +26,18 @@ class Simulator:
         self._queue = WorkQueue("simulated-nodes", error_backoff=Backoff(0.05, 2.0))
         self._nodes = Cache(api, NODES, records.decode_node)
         self._pods = Cache(api, PODS, records.decode_pod, fields="spec.nodeName!=")
+        self._topologies = Cache(api, TOPOLOGIES, records.decode_topology, optional=True)
         self._on_node = self._pods.index(lambda pod: (pod.node_name,))
         self._kubelets: dict[str, Kubelet] = {}
         self._deleted: set[str] = set()
         """UIDs of pods that only a finalizer keeps."""
         self._nodes.subscribe(self._node_changed, replay=True)
         self._pods.subscribe(self._pod_changed)
+        self._topologies.subscribe(self._node_changed)
+        self._topologies.on_served.append(self._sync_all)
 
     async def run(self) -> None:
-        caches = (self._nodes, self._pods)
+        caches = (self._nodes, self._pods, self._topologies)
         async with asyncio.TaskGroup() as tasks:
             for cache in caches:
                 self._dispatcher.track(cache)
@@ -43,7 +47,11 @@ class Simulator:
             log.info(STARTED)
             await workers.work(self._queue, self._sync, workers=32)
 
-    def _node_changed(self, old: SimulatedNode | None, new: SimulatedNode | None) -> None:
+    def _sync_all(self) -> None:
+        for node in self._nodes.values():
+            self._queue.add(node.key)
+
+    def _node_changed(self, old: Record | None, new: Record | None) -> None:
         if node := new or old:
             self._queue.add(node.key)
 
@@ -75,8 +83,21 @@ class Simulator:
                 for pod, status in plan.statuses
             ]
             + [writes.delete(PODS, pod, {"gracePeriodSeconds": 0}) for pod in leaving]
+            + self._publish(node, plan.topology)
         )
         self._deleted.update(pod.uid for pod in leaving if (kept := self._pods.get(pod.key)) and kept.uid == pod.uid)
+
+    def _publish(self, node: SimulatedNode, topology: Document | None) -> list[Write]:
+        published = self._topologies.get(node.key)
+        if not self._topologies.served or node.annotations.get(records.TOPOLOGY_FROZEN, "false") != "false":
+            return []
+        if topology is None:
+            return [writes.delete(TOPOLOGIES, published)] if published and published.simulated else []
+        if published is None:
+            owner = {"apiVersion": NODES.api_version, "kind": NODES.kind, "name": node.key, "uid": node.uid}
+            metadata = {"name": node.key, "labels": {records.SIMULATED: "true"}, "ownerReferences": [owner]}
+            return [writes.create(TOPOLOGIES, topology | {"metadata": metadata})]
+        return [writes.patch(TOPOLOGIES, published, records.content_of(topology), current=published.content)]
 
     async def _send(self, batch: list[Write]) -> None:
         for outcome in await asyncio.gather(*map(self._dispatcher.submit, batch)):

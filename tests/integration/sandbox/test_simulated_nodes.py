@@ -1,7 +1,10 @@
 import pytest
 
-from berth_core.resources import NODES, PODS
+from berth_core.errors import BerthError
+from berth_core.numa import topology
+from berth_core.resources import NODES, PODS, TOPOLOGIES
 from berth_sandbox.nodes import records
+from tests.support.objects import encoded
 from tests.support.waiting import stays, wait_until
 
 
@@ -65,6 +68,32 @@ def test_annotations_hold_back_readiness_and_deletion(cluster, kube):
     wait_until(lambda: kube.get(PODS, "web") is None)
 
 
+def test_the_topology_follows_the_pods_unless_it_is_frozen(cluster, kube):
+    def free_cpus():
+        document = kube.get(TOPOLOGIES, "numa")
+        assert document
+        return [zone.resources["cpu"].available for zone in topology.decode(encoded(document)).machine.zones]
+
+    cluster.add_node("numa", cpu=16, topology={"zones": 2})
+    for name, cpu in (("a", "5"), ("b", "6"), ("c", "4")):
+        kube.create(pod(name, "numa", cpu=cpu))
+    wait_until(lambda: [state(each) for each in kube.list(PODS)], equals=["Ready", "Ready", "TopologyAffinityError"])
+    wait_until(free_cpus, equals=[3, 2])
+
+    settled = kube.get(TOPOLOGIES, "numa")
+    kube.patch(NODES, "numa", {"metadata": {"labels": {"changes": "nothing"}}})
+    stays(lambda: kube.get(TOPOLOGIES, "numa"), equals=settled, seconds=0.5)
+    kube.patch(NODES, "numa", {"metadata": {"annotations": {records.TOPOLOGY_FROZEN: "true"}}})
+    kube.delete(PODS, "a")
+    wait_until(lambda: kube.get(PODS, "a") is None)
+    assert free_cpus() == [3, 2]
+
+    kube.patch(NODES, "numa", {"metadata": {"annotations": {records.TOPOLOGY_FROZEN: None}}})
+    wait_until(free_cpus, equals=[8, 2])
+    kube.delete(NODES, "numa")
+    wait_until(lambda: kube.get(TOPOLOGIES, "numa") is None)
+
+
 def test_nodes_carry_on_after_the_api_server_restarts(cluster, kube):
     cluster.add_node("small", cpu=4)
     kube.create(pod("first", "small", cpu="3"))
@@ -80,7 +109,7 @@ def test_a_service_account_has_only_the_rights_it_was_given(cluster, kube):
     limited = f"--kubeconfig={cluster.kubeconfig_of(kube.namespace, 'default')}"
 
     assert f"system:serviceaccount:{kube.namespace}:default" in cluster.kubectl(limited, "auth", "whoami")
-    with pytest.raises(Exception, match="pods is forbidden"):
+    with pytest.raises(BerthError, match="pods is forbidden"):
         cluster.kubectl(limited, "get", "pods")
 
 
