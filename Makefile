@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint crds lock
+.PHONY: install demo test lint generate lock
 
 install: .venv/installed
 
@@ -24,8 +24,9 @@ lint: install
 test: lint
 	$(BIN)/pytest
 
-crds: install
+generate: install
 	$(BIN)/python -m berth_cli.crds
+	$(BIN)/python -m berth_cli.reference
 
 lock:
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header pyproject.toml --group dev -o requirements-dev.txt

@@ -1,4 +1,4 @@
-"""Writes `crds/` and the chart's copy from the pydantic models: `make crds`."""
+"""Writes `crds/` and the chart's copy from the pydantic models: `make generate`."""
 
 from pathlib import Path
 
@@ -9,7 +9,7 @@ from berth_core.records import Document
 from berth_operator.migration import models as migration
 
 FOLDERS = ("crds", "deploy/helm/berth/crds")
-_HEADER = "# Generated from Berth's models by `make crds`. Do not edit.\n"
+_HEADER = "# Generated from Berth's models by `make generate`. Do not edit.\n"
 
 
 class _Dumper(yaml.SafeDumper):
