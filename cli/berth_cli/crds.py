@@ -7,6 +7,7 @@ import yaml
 from berth_core.numa import schema as topology
 from berth_core.records import Document
 from berth_operator.migration import models as migration
+from berth_operator.uniteddeployment import crd as united
 
 FOLDERS = ("crds", "deploy/helm/berth/crds")
 _HEADER = "# Generated from Berth's models by `make generate`. Do not edit.\n"
@@ -18,7 +19,7 @@ class _Dumper(yaml.SafeDumper):
 
 
 def definitions() -> list[Document]:
-    return [topology.definition(), migration.definition()]
+    return [topology.definition(), migration.definition(), united.definition()]
 
 
 def files() -> dict[str, str]:

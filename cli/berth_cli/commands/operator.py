@@ -7,6 +7,7 @@ from berth_cli.settings import Settings
 from berth_core.api import Api
 from berth_operator import service
 from berth_operator.cluster import Cluster, Controller
+from berth_operator.uniteddeployment.controller import UnitedDeploymentController
 
 
 def command(
@@ -32,4 +33,6 @@ def command(
 
 async def _run(api: Api, settings: Settings) -> None:
     builders: list[Callable[[Cluster], Controller]] = []
+    if settings.united_deployment.enabled:
+        builders.append(lambda cluster: UnitedDeploymentController(cluster, settings.united_deployment))
     await service.run(api, settings, settings.leader_election, builders)

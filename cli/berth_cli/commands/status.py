@@ -1,0 +1,124 @@
+"""`berth status`."""
+
+import asyncio
+import contextlib
+import json
+from collections.abc import Callable, Iterable
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from berth_cli import options
+from berth_core import process
+from berth_core.api import Api, connect
+from berth_core.cache import Cache
+from berth_core.errors import BerthError
+from berth_core.records import Document, key_of
+from berth_core.resources import UNITED_DEPLOYMENTS
+from berth_core.text import printable
+from berth_operator.uniteddeployment import records, summary
+
+_SETTLE = 0.1
+
+
+class Output(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+
+
+def command(
+    name: Annotated[str | None, typer.Argument(help="One UnitedDeployment; by default all in the namespace.")] = None,
+    namespace: Annotated[
+        str | None, typer.Option("--namespace", "-n", help="Where to look.", show_default="the context's")
+    ] = None,
+    all_namespaces: Annotated[bool, typer.Option("--all-namespaces", "-A", help="Look in every namespace.")] = False,
+    watch: Annotated[bool, typer.Option("--watch", "-w", help="Print again at each change, until Ctrl-C.")] = False,
+    output: Annotated[
+        Output, typer.Option("--output", "-o", help="With --watch, json is one line for each change.")
+    ] = Output.TABLE,
+    context: options.Context = None,
+) -> None:
+    """Show each subset's replicas, and why and until when it is skipped."""
+
+    def show(items: list[Document]) -> None:
+        if output is Output.JSON:
+            typer.echo(json.dumps({"items": items}, indent=None if watch else 2))
+        else:
+            _print_tables(items, Console(highlight=False))
+
+    async def connected() -> None:
+        async with connect(context) as api:
+            where = "" if all_namespaces else namespace or api.credentials.namespace
+            await _follow(api, where, name, show, watch=watch)
+
+    try:
+        process.run(connected())
+    except process.Interrupted:
+        if not watch:
+            raise
+
+
+async def _follow(
+    api: Api, namespace: str, name: str | None, show: Callable[[list[Document]], None], *, watch: bool
+) -> None:
+    if name is not None and not summary.is_name(name):
+        raise BerthError(f"{name!r} is not the name of a UnitedDeployment: use lowercase letters, digits, '-' and '.'")
+    fields = f"metadata.name={name}" if name else ""
+    cache = Cache(api, UNITED_DEPLOYMENTS, records.decode_united, namespace=namespace, fields=fields)
+    changed = asyncio.Event()
+    cache.subscribe(lambda old, new: changed.set())
+    async with asyncio.TaskGroup() as tasks:
+        following = tasks.create_task(cache.run())
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(cache.synced.wait(), 60)
+        if not cache.synced.is_set():
+            raise BerthError("the API server did not list the UnitedDeployments within a minute: try again")
+        if name and not len(cache):
+            raise BerthError(f"no UnitedDeployment {key_of(namespace, name)!r}: list them with `berth status -A`")
+        shown = None
+        while shown is None or watch:
+            changed.clear()
+            items = [summary.of(united) for united in sorted(cache.values(), key=lambda each: each.key)]
+            if items != shown:
+                show(shown := items)
+            if watch:
+                await changed.wait()
+                await asyncio.sleep(_SETTLE)
+        following.cancel()
+
+
+def _print_tables(items: Iterable[Document], console: Console) -> None:
+    def line(text: str, style: str = "") -> None:
+        console.print(Text(printable(text), style=style), soft_wrap=True)
+
+    if not items:
+        line("No UnitedDeployments here. Try --all-namespaces.")
+    for item in items:
+        ready = f"{item['ready']}/{item['replicas']} ready"
+        line(f"{item['namespace']}/{item['name']}  {item['strategy']}  {ready}, {item['updated']} updated", "bold")
+        table = Table("SUBSET", "TARGET", "READY", "PENDING", "STATE", box=None, pad_edge=False)
+        for subset in item["subsets"]:
+            cells = (subset["name"], subset["target"], subset["ready"], subset["pending"], _state(subset))
+            table.add_row(*(Text(printable(cell)) for cell in cells), style="yellow" if subset["skipped"] else "")
+        console.print(table)
+        for subset in item["subsets"]:
+            if subset["skipped"]:
+                line(f"{subset['name']}: {subset['skipped']['message']}", "yellow")
+        if item["failure"]:
+            line(f"{item['failure']['reason']}: {item['failure']['message']}", "red")
+        if not item["observed"]:
+            line("The operator has not seen the latest spec yet. If this lasts, check that it is running.", "yellow")
+        line("")
+
+
+def _state(subset: Document) -> str:
+    skipped = subset["skipped"]
+    if skipped is None:
+        return "active"
+    if skipped["until"]:
+        return f"skipped until {skipped['until']}"
+    return f"skipped while it has reserved pods ({subset['reserved']})"

@@ -1,0 +1,130 @@
+"""Divides the replica total among the subsets."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from berth_operator.uniteddeployment.failures import Failure, Reason
+
+Targets = dict[str, int]
+_UNLIMITED = 2**31
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Share:
+    """A subset's limits, and what it holds now."""
+
+    name: str
+    pin: int | str | None = None
+    minimum: int | str | None = None
+    maximum: int | str | None = None
+    current: int = 0
+    """The workload's `spec.replicas`."""
+    ready: int = 0
+    placed: int = 0
+    """Replicas that have a node, ready or not."""
+    skipped: bool = False
+    """Schedulable is False. In reserve mode: it was when this pass began."""
+    stuck: int = 0
+    """Replicas that should run elsewhere: timed out or, in reserve mode, reserved."""
+
+
+class AllocationError(Failure):
+    def __init__(self, label: str, message: str) -> None:
+        super().__init__(Reason.ALLOCATION, message)
+        self.label = label
+
+
+def allocate(total: int | None, shares: Sequence[Share], *, adaptive: bool = False, reserve: bool = False) -> Targets:
+    if total is None:
+        total = sum(share.pin for share in shares if isinstance(share.pin, int))
+    if total and not shares:
+        raise AllocationError("no-subsets", "spec.topology.subsets is empty: add a subset")
+    if not adaptive and all(share.minimum is None and share.maximum is None for share in shares):
+        return _pinned(total, shares)
+    floors = {share.name: _resolve(share.minimum, total, 0) for share in shares}
+    ceilings = {share.name: _resolve(share.maximum, total, _UNLIMITED) for share in shares}
+    for name, floor in floors.items():
+        if floor > ceilings[name]:
+            raise AllocationError(
+                "min-above-max",
+                f"subset {name}: of {total} replicas, minReplicas is {floor} and maxReplicas only {ceilings[name]}:"
+                " lower minReplicas or raise maxReplicas",
+            )
+    if adaptive and reserve:
+        targets = _with_stand_ins(total, shares, floors, ceilings)
+    else:
+        goals = _adaptive_goals(shares, ceilings) if adaptive else [ceilings]
+        targets = _raised(dict.fromkeys(floors, 0), total, floors, *goals)
+    # What fits nowhere waits in the last subset with room, where a cluster autoscaler sees it.
+    targets = _raised(targets, total, dict(reversed(ceilings.items())))
+    if sum(targets.values()) < total:
+        raise AllocationError(
+            "max-below-total",
+            f"the subsets' maxReplicas total {sum(ceilings.values())} of {total} replicas: remove one of them",
+        )
+    return targets
+
+
+def _hundredths(count: int | str, total: int) -> int:
+    return count * 100 if isinstance(count, int) else total * int(count.removesuffix("%"))
+
+
+def _resolve(count: int | str | None, total: int, unset: int) -> int:
+    return unset if count is None else (_hundredths(count, total) + 50) // 100
+
+
+def _pinned(total: int, shares: Sequence[Share]) -> Targets:
+    exact = {share.name: _hundredths(share.pin, total) for share in shares if share.pin is not None}
+    targets = {share.name: _resolve(share.pin, total, 0) for share in shares}
+    free = sorted((share for share in shares if share.pin is None), key=lambda s: (s.current, s.name), reverse=True)
+    rest = total - sum(targets.values())
+    # Where only rounding is at fault, the pins that it moved furthest make up the difference.
+    least_favoured = sorted(exact, key=lambda name: targets[name] * 100 - exact[name])
+    if rest < 0 and sum(exact.values()) <= total * 100:
+        return targets | {name: targets[name] - 1 for name in least_favoured[rest:]}
+    if rest > 0 and not free and sum(exact.values()) == total * 100:
+        return targets | {name: targets[name] + 1 for name in least_favoured[:rest]}
+    said = f"the subsets' replicas total {total - rest}, but spec.replicas is {total}"
+    if rest < 0:
+        raise AllocationError("pins-above-total", f"{said}: raise it, or lower a subset's replicas")
+    if rest > 0 and not free:
+        raise AllocationError("pins-below-total", f"{said}: lower it, or leave one subset's replicas unset")
+    return targets | {share.name: rest // len(free) + (rank < rest % len(free)) for rank, share in enumerate(free)}
+
+
+def _raised(targets: Targets, total: int, *sweeps: Targets) -> Targets:
+    """Each sweep raises the targets to its goals, in its own order, while any of the total is left."""
+    targets, rest = dict(targets), total - sum(targets.values())
+    for goals in sweeps:
+        for name, goal in goals.items():
+            step = max(0, min(goal - targets[name], rest))
+            targets[name] += step
+            rest -= step
+    return targets
+
+
+def _adaptive_goals(shares: Sequence[Share], ceilings: Targets) -> list[Targets]:
+    """Replicas stay where they are unless they are stuck, so neither a rollout nor a restart moves any.
+
+    Nothing counts beyond `current`, which leaves out surge pods and those that a scale-down has yet to remove.
+    """
+    return [
+        {s.name: min(s.ready, s.current, _UNLIMITED if s.skipped else ceilings[s.name]) for s in shares},
+        {s.name: min(s.placed, s.current, ceilings[s.name]) for s in shares},
+        {s.name: min(s.current - s.stuck, ceilings[s.name]) for s in shares},
+        {s.name: ceilings[s.name] for s in shares if not s.skipped},
+    ]
+
+
+def _with_stand_ins(total: int, shares: Sequence[Share], floors: Targets, ceilings: Targets) -> Targets:
+    """Only usable replicas count towards the total, so the targets may exceed it."""
+    usable = {s.name: max(0, s.current - s.stuck) if s.stuck or s.skipped else _UNLIMITED for s in shares}
+    goals = {s.name: min(s.current, ceilings[s.name]) if s.stuck else ceilings[s.name] for s in shares}
+    targets, rest = dict.fromkeys(floors, 0), total
+    for name, goal in (*floors.items(), *goals.items()):
+        if rest <= 0:
+            break
+        counted = min(targets[name], usable[name])
+        targets[name] += min(goal - targets[name], rest)
+        rest -= min(targets[name], usable[name]) - counted
+    return targets

@@ -1,0 +1,31 @@
+"""Labels, annotations and names. They are stored in clusters: changing one restarts pods or loses volumes."""
+
+import hashlib
+
+import msgspec
+
+SUBSET = "apps.kruise.io/subset-name"
+REVISION = "apps.kruise.io/controller-revision-hash"
+RESERVED = "apps.kruise.io/united-deployment-reserved-pod"
+PATCH = "apps.kruise.io/subset-patch"
+REVISION_HASH = "controller.kubernetes.io/hash"
+PLACEMENT = "berth.dev/placement"
+WIDENED = "berth.dev/widened-rollout"
+RESTARTED = "kubectl.kubernetes.io/restartedAt"
+
+LONGEST_STEM = 52  # a label holds 63 characters, and controllers append "-" and a hash of 10
+
+
+def digest(value: object, length: int = 16) -> str:
+    return hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()[:length]
+
+
+def workload(united: str, subset: str) -> str:
+    """The hash tells `a-b` and `c` from `a` and `b-c`, and long names from each other."""
+    suffix = digest([united, subset], 8)
+    stem = f"{united}-{subset}".replace(".", "-")[: LONGEST_STEM - len(suffix) - 1]
+    return f"{stem.rstrip('-')}-{suffix}"
+
+
+def revision(united: str, template_digest: str) -> str:
+    return f"{united[:LONGEST_STEM].rstrip('.-')}-{digest([united, template_digest], 10)}"

@@ -1,0 +1,117 @@
+"""How one subset stands before replicas are allocated."""
+
+from dataclasses import dataclass
+
+from berth_operator.uniteddeployment import census, deadlines, failover, kinds, reserve
+from berth_operator.uniteddeployment.allocation import Share
+from berth_operator.uniteddeployment.census import Census
+from berth_operator.uniteddeployment.deadlines import NEVER, Stuck, Verdict
+from berth_operator.uniteddeployment.failover import Mark
+from berth_operator.uniteddeployment.records import Workload
+from berth_operator.uniteddeployment.rendering import Rendering
+from berth_operator.uniteddeployment.reserve import Reservation
+from berth_operator.uniteddeployment.statusmodels import SubsetStatus
+from berth_operator.uniteddeployment.view import Notes, View
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Standing:
+    rendering: Rendering
+    before: SubsetStatus
+    workload: Workload | None
+    census: Census
+    stuck: Stuck | None
+    refusal: str
+    """Why its pods cannot be created, even if that has not lasted long enough to fail over."""
+    ask_at: float
+    """When to read the workload's events for such a reason."""
+    mark: Mark
+    reservation: Reservation
+    added: bool
+    """In reserve mode: it is new to a UnitedDeployment that was already running."""
+    next_at: float
+
+    @property
+    def share(self) -> Share:
+        subset, reserves = self.rendering.layout.subset, self.rendering.blueprint.spec.reserves
+        return Share(
+            name=subset.name,
+            pin=subset.replicas,
+            minimum=subset.min_replicas,
+            maximum=subset.max_replicas,
+            current=self.census.replicas,
+            ready=self.census.ready,
+            placed=self.census.placed,
+            skipped=self.mark.skipped or self.added,
+            stuck=self.reservation.replicas if reserves else self.census.movable if self.stuck else 0,
+        )
+
+
+def assess(view: View, rendering: Rendering, before: SubsetStatus, workload: Workload | None, notes: Notes) -> Standing:
+    spec, now = rendering.blueprint.spec, view.now
+    # A workload that is missing comes back with the replicas that it had.
+    counted = census.take(workload, view.pods[workload.uid]) if workload else Census(before.replicas)
+    ask_at = _follow_shortage(rendering, workload, counted, notes, now)
+    refusal = workload.refusal or notes.refusal if workload else ""
+    verdict, mark, reservation = Verdict(), Mark(before.schedulable, before.skip_cause), Reservation()
+    if spec.adaptive is not None:
+        verdict = _verdict(view, rendering, counted, notes, refusal, spec.adaptive.reschedule_critical_seconds)
+    if spec.adaptive is None or spec.reserves:
+        notes.lookout.rest()
+    else:
+        mark = failover.judge(
+            before,
+            counted,
+            verdict.stuck,
+            notes.lookout,
+            spec=rendering.layout.pod_spec,
+            rooms=view.rooms,
+            duration=spec.adaptive.duration,
+            now=now,
+        )
+    if spec.adaptive is not None and spec.reserves:
+        reservation = reserve.review(
+            counted,
+            verdict.stuck,
+            skipped=before.marked,
+            revision=rendering.revision,
+            duration=spec.adaptive.duration,
+            now=now,
+        )
+    return Standing(
+        rendering=rendering,
+        before=before,
+        workload=workload,
+        census=counted,
+        stuck=verdict.stuck,
+        refusal=refusal,
+        ask_at=ask_at,
+        mark=mark,
+        reservation=reservation,
+        added=spec.reserves and workload is None and not before.name and bool(view.before.subset_statuses),
+        next_at=min(verdict.next_at, mark.until, reservation.next_at, ask_at),
+    )
+
+
+def _follow_shortage(
+    rendering: Rendering, workload: Workload | None, counted: Census, notes: Notes, now: float
+) -> float:
+    """Only a Deployment's conditions say why pods are missing. For the rest, ask ever more rarely."""
+    one_by_one = rendering.kind.ordinal and rendering.blueprint.pacing.pod_management_policy != "Parallel"
+    state = deadlines.lacks_pods(counted, one_by_one=one_by_one) if workload else None
+    if notes.shortage.follow(state, now):
+        notes.refusal, notes.asked_at = "", now
+    if state is None or notes.refusal or rendering.kind is kinds.DEPLOYMENT:
+        return NEVER
+    return notes.asked_at + min(max(notes.asked_at - notes.shortage.since, 0.5), 60.0)
+
+
+def _verdict(view: View, rendering: Rendering, counted: Census, notes: Notes, refusal: str, patience: int) -> Verdict:
+    grace, now = rendering.layout.grace, view.now
+    cleared = deadlines.rollout_clears_room(counted, notes.handover, grace, now)
+    waiting = deadlines.unscheduled(counted, view.first_seen, patience=patience, not_before=cleared, now=now)
+    # A terminating pod holds its quota and its name, and a StatefulSet lets each pod settle before the next.
+    settling = rendering.blueprint.pacing.min_ready_seconds or 0 if rendering.kind.ordinal else 0
+    excused = (grace if counted.leaving else 0) + settling
+    missing = deadlines.uncreated(notes.shortage, refusal, patience=patience + excused, now=now)
+    return Verdict(waiting.stuck or missing.stuck, min(waiting.next_at, missing.next_at))
