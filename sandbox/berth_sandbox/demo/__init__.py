@@ -1,0 +1,36 @@
+"""The demo: scenarios that apply the examples to a cluster with simulated nodes, and check what happens."""
+
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from pathlib import Path
+
+from rich.console import Console
+
+from berth_core import process
+from berth_core.api import connect
+from berth_sandbox.demo import adaptive, migration, numa
+from berth_sandbox.demo.stage import Stage
+
+SCENARIOS: dict[str, tuple[str, Callable[[Stage], Awaitable[None]]]] = {
+    "adaptive": ("Replicas leave a pool that cannot run them", adaptive.play),
+    "migration": ("Ten pods leave a node, two at a time", migration.play),
+    "numa": ("A pod waits for a NUMA zone that can hold it", numa.play),
+}
+"""Name to title and script. Each keeps to a namespace and nodes of its own, and plays once per cluster."""
+
+
+def run(
+    names: Sequence[str], kubeconfig: Path, console: Console | None = None, check: Callable[[], None] = lambda: None
+) -> None:
+    """Raises `WrongOutcomeError` at the first wrong outcome. `check` may end a wait early, by raising."""
+    process.run(_play(names, kubeconfig, console or Console(soft_wrap=True), check))
+
+
+async def _play(names: Sequence[str], kubeconfig: Path, console: Console, check: Callable[[], None]) -> None:
+    async with connect(kubeconfig=kubeconfig) as api:
+        for name in names:
+            title, script = SCENARIOS[name]
+            started = time.monotonic()
+            console.print(f"\n[bold cyan]== {name}: {title} ==", highlight=False)
+            await Stage(name, api, console, check).play(script)
+            console.print(f"\n[bold green]{name} passed[/] in {time.monotonic() - started:.0f} s", highlight=False)

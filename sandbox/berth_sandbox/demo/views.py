@@ -1,0 +1,67 @@
+"""Whole objects as the API server reports them, kept current by a watch."""
+
+from collections.abc import Callable, Iterator
+
+from berth_core import api, records
+from berth_core.cache import Cache
+from berth_core.records import Document, Encoded, Record
+
+
+class Whole(Record, frozen=True, kw_only=True):
+    document: Document
+
+
+def decode(encoded: Encoded) -> Whole:
+    known = records.identify(encoded)
+    return Whole(key=known.key, uid=known.uid, version=known.version, document={"status": {}} | api.decode(encoded))
+
+
+class View:
+    """Iterates in the order of names. Every object has a `status`, if only an empty one."""
+
+    def __init__(self, cache: Cache[Whole], namespace: str) -> None:
+        self._cache, self._namespace = cache, namespace
+
+    def __iter__(self) -> Iterator[Document]:
+        return (each.document for each in sorted(self._cache.values(), key=lambda each: each.key))
+
+    def get(self, name: str) -> Document:
+        """An object that does not exist has nothing but empty parts."""
+        found = self._cache.get(records.key_of(self._namespace, name))
+        return found.document if found else {"metadata": {}, "spec": {}, "status": {}}
+
+    def count(self, test: Callable[[Document], object]) -> int:
+        return sum(bool(test(each)) for each in self)
+
+
+def condition(status: Document, kind: str) -> Document:
+    """Empty if there is none."""
+    return next((each for each in status.get("conditions") or () if each["type"] == kind), {})
+
+
+def is_ready(pod_or_node: Document) -> bool:
+    return not is_leaving(pod_or_node) and condition(pod_or_node["status"], "Ready").get("status") == "True"
+
+
+def is_leaving(document: Document) -> bool:
+    return "deletionTimestamp" in document["metadata"]
+
+
+def node_of(pod: Document) -> str:
+    return str(pod["spec"].get("nodeName", ""))
+
+
+def refusal(pod: Document) -> str:
+    """Why the scheduler found no node, less its word on preemption; empty unless it has said so."""
+    scheduled = condition(pod["status"], "PodScheduled")
+    message: str = scheduled.get("message", "") if scheduled.get("reason") == "Unschedulable" else ""
+    return message.partition(" preemption:")[0].partition(" no new claims to deallocate")[0]
+
+
+def describe_pod(pod: Document) -> str:
+    phase, node = pod["status"].get("phase", "Pending"), node_of(pod)
+    if is_leaving(pod):
+        return "Terminating"
+    if not node:
+        return f"Pending: {refusal(pod)}" if refusal(pod) else "Pending"
+    return f"{'Ready' if is_ready(pod) else pod['status'].get('reason', phase)} on {node}"
