@@ -7,6 +7,7 @@ from berth_cli.settings import Settings
 from berth_core.api import Api
 from berth_operator import service
 from berth_operator.cluster import Cluster, Controller
+from berth_operator.migration.controller import MigrationController
 from berth_operator.uniteddeployment.controller import UnitedDeploymentController
 
 
@@ -35,4 +36,6 @@ async def _run(api: Api, settings: Settings) -> None:
     builders: list[Callable[[Cluster], Controller]] = []
     if settings.united_deployment.enabled:
         builders.append(lambda cluster: UnitedDeploymentController(cluster, settings.united_deployment))
+    if settings.migration.enabled:
+        builders.append(lambda cluster: MigrationController(cluster, settings.migration))
     await service.run(api, settings, settings.leader_election, builders)

@@ -1,5 +1,6 @@
 """The record of a PodMigrationJob. A malformed job decodes too, so that it can be failed with a reason."""
 
+import hashlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,7 +9,7 @@ from msgspec import Struct, field
 
 from berth_core.records import Document, Encoded, Metadata, Record, key_of, seconds, shared
 from berth_core.resources import PODS, IllegalNameError
-from berth_operator.migration import durations, names
+from berth_operator.migration import durations, names, status
 from berth_operator.migration.names import Mode, Phase, Reason
 
 _FINAL = (Phase.SUCCEEDED, Phase.FAILED, Phase.ABORTED)
@@ -27,11 +28,10 @@ class Admission(Struct, frozen=True, rename="camel", gc=False):
 
     pod: str
     uid: str
+    mode: Mode
     node: str = ""
     workload: str = ""
     """The workload's UID; empty for a pod with no controller."""
-    batch: bool = False
-    """The pod's controller is a batch Job."""
 
     @property
     def namespace(self) -> str:
@@ -39,6 +39,10 @@ class Admission(Struct, frozen=True, rename="camel", gc=False):
 
     def text(self) -> str:
         return msgspec.json.encode(self).decode()
+
+    def message(self) -> str:
+        """For the Arbitration condition, where its digest vouches for the annotation."""
+        return f"every limit lets pod {self.pod} move (admission {_digest(self.text())})"
 
 
 class Job(Record, frozen=True, kw_only=True, gc=False):
@@ -57,7 +61,7 @@ class Job(Record, frozen=True, kw_only=True, gc=False):
     fault: Why | None
     """What is wrong with the spec."""
     admission: Admission | None
-    """Anyone may write an annotation, so it is set only once the status shows that the job was admitted."""
+    """Anyone may write an annotation, so it is set only while the status vouches for this one."""
     phase: str
     status: Document
 
@@ -66,20 +70,25 @@ class Job(Record, frozen=True, kw_only=True, gc=False):
         return self.phase in _FINAL
 
     @property
+    def live(self) -> bool:
+        return not (self.final or self.terminating)
+
+    @property
     def running(self) -> bool:
-        return self.phase == Phase.RUNNING
+        """A phase set by hand admits nothing: such a job is still waiting."""
+        return self.live and self.phase == Phase.RUNNING and self.admission is not None
 
     @property
     def waiting(self) -> bool:
-        return not (self.final or self.running)
+        return self.live and not self.running
 
     @property
     def why(self) -> Why:
-        return Why(self.status.get("reason", ""), self.status.get("message", ""))
+        return Why(self.status.get("reason") or "", self.status.get("message") or "")
 
     def condition(self, kind: str) -> Document:
         """Empty if there is none."""
-        return next((each for each in self.status.get("conditions") or () if each.get("type") == kind), {})
+        return status.condition(self.status, kind)
 
     @property
     def eviction_began(self) -> bool:
@@ -126,11 +135,7 @@ def decode(encoded: Encoded) -> Job:
     wire = _DECODER.decode(encoded)
     meta, spec = wire.metadata, wire.spec
     pod_key = key_of(spec.pod_ref.namespace, spec.pod_ref.name)
-    was_admitted = wire.status.get("phase") == Phase.RUNNING or any(
-        each.get("type") == names.ARBITRATION and each.get("status") == "True"
-        for each in wire.status.get("conditions") or ()
-    )
-    admission = _admission(meta.annotations.get(names.ADMISSION, "")) if was_admitted else None
+    admission = _admission(meta.annotations.get(names.ADMISSION, ""), status.condition(wire.status, names.ARBITRATION))
     ttl, bad_ttl = _ttl(spec.ttl)
     return Job(
         **meta.identity(),
@@ -153,7 +158,13 @@ def decode(encoded: Encoded) -> Job:
     )
 
 
-def _admission(text: str) -> Admission | None:
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def _admission(text: str, arbitration: Document) -> Admission | None:
+    if arbitration.get("status") != "True" or _digest(text) not in arbitration.get("message", ""):
+        return None
     try:
         return msgspec.json.decode(text, type=Admission)
     except ValueError:

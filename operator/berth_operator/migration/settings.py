@@ -22,7 +22,7 @@ def _duration(value: Any) -> str:
 def _share(value: Any) -> int | str:
     if isinstance(value, bool) or not re.fullmatch(r"[0-9]{1,10}%?", str(value)):
         raise ValueError("write a whole number, or a percentage such as 20%")
-    return value if str(value).endswith("%") else int(value)  # type: ignore[no-any-return]
+    return str(value) if str(value).endswith("%") else int(value)
 
 
 def _selector(document: Document) -> Document:

@@ -1,0 +1,85 @@
+"""`berth migrate`."""
+
+import asyncio
+import time
+from typing import Annotated
+
+import typer
+
+from berth_cli import options
+from berth_cli.moving import flags, forecast, orders, telling
+from berth_cli.moving.following import following
+from berth_cli.moving.orders import Order
+from berth_cli.moving.telling import say
+from berth_core import process
+from berth_core.api import Api, connect
+from berth_core.cache import Cache
+from berth_core.errors import BerthError
+from berth_core.records import key_of
+from berth_core.resources import MIGRATION_JOBS
+from berth_operator.migration import jobs
+from berth_operator.migration.jobs import Job
+from berth_operator.migration.names import Phase, Reason
+from berth_operator.migration.reading import read_pod
+
+
+def command(
+    pod: Annotated[str, typer.Argument(help="The pod to move: NAME or NAMESPACE/NAME.", show_default=False)],
+    namespace: Annotated[
+        str | None, typer.Option("--namespace", "-n", help="The pod's namespace.", show_default="the context's")
+    ] = None,
+    mode: flags.Mode = None,
+    wait: Annotated[bool, typer.Option("--wait", help="Follow the job, and exit with 0 only if it succeeds.")] = False,
+    ttl: Annotated[str, typer.Option(help="The job fails after this long.")] = "15m",
+    grace_period: flags.GracePeriod = None,
+    ignore_rate_limits: flags.IgnoreRateLimits = False,
+    context: options.Context = None,
+) -> None:
+    """Move one pod off its node, by creating a PodMigrationJob."""
+    flags.seconds("--ttl", ttl)
+    order = Order(mode=mode, ttl=ttl, grace_period=grace_period, ignore_rate_limits=ignore_rate_limits)
+    # `kubectl get pods -o name` prints pod/NAME.
+    named_in, _, name = pod.removeprefix("pod/").rpartition("/")
+    if named_in and namespace not in (None, named_in):
+        raise BerthError(f"{pod!r} and --namespace {namespace!r} disagree: give the namespace once")
+
+    async def run() -> bool:
+        async with connect(context) as api:
+            job = await _start(api, order, key_of(named_in or namespace or api.credentials.namespace, name))
+            try:
+                return not wait or await _follow(api, job)
+            except asyncio.CancelledError:
+                say(f"the job goes on: stop it with `kubectl delete pmj {job.key}`")
+                raise
+
+    raise typer.Exit(0 if process.run(run()) else 1)
+
+
+async def _start(api: Api, order: Order, key: str) -> Job:
+    if (pod := await read_pod(api, key, "")) is None:
+        raise BerthError(f"there is no pod {key!r}: check its name and --namespace")
+    existing = await forecast.listed(api, MIGRATION_JOBS, jobs.decode)
+    if (job := next((each for each in existing.values() if orders.moves(each, pod)), None)) is None:
+        job = jobs.decode(await orders.create(api, order, pod))
+        say(f"podmigrationjob/{job.key} created")
+    elif order.met_by(job):
+        say(f"podmigrationjob/{job.key} is moving this pod already")
+    else:
+        raise BerthError(f"job {job.key!r} is moving this pod with other options: `kubectl delete pmj {job.key}` first")
+    return job
+
+
+async def _follow(api: Api, started: Job) -> bool:
+    cache = Cache(api, MIGRATION_JOBS, jobs.decode, fields=f"metadata.name={started.key}")
+    told, silence_ends = "", time.monotonic() + telling.SILENCE
+    async with following(cache) as changes:
+        while (job := cache.get(started.key)) is not None and job.uid == started.uid:
+            line = telling.state(job) or (telling.NO_OPERATOR if time.monotonic() >= silence_ends else "")
+            if line != told:
+                say(told := line)
+                if override := telling.override(job):
+                    say(f"  to move it: {override}")
+            if job.final or job.why.reason == Reason.DRY_RUN:
+                return job.phase == Phase.SUCCEEDED
+            await changes.wait(None if told else silence_ends - time.monotonic())
+    raise BerthError(f"job {started.key!r} was deleted before it finished: run the command again")

@@ -1,0 +1,70 @@
+"""`berth drain --dry-run`: the operator's own arbitration, run on a snapshot. It only reads."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from berth_core import cache, pods
+from berth_core.api import Api, ApiError
+from berth_core.pods import Pod
+from berth_core.records import Encoded
+from berth_core.resources import MIGRATION_JOBS, PODS, Resource
+from berth_core.store import R, Store
+from berth_operator.migration import jobs, owners, workloads
+from berth_operator.migration.arbitration import Round, Ruling
+from berth_operator.migration.jobs import Admission, Why
+from berth_operator.migration.names import Mode
+from berth_operator.migration.ordering import Candidate
+from berth_operator.migration.owners import NotRead, Owners
+from berth_operator.migration.settings import MigrationSettings
+
+
+@dataclass(slots=True)
+class Forecast:
+    moving: list[str] = field(default_factory=list)
+    """Pods that a job is moving already."""
+    waves: list[list[str]] = field(default_factory=list)
+    """The pods that are admitted together once those before them have moved."""
+    stuck: dict[str, Why] = field(default_factory=dict)
+
+
+def plan(settings: MigrationSettings, candidates: Sequence[Candidate], active: Sequence[Admission]) -> Forecast:
+    taken = {each.uid for each in active}
+    forecast = Forecast(moving=[each.key for each in candidates if each.pod and each.pod.uid in taken])
+    left = [each for each in candidates if each.key not in forecast.moving]
+    while True:
+        verdicts = Round(settings, active).judge_all(left)
+        if wave := [key for key, verdict in verdicts.items() if verdict.ruling is Ruling.ADMITTED]:
+            forecast.waves.append(wave)
+        elif not active:
+            forecast.stuck = {key: verdict.why for key, verdict in verdicts.items()}
+            return forecast
+        left, active = [each for each in left if each.key not in wave], ()
+
+
+async def forecast(api: Api, settings: MigrationSettings, victims: Sequence[Pod], mode: Mode | None) -> Forecast:
+    namespaces = sorted({pod.namespace for pod in victims})
+    running = await listed(api, MIGRATION_JOBS, jobs.decode)
+    stores = {resource: await listed(api, resource, workloads.decode, namespaces) for resource in owners.WATCHED}
+    finder = Owners(api, await listed(api, PODS, pods.decode, namespaces), stores)
+    candidates = []
+    for pod in victims:
+        try:
+            workload = finder.workload(pod)
+        except NotRead:
+            workload = await finder.read(pod)
+        candidates.append(Candidate(key=pod.key, mode=mode or settings.default_job_mode, pod=pod, workload=workload))
+    return plan(settings, candidates, [job.admission for job in running.values() if job.running and job.admission])
+
+
+async def listed(
+    api: Api, resource: Resource, decode: Callable[[Encoded], R], namespaces: Sequence[str] = ("",), fields: str = ""
+) -> Store[R]:
+    store = Store(resource, decode)
+    try:
+        for namespace in namespaces:
+            async for page in api.pages(resource, namespace, fields=fields):
+                for item in page.items or ():
+                    store.put(item)
+    except ApiError as error:
+        raise cache.explain(resource, error) from error
+    return store

@@ -1,0 +1,76 @@
+"""One round of arbitration: sort the waiting jobs once, then judge them one by one."""
+
+from collections.abc import Iterable, Sequence
+from enum import StrEnum
+
+from msgspec import Struct
+
+from berth_core.pods import Pod
+from berth_operator.migration import ordering
+from berth_operator.migration.budget import Budget
+from berth_operator.migration.filters import Filters
+from berth_operator.migration.jobs import Admission, Why
+from berth_operator.migration.names import Mode, Reason
+from berth_operator.migration.ordering import Candidate
+from berth_operator.migration.settings import MigrationSettings
+from berth_operator.migration.workloads import Workload
+
+
+class Ruling(StrEnum):
+    ADMITTED = "admitted"
+    WAITING = "waiting"
+    FAILED = "failed"
+
+
+class Verdict(Struct, frozen=True, gc=False):
+    ruling: Ruling
+    why: Why = Why(Reason.ADMITTED, "")
+    admission: Admission | None = None
+    """What an admitted job takes of the budgets."""
+
+
+MISSING = Why(Reason.MISSING_POD, "the pod in spec.podRef does not exist, or its name now has another UID")
+
+
+class Round:
+    """An admitted job counts at once against those judged after it."""
+
+    def __init__(self, settings: MigrationSettings, active: Iterable[Admission]) -> None:
+        self._filters, self._budget = Filters(settings), Budget(settings, active)
+
+    def judge_all(self, candidates: Sequence[Candidate]) -> dict[str, Verdict]:
+        """The verdicts by job, in the order of judging. A claim of admission buys first place and no more."""
+        verdicts = {}
+        for passed in (True, False):
+            for each in ordering.in_order((c for c in candidates if c.passed is passed), self._budget.moving):
+                (verdicts[each.key],) = self.judge_together([each])
+        return verdicts
+
+    def judge_together(self, unit: Sequence[Candidate]) -> list[Verdict]:
+        """Admit all of these or none. If one is turned away, each gets that one's verdict and takes no budget."""
+        verdicts: list[Verdict] = []
+        for candidate in unit:
+            verdict = self._judge(candidate)
+            if verdict.admission is None:
+                for admission in filter(None, (each.admission for each in verdicts)):
+                    self._budget.give_back(admission)
+                return [verdict] * len(unit)
+            self._budget.take(verdict.admission)
+            verdicts.append(verdict)
+        return verdicts
+
+    def _judge(self, candidate: Candidate) -> Verdict:
+        pod, workload = candidate.pod, candidate.workload
+        if pod is None:
+            return Verdict(Ruling.FAILED, MISSING)
+        if why := self._budget.rival(pod):
+            return Verdict(Ruling.WAITING, why)
+        if refusal := self._filters.refusal(pod, workload, candidate.mode):
+            return Verdict(Ruling.FAILED, Why(Reason.FORBIDDEN, refusal))
+        if why := self._budget.blocker(pod, workload):
+            return Verdict(Ruling.WAITING, why)
+        return Verdict(Ruling.ADMITTED, admission=admission_of(pod, workload, candidate.mode))
+
+
+def admission_of(pod: Pod, workload: Workload | None, mode: Mode) -> Admission:
+    return Admission(pod.key, pod.uid, mode, pod.node_name, workload.uid if workload else "")

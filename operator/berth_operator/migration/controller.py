@@ -1,0 +1,183 @@
+"""The PodMigrationJob controller: turns changes into keys, and each key into one step of its job."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NoReturn
+
+from berth_core import workers, writes
+from berth_core.pods import Pod
+from berth_core.queue import Backoff, WorkQueue
+from berth_core.resources import MIGRATION_JOBS
+from berth_core.writes import Lane
+from berth_operator.cluster import Cluster
+from berth_operator.migration import deadlines, jobs, metrics, owners, published, workloads
+from berth_operator.migration.admission import Admitter
+from berth_operator.migration.arbiter import Arbiter
+from berth_operator.migration.eviction import Evictor
+from berth_operator.migration.jobs import Job
+from berth_operator.migration.lifecycle import Lifecycle
+from berth_operator.migration.owners import Owners
+from berth_operator.migration.report import JobGone, Report
+from berth_operator.migration.reservation.service import Reservations
+from berth_operator.migration.settings import MigrationSettings
+from berth_operator.migration.waits import Waits
+from berth_operator.migration.workloads import Controller
+
+_WORKERS = 32
+_SHOWN_FOR = 60.0  # a job that the clean-up had to finish stays this long, so that its reason can be read
+
+
+class MigrationController:
+    def __init__(
+        self,
+        cluster: Cluster,
+        settings: MigrationSettings,
+        *,
+        now: Callable[[], float] = time.time,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self._cluster, self._settings, self._now = cluster, settings, now
+        self._jobs = cluster.mirror(MIGRATION_JOBS, jobs.decode)
+        self._by_pod = self._jobs.index(lambda job: (job.pod_key,) if job.live else ())
+        self._queue = WorkQueue(
+            "podmigrationjobs", clock=clock, error_backoff=Backoff(0.2, 10), misfit_backoff=Backoff(0.01, 0.1)
+        )
+        self._waits = Waits(self._queue.wake)
+        stores = {resource: cluster.watch(resource, workloads.decode) for resource in owners.WATCHED}
+        self._owners = Owners(cluster.api, cluster.pods, stores, clock)
+        self._evictor = Evictor(
+            cluster,
+            settings,
+            self._owners,
+            self._queue,
+            self._waits,
+            now=now,
+            on_spared=lambda workload: self._arbiter.workload_changed(workload),
+        )
+        self._arbiter: Arbiter = Arbiter(
+            settings, self._jobs, cluster.pods, self._owners, evicted=self._evictor.evicted, on_verdict=self._add
+        )
+        self._admitter = Admitter(cluster, self._arbiter, self._owners, self._add)
+        self._reservations = Reservations(
+            cluster, settings.reservation, self._jobs, is_live=lambda job: job.live, wake=self._add
+        )
+        self._lifecycle = Lifecycle(self._evictor, self._reservations.advance, dry_run=settings.dry_run)
+        self._leading = False
+        self._deleted: dict[str, list[Job]] = {}
+        self._timed_out_at: dict[str, float] = {}
+        self._jobs.subscribe(metrics.count, replay=True)
+        self._jobs.subscribe(self._job_changed)
+        cluster.pods.subscribe(self._pod_changed)
+        for store in stores.values():
+            store.subscribe(self._controller_changed)
+
+    async def run(self) -> NoReturn:
+        cluster = self._cluster
+        settings = self._arbiter.settings = await published.resolve(cluster.api, self._settings)
+        self._leading = True
+        self._evictor.recall(self._jobs.values())
+        for job in list(self._jobs.values()):
+            self._add(job.key)
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(published.publish(cluster.api, cluster.dispatcher, cluster.namespace, settings))
+            tasks.create_task(self._arbiter.run())
+            tasks.create_task(self._reservations.run())
+            await workers.work(self._queue, self._reconcile, workers=max(_WORKERS, settings.max_concurrent_reconciles))
+        raise AssertionError("the workers end only by cancellation")
+
+    async def _reconcile(self, key: str) -> None:
+        self._waits.clear(key)
+        try:
+            while self._deleted.get(key):
+                await self._evictor.settle(self._deleted[key][0])
+                self._deleted[key].pop(0)
+            self._deleted.pop(key, None)
+            if (job := self._jobs.get(key)) is not None:
+                with contextlib.suppress(JobGone):
+                    await (self._advance(job) if job.live else self._clean_up(job))
+        finally:
+            self._evictor.line.run_ended(key)
+
+    async def _advance(self, job: Job) -> None:
+        report = Report(self._cluster, job, self._now)
+        left = deadlines.expiry(job) - self._now()
+        if left <= 0:
+            self._timed_out_at[job.uid] = self._now()
+            return await report.fail(deadlines.timeout(job))
+        self._queue.add_after(job.key, left)
+        if job.fault is not None and not job.paused:
+            return await report.fail(job.fault)
+        if job.running and job.admission is not None:
+            return await self._lifecycle.advance(report, job.admission)
+        return await self._admitter.advance(report)
+
+    async def _clean_up(self, job: Job) -> None:
+        await self._evictor.settle(job)
+        due = max(
+            deadlines.removal(job, self._evictor.limiters.memory), self._timed_out_at.get(job.uid, 0) + _SHOWN_FOR
+        )
+        if (left := due - self._now()) > 0:
+            self._queue.add_after(job.key, left)
+        elif not job.terminating:
+            write = replace(writes.delete(MIGRATION_JOBS, job), lane=Lane.STATUS)
+            self._cluster.dispatcher.submit(write, lambda: self._add(job.key))
+
+    def _add(self, key: str) -> None:
+        """Jobs under way go before the many that only need their status written."""
+        if self._leading:
+            job = self._jobs.get(key)
+            verdict = job and self._arbiter.verdict(job)
+            self._queue.add(key, int(job is None or job.running or bool(verdict and verdict.admission)))
+
+    def _job_changed(self, old: Job | None, new: Job | None) -> None:
+        if new is not None:
+            if old is None or _asked(old) != _asked(new):
+                self._add(new.key)
+        elif old is not None and self._leading:
+            self._timed_out_at.pop(old.uid, None)
+            self._deleted.setdefault(old.key, []).append(old)
+            self._add(old.key)
+
+    def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        pod = new or old
+        if pod is None or not self._leading:
+            return
+        came_or_went = old is None or new is None
+        if (named_by := self._by_pod[pod.key]) and (old is None or new is None or _judged(old) != _judged(new)):
+            for job in named_by:
+                if job.running:
+                    self._queue.wake(job.key, "victim")
+                else:
+                    self._arbiter.touch()
+        # Other kinds of controller are not watched, but their pods come and go when they are scaled.
+        rescaled = came_or_went and pod.controller is not None and self._owners.forget(pod.controller.uid)
+        recovered = old is not None and not workloads.available(old) and (new is None or workloads.available(new))
+        adopted = old is not None and new is not None and old.controller != new.controller
+        if came_or_went or recovered or adopted:
+            self._workload_changed(self._owners.uid(pod), "workload_scaled" if rescaled else "replica_available")
+        if adopted and old is not None:
+            self._workload_changed(self._owners.uid(old), "replica_available")
+
+    def _controller_changed(self, old: Controller | None, new: Controller | None) -> None:
+        if old is None or new is None or (old.replicas, old.deployment) != (new.replicas, new.deployment):
+            for each in filter(None, (old, new)):
+                self._workload_changed(each.uid, "workload_scaled")
+                if each.deployment is not None:
+                    self._workload_changed(each.deployment.uid, "workload_scaled")
+
+    def _workload_changed(self, uid: str, cause: str) -> None:
+        self._arbiter.workload_changed(uid)
+        self._waits.wake(uid, cause)
+
+
+def _asked(job: Job) -> tuple[object, ...]:
+    """What a run acts on, without the conditions that it writes itself."""
+    spec = job.pod_key, job.pod_uid, job.mode, job.ttl, job.paused, job.delete_options, job.reservation, job.fault
+    return *spec, job.labels, job.annotations, job.live, job.running
+
+
+def _judged(pod: Pod) -> tuple[object, ...]:
+    return pod.labels, pod.annotations, pod.controller, pod.node_name, pod.terminating, pod.phase, pod.ready

@@ -1,0 +1,106 @@
+"""Takes a running job one step further: hold room, evict, see the pod gone, finish."""
+
+from collections.abc import Awaitable, Callable
+from typing import NoReturn
+
+from berth_core.queue import DoesNotFit
+from berth_operator.migration import names
+from berth_operator.migration.arbiter import DRY_RUN
+from berth_operator.migration.eviction import Evictor, PodLeft
+from berth_operator.migration.jobs import Admission, Why
+from berth_operator.migration.names import Mode, Reason
+from berth_operator.migration.report import Report
+from berth_operator.migration.reservation.contract import Progress, Request
+
+Reserve = Callable[[Request], Awaitable[Progress]]
+_LEFT = Why(Reason.MISSING_POD, "the pod was deleted before the job could evict it")
+
+
+class Lifecycle:
+    def __init__(self, evictor: Evictor, reserve: Reserve, *, dry_run: bool) -> None:
+        self._evictor, self._reserve, self._dry_run = evictor, reserve, dry_run
+
+    async def advance(self, report: Report, admission: Admission) -> None:
+        """Return once the job is finished or paused; park it while it waits."""
+        evicted = await self._evictor.took_effect(report.job, admission)
+        # A pause cannot take an eviction back, and stopping the hand-over would strand the replacement.
+        if report.job.paused and not (evicted and admission.mode is Mode.RESERVATION_FIRST):
+            return
+        try:
+            if evicted or await self._evict(report, admission):
+                await self._complete(report, admission)
+        except PodLeft:
+            await report.fail(_LEFT)
+
+    async def _evict(self, report: Report, admission: Admission) -> bool:
+        """False if the job ended without an eviction."""
+        pod = await self._evictor.locate(admission)
+        if pod is None or pod.terminating:
+            raise PodLeft
+        if self._dry_run:
+            report.set(names.EVICTION, False, DRY_RUN.reason, DRY_RUN.message)
+            await _park(report)
+        if admission.mode is Mode.RESERVATION_FIRST:
+            progress = await self._follow_reservation(report, admission, evicted=False)
+            if await _ended(report, progress):
+                return False
+            if not progress.may_evict:
+                await _park(report)
+        await self._evictor.evict(report, admission, pod)
+        return True
+
+    async def _complete(self, report: Report, admission: Admission) -> None:
+        gone = await self._gone(report, admission)
+        if gone:
+            report.set(names.EVICTION, True, Reason.EVICT_COMPLETE, f"pod {admission.pod} is gone")
+        if admission.mode is Mode.RESERVATION_FIRST:
+            progress = await self._follow_reservation(report, admission, evicted=True)
+            if (progress.failure or (gone and not report.job.paused)) and await _ended(report, progress):
+                return
+        elif gone:
+            await report.succeed(f"pod {admission.pod} has left {admission.node or 'the scheduling queue'}")
+            return
+        await _park(report)
+
+    async def _gone(self, report: Report, admission: Admission) -> bool:
+        if report.job.condition(names.EVICTION).get("reason") == Reason.EVICT_COMPLETE:
+            return True
+        return await self._evictor.locate(admission) is None
+
+    async def _follow_reservation(self, report: Report, admission: Admission, *, evicted: bool) -> Progress:
+        job = report.job
+        known = job.status.get("podRef") or {}
+        progress = await self._reserve(
+            Request(
+                job=job,
+                victim_key=admission.pod,
+                victim_uid=admission.uid,
+                reservation=job.reservation,
+                template=job.template,
+                created=job.condition("ReservationCreated").get("status") == "True",
+                evicted=evicted,
+                replacement=(f"{known.get('namespace')}/{known.get('name')}", known.get("uid", "")) if known else None,
+            )
+        )
+        if progress.reservation and progress.reservation.get("name") != job.reservation:
+            await report.patch({"spec": {"reservationOptions": {"reservationRef": progress.reservation}}})
+        for step in progress.steps:
+            report.set(step.type, step.status, step.reason, step.message)
+        if progress.node_name:
+            report.update(nodeName=progress.node_name)
+        if progress.replacement:
+            report.update(podRef=progress.replacement)
+        return progress
+
+
+async def _ended(report: Report, progress: Progress) -> bool:
+    if progress.failure:
+        await report.fail(Why(*progress.failure))
+    elif progress.succeeded:
+        await report.succeed(progress.message)
+    return bool(progress.failure or progress.succeeded)
+
+
+async def _park(report: Report) -> NoReturn:
+    await report.store()
+    raise DoesNotFit

@@ -1,0 +1,41 @@
+"""Counts the jobs by phase, and the unfinished ones by what holds them."""
+
+from prometheus_client import Gauge
+
+from berth_operator.migration.jobs import Job
+from berth_operator.migration.names import Gate, Phase, Reason
+
+JOBS = Gauge("berth_migration_jobs", "PodMigrationJobs, by phase.", ["phase"])
+BLOCKED = Gauge("berth_migration_jobs_blocked", "Unfinished PodMigrationJobs, by what holds them back.", ["reason"])
+
+# Users can write any status, so the labels come from these lists.
+_PHASES = frozenset(Phase)
+_BLOCKERS = frozenset(
+    {
+        Gate.GLOBAL,
+        Gate.PER_NODE,
+        Gate.PER_NAMESPACE,
+        Gate.PER_WORKLOAD,
+        Gate.UNAVAILABLE,
+        Reason.PAUSED,
+        Reason.DRY_RUN,
+        Reason.ALREADY_MIGRATING,
+        Reason.UNKNOWN_REPLICAS,
+        Reason.WORKLOAD_LIMITER,
+        Reason.NAMESPACE_LIMITER,
+        Reason.FAILED_EVICT,
+        "Unschedulable",
+    }
+)
+for _phase in _PHASES:
+    JOBS.labels(_phase)
+for _reason in _BLOCKERS:
+    BLOCKED.labels(_reason)
+
+
+def count(old: Job | None, new: Job | None) -> None:
+    for job, change in ((old, -1), (new, +1)):
+        if job is not None:
+            JOBS.labels(job.phase if job.phase in _PHASES else Phase.PENDING).inc(change)
+            if job.live and job.why.reason in _BLOCKERS:
+                BLOCKED.labels(job.why.reason).inc(change)

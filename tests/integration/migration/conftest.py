@@ -1,0 +1,10 @@
+import pytest
+
+from berth_core.resources import MIGRATION_JOBS
+from tests.support.migrations import Moves
+
+
+@pytest.fixture
+def moves(cluster, kube):
+    yield Moves(cluster, kube)
+    kube.delete_all(MIGRATION_JOBS)
