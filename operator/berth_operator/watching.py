@@ -24,6 +24,8 @@ from berth_operator.mirror import Mirror
 
 log = logging.getLogger(__name__)
 _RESTART_AFTER = 1.0
+# Off the main thread kopf warns that it takes no signals, which is the point.
+logging.getLogger("kopf._core.reactor.running").addFilter(lambda entry: "OS signals" not in entry.getMessage())
 
 
 async def watch(api: Api, mirrors: Sequence[Mirror[Any]]) -> NoReturn:
