@@ -4,6 +4,7 @@ from pydantic import Field
 
 from berth_core.lease import ElectionSettings
 from berth_core.settings import CommonSettings
+from berth_extender.settings import ExtenderSettings
 from berth_operator.migration.settings import MigrationSettings
 from berth_operator.uniteddeployment.settings import UnitedDeploymentSettings
 
@@ -12,3 +13,4 @@ class Settings(CommonSettings):
     leader_election: ElectionSettings = Field(default_factory=ElectionSettings)
     migration: MigrationSettings = Field(default_factory=MigrationSettings)
     united_deployment: UnitedDeploymentSettings = Field(default_factory=UnitedDeploymentSettings)
+    extender: ExtenderSettings = Field(default_factory=ExtenderSettings)

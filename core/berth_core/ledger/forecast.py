@@ -1,0 +1,224 @@
+"""The states that a kubelet may be in once it has worked through a node's entries.
+
+There can be several: pods may be admitted in another order than they were bound in, a binding may fail, and
+a leaving pod may or may not have let go yet. A pod fits only if it fits them all.
+"""
+
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from berth_core.ledger import guesses
+from berth_core.ledger.entries import NEVER, Entry, Standing
+from berth_core.numa import admission, holdings, requests
+from berth_core.numa.admission import Admission
+from berth_core.numa.holdings import Holding
+from berth_core.numa.machine import Machine
+from berth_core.numa.refusals import Reason, Refusal
+from berth_core.numa.shape import Shape
+
+MOST_STATES = 32
+"""Per step. The order of binding is always among those kept, and the order of creation is played as well."""
+_MOST_VERDICTS = 64
+
+OUT_OF_ORDER = Refusal(
+    Reason.TOPOLOGY_AFFINITY,
+    "pods on their way to this node may be admitted in an order that leaves one without NUMA zones",
+    requests.WHOLE_POD,
+    "",
+    certain=False,
+)
+
+admit = lru_cache(maxsize=16384)(admission.admit)
+
+
+class _Step(NamedTuple):
+    shape: Shape
+    after: int
+    """The steps that come first, as bits by position."""
+    optional: bool
+    arrives: bool = True
+    pair: int = -1
+    """The position of a charged pod's other step, if it both arrives and leaves."""
+    created: float = 0.0
+
+
+class _State(NamedTuple):
+    machine: Machine
+    done: int = 0
+    refused: int = 0
+    held: frozenset[tuple[int, tuple[Holding, ...]]] = frozenset()
+    """What each arrival that will leave again holds."""
+
+
+class Forecast:
+    """With `all_gone`, the pods that the data shows and that have ended are taken to have let go."""
+
+    __slots__ = ("_arrivals", "_refused", "_start", "_started", "_steps", "_verdicts", "machines", "unordered")
+
+    def __init__(self, machine: Machine, entries: Iterable[Entry] = (), *, all_gone: bool = False) -> None:
+        self._start = machine
+        pinned = [entry for entry in entries if requests.plan(machine.layout, entry.shape).containers]
+        self._arrivals = _arrivals(pinned)
+        self._steps = _steps(self._arrivals, [e for e in pinned if e.standing is Standing.SHOWN], all_gone)
+        self._started = _bits(entry.started for entry in self._arrivals)
+        self._verdicts: dict[tuple[Shape, int], bool] = {}
+        self.machines: tuple[Machine, ...] = (machine,)
+        """Likeliest first."""
+        self._refused = 0
+        if self._steps:
+            states = self._play(self._steps)
+            self.machines = tuple(dict.fromkeys(state.machine for state in states))
+            self._refused = _any_refused(states)
+        self.unordered = sorted(map(_yields_to_older_than, (e for e in self._arrivals if not (e.started or e.ended))))
+        """A pod created no later than one of these times may overtake a charged pod."""
+
+    def verdict(self, shape: Shape, created: float = NEVER) -> Admission | Refusal:
+        """For a pod bound now. An `Admission` is that on the likeliest machine."""
+        verdict = self.in_turn(shape)
+        return verdict if isinstance(verdict, Refusal) or self.in_any_order(shape, created) else OUT_OF_ORDER
+
+    def in_turn(self, shape: Shape) -> Admission | Refusal:
+        """If the pod is admitted after every charged one."""
+        likeliest = admit(self.machines[0], shape)
+        if isinstance(likeliest, Admission):
+            for machine in self.machines[1:]:
+                if isinstance(other := admit(machine, shape), Refusal):
+                    return other
+        return likeliest
+
+    def in_any_order(self, shape: Shape, created: float) -> bool:
+        """Given that the pod fits `in_turn`: whether it, and those that it may overtake, fit all the same."""
+        key = shape, bisect_left(self.unordered, created)
+        if key[1] == len(self.unordered):
+            return True
+        if key not in self._verdicts:
+            if len(self._verdicts) >= _MOST_VERDICTS:
+                self._verdicts.clear()
+            self._verdicts[key] = self._may_overtake(shape, created)
+        return self._verdicts[key]
+
+    def _may_overtake(self, shape: Shape, created: float) -> bool:
+        arrivals, steps = self._arrivals, self._steps
+        ahead = [e.started or e.ended or _yields_to_older_than(e) < created for e in arrivals]
+        if all(first or entry.shape == shape for first, entry in zip(ahead, arrivals, strict=True)):
+            return True
+        released = _bits(not (step.arrives or step.optional) for step in steps)
+        newcomer = _Step(shape, _bits(ahead) | released, optional=False, created=created)
+        return not _any_refused(self._play([*steps, newcomer])) & ~self._refused
+
+    def _play(self, steps: Sequence[_Step]) -> list[_State]:
+        states, complete = _explore(self._start, steps, range(len(steps)))
+        if not complete:
+            by_creation = sorted(range(len(steps)), key=lambda position: steps[position].created)
+            states += _explore(self._start, steps, by_creation)[0]
+        # A pod that runs was not refused.
+        return [state for state in states if not state.refused & self._started] or states
+
+
+def _yields_to_older_than(entry: Entry) -> float:
+    return NEVER if entry.in_doubt else entry.pod.created
+
+
+def _bits(flags: Iterable[bool]) -> int:
+    return sum(1 << position for position, flag in enumerate(flags) if flag)
+
+
+def _any_refused(states: Iterable[_State]) -> int:
+    refused = 0
+    for state in states:
+        refused |= state.refused
+    return refused
+
+
+def _arrivals(entries: Sequence[Entry]) -> list[Entry]:
+    """The charged pods in the order of binding, with the ended ones that may have pushed them to other zones."""
+    charged = [entry for entry in entries if entry.standing is Standing.CHARGED]
+    earliest = min((entry.bound_at for entry in charged if not entry.ended), default=NEVER)
+    kept = []
+    for entry in sorted(charged, key=lambda entry: entry.ended_at, reverse=True):
+        if entry.ended_at >= earliest:
+            kept.append(entry)
+            earliest = min(earliest, entry.bound_at)
+    return sorted(kept, key=lambda entry: (entry.bound_at, entry.noted_at))
+
+
+def _steps(arrivals: Sequence[Entry], shown: Sequence[Entry], all_gone: bool) -> list[_Step]:
+    leavers = [(entry, position) for position, entry in enumerate(arrivals) if entry.leaving]
+    leavers += [(entry, -1) for entry in shown]
+    release_of = {pair: len(arrivals) + nth for nth, (_, pair) in enumerate(leavers)}
+    steps = []
+    for position, entry in enumerate(arrivals):
+        after = _bits(other.precedes(entry) for other in arrivals[:position])
+        after |= _bits(pair < position and other.ended_at < entry.bound_at for other, pair in leavers) << len(arrivals)
+        optional = entry.in_doubt or (entry.leaving and not entry.started)
+        steps.append(_Step(entry.shape, after, optional, pair=release_of.get(position, -1), created=entry.pod.created))
+    for entry, pair in leavers:
+        after = _bits(other is entry or other.started_at < entry.leaving_at for other in arrivals)
+        # Where a shown pod was is a guess, so its room is not promised before the data frees it.
+        surely = entry.ended and (pair >= 0 or all_gone)
+        steps.append(_Step(entry.shape, after, optional=not surely, arrives=False, pair=pair))
+    return _without_twins(steps)
+
+
+def _without_twins(steps: list[_Step]) -> list[_Step]:
+    """Fix an order among steps that nothing tells apart, such as a burst of replicas."""
+    last: dict[tuple[object, ...], int] = {}
+    result = []
+    for position, step in enumerate(steps):
+        kind = step, _bits(bool(other.after >> position & 1) for other in steps)
+        result.append(step._replace(after=step.after | 1 << last[kind]) if kind in last else step)
+        last[kind] = position
+    return result
+
+
+def _explore(machine: Machine, steps: Sequence[_Step], preference: Sequence[int]) -> tuple[list[_State], bool]:
+    """The final states, those of the preferred order first, and whether that is all of them."""
+    states, complete = [_State(machine)], True
+    for _ in steps:
+        found: dict[_State, None] = {}
+        for state in _successors(states, steps, preference):
+            if len(found) == MOST_STATES and state not in found:
+                complete = False
+                break
+            found[state] = None
+        states = list(found)
+    return states, complete
+
+
+def _successors(states: Iterable[_State], steps: Sequence[_Step], preference: Sequence[int]) -> Iterator[_State]:
+    for state in states:
+        for position in preference:
+            step = steps[position]
+            if state.done >> position & 1 or step.after & ~state.done:
+                continue
+            skipped = _State(state.machine, state.done | 1 << position, state.refused, state.held)
+            if step.optional and not step.arrives:
+                yield skipped
+            yield from _arrive(skipped, step, position) if step.arrives else _leave(skipped, step)
+            if step.optional and step.arrives:
+                yield skipped
+
+
+def _arrive(state: _State, step: _Step, position: int) -> Iterator[_State]:
+    verdict = admit(state.machine, step.shape)
+    if isinstance(verdict, Refusal):
+        yield state._replace(refused=state.refused | 1 << position)
+        if verdict.certain:
+            return
+        verdict = Admission(state.machine, step.shape, ())
+    for machine, held in verdict.outcomes:
+        yield _State(
+            machine, state.done, state.refused, state.held | {(position, held)} if step.pair >= 0 else state.held
+        )
+
+
+def _leave(state: _State, step: _Step) -> Iterator[_State]:
+    if step.pair < 0:
+        for machine in guesses.without(state.machine, step.shape):
+            yield state._replace(machine=machine)
+    elif own := next((each for each in state.held if each[0] == step.pair), None):
+        yield state._replace(machine=holdings.release(state.machine, own[1]), held=state.held - {own})
+    else:
+        yield state

@@ -1,0 +1,111 @@
+"""Which nodes' kubelets would admit a pod. Verdicts are kept by pod shape until the node changes."""
+
+from collections.abc import Collection, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from berth_core.ledger import forecast
+from berth_core.ledger.forecast import Forecast
+from berth_core.ledger.ledger import Ledger
+from berth_core.numa import shape
+from berth_core.numa.admission import Admission
+from berth_core.numa.refusals import Refusal
+from berth_core.numa.shape import Shape
+from berth_core.pods import Pod
+from berth_extender import scoring
+from berth_extender.scoring import Fit
+
+MARK = "Berth: "
+"""Begins every refusal, so that a restarted extender can tell from a pod's status that it refused the pod."""
+_MOST_SHAPES = 64
+
+
+class Denial(NamedTuple):
+    reason: str
+    """A metric label."""
+    message: str
+
+
+Verdict = Fit | Denial | None
+"""None lets the pod pass without a score: the node has no data, or would pin nothing."""
+
+UNUSABLE = Denial("UnusableTopology", f"{MARK}the node's NUMA topology data is unusable (see `berth topology`)")
+OUT_OF_ORDER = Denial("AdmissionOrder", MARK + forecast.OUT_OF_ORDER.message)
+
+
+class Judge:
+    def __init__(self, ledger: Ledger, *, refuse_unusable: bool) -> None:
+        self._ledger, self._accounts = ledger, ledger.accounts
+        self._unusable = UNUSABLE if refuse_unusable else None
+        self._tables: dict[Shape, dict[str, Verdict]] = {}
+        self._unordered: dict[str, Forecast] = {}
+        """The nodes on which a verdict also depends on when the pod was created."""
+        ledger.subscribe(self._forget)
+
+    def verdicts(self, pod: Pod, names: Sequence[str]) -> list[Verdict]:
+        wanted = shape.of(pod.spec)
+        if not wanted.needs_alignment:
+            return [None] * len(names)
+        table = self._table(wanted)
+        found = [table[name] if name in table else self._work_out(table, wanted, name) for name in names]
+        if unordered := self._unordered:
+            for position, name in enumerate(names):
+                if name in unordered and type(found[position]) is Fit:  # noqa: SIM102
+                    if not unordered[name].in_any_order(wanted, pod.created):
+                        found[position] = OUT_OF_ORDER
+        for name in self._ledger.reserved(pod.uid):
+            if name in names and (alone := self._accounts[name].forecast(but=pod.uid)):
+                found[names.index(name)] = _verdict(alone.verdict(wanted, pod.created))
+        return found
+
+    def denials(self, pod: Pod, names: Sequence[str]) -> dict[str, Denial]:
+        if not shape.of(pod.spec).needs_alignment:
+            return {}
+        pairs = zip(names, self.verdicts(pod, names), strict=True)
+        return {name: verdict for name, verdict in pairs if type(verdict) is Denial}
+
+    def fits_without(self, pod: Pod, name: str, victims: Collection[str]) -> bool:
+        """Whether the pod would be admitted once the victims have gone, wherever they turn out to have been."""
+        wanted, account = shape.of(pod.spec), self._accounts.get(name)
+        if account is None or account.sample is None or not wanted.needs_alignment:
+            return True
+        if account.sample.machine is None:
+            return self._unusable is None
+        return all(isinstance(forecast.admit(each, wanted), Admission) for each in account.without(victims))
+
+    def is_clearing(self, name: str) -> bool:
+        """Whether pods are leaving the node, or have left and still show in its data."""
+        account = self._accounts.get(name)
+        return account is not None and any(e.leaving and e.shape.needs_alignment for e in account.entries.values())
+
+    def _table(self, wanted: Shape) -> dict[str, Verdict]:
+        table = self._tables[wanted] = self._tables.pop(wanted, {})  # the latest goes last
+        if len(self._tables) > _MOST_SHAPES:
+            del self._tables[next(iter(self._tables))]
+        return table
+
+    def _work_out(self, table: dict[str, Verdict], wanted: Shape, name: str) -> Verdict:
+        account = self._accounts.get(name)
+        if account is None or account.sample is None:
+            return None  # not kept: a caller may make up any number of names
+        expected = account.forecast()
+        if expected is not None and expected.unordered:
+            self._unordered[name] = expected
+        verdict = table[name] = self._unusable if expected is None else _verdict(expected.in_turn(wanted))
+        return verdict
+
+    def _forget(self, name: str) -> None:
+        self._unordered.pop(name, None)
+        for table in self._tables.values():
+            table.pop(name, None)
+
+
+def _verdict(verdict: Admission | Refusal) -> Verdict:
+    if verdict is forecast.OUT_OF_ORDER:
+        return OUT_OF_ORDER
+    return _denial(verdict.reason, verdict.message) if isinstance(verdict, Refusal) else scoring.fit(verdict)
+
+
+@lru_cache(maxsize=1024)
+def _denial(reason: str, message: str) -> Denial:
+    return Denial(str(reason), MARK + message)

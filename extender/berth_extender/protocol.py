@@ -1,0 +1,179 @@
+"""kube-scheduler's extender protocol on the wire."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+import msgspec
+from msgspec import Raw, Struct, field
+
+from berth_core import pods
+from berth_core.pods import Pod, WirePod
+from berth_core.records import identify, key_of
+from berth_core.resources import PODS
+
+T = TypeVar("T")
+
+
+class BadRequestError(Exception):
+    """The text says what is wrong with the body."""
+
+
+class _NodeList(Struct, gc=False):
+    items: list[Raw] | None = None
+
+
+class _Args(Struct, rename="pascal", gc=False):
+    pod: WirePod | None = None
+    nodes: _NodeList | None = None
+    node_names: list[str] | None = None
+
+
+class _BindArgs(Struct, rename="pascal", gc=False):
+    pod_name: str
+    pod_namespace: str
+    node: str
+    pod_uid: str = field(name="PodUID")
+
+
+class _Victim(Struct, gc=False):
+    uid: str = field(name="UID")
+
+
+class Victims(Struct, gc=False):
+    pods: list[_Victim] | None = field(default=None, name="Pods")
+    violations: int = field(default=0, name="NumPDBViolations")
+
+    @property
+    def uids(self) -> list[str]:
+        return [victim.uid for victim in self.pods or ()]
+
+
+class _WholeVictims(Struct, gc=False):
+    pods: list[Raw] | None = field(default=None, name="Pods")
+    violations: int = field(default=0, name="NumPDBViolations")
+
+
+class _PreemptArgs(Struct, rename="pascal", gc=False):
+    pod: WirePod | None = None
+    node_name_to_victims: dict[str, _WholeVictims] | None = None
+    node_name_to_meta_victims: dict[str, Victims] | None = None
+
+
+class _Priority(Struct, rename="pascal", gc=False):
+    host: str
+    score: int
+
+
+@dataclass(frozen=True, slots=True)
+class Offer:
+    """A pod and the nodes that the scheduler offers it."""
+
+    pod: Pod
+    names: list[str]
+    whole: list[Raw] | None
+    """The Node objects, if the scheduler sent those and so reads only those from the reply."""
+
+
+@dataclass(frozen=True, slots=True)
+class Choice:
+    """The node that the scheduler chose for a pod."""
+
+    key: str
+    uid: str
+    node_name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Preemption:
+    pod: Pod
+    candidates: dict[str, Victims]
+
+
+_ARGS, _BIND_ARGS = msgspec.json.Decoder(_Args), msgspec.json.Decoder(_BindArgs)
+_PREEMPT_ARGS = msgspec.json.Decoder(_PreemptArgs)
+_encode = msgspec.json.Encoder().encode
+Body = bytes | bytearray
+
+
+def offer(body: Body) -> Offer:
+    args = _decode(_ARGS, body)
+    pod = _pod(args.pod)
+    if args.node_names is not None:
+        return Offer(pod, args.node_names, None)
+    if args.nodes is None:
+        raise BadRequestError('the request offers no nodes: send "NodeNames" or "Nodes"')
+    whole = args.nodes.items or []
+    return Offer(pod, [_identity(node, "Node")[0] for node in whole], whole)
+
+
+def choice(body: Body) -> Choice:
+    args = _decode(_BIND_ARGS, body)
+    if not (args.pod_name and args.pod_namespace and args.pod_uid and args.node):
+        raise BadRequestError('"PodName", "PodNamespace", "PodUID" and "Node" must not be empty')
+    try:
+        for name in (args.pod_namespace, args.pod_name):
+            PODS.collection(name)  # it refuses what cannot be a segment of a path
+    except ValueError as error:
+        raise BadRequestError(str(error)) from None
+    return Choice(key_of(args.pod_namespace, args.pod_name), args.pod_uid, args.node)
+
+
+def preemption(body: Body) -> Preemption:
+    args = _decode(_PREEMPT_ARGS, body)
+    candidates = args.node_name_to_meta_victims or {
+        name: Victims([_Victim(_identity(pod, "victim")[1]) for pod in victims.pods or ()], victims.violations)
+        for name, victims in (args.node_name_to_victims or {}).items()
+    }
+    return Preemption(_pod(args.pod), candidates)
+
+
+def filtered(offered: Offer, refused: Mapping[str, str]) -> bytes:
+    # Unresolvable, because preemption asks the built-in filters only: it would find no victim on these nodes.
+    reply: dict[str, object] = {"FailedNodes": {}, "FailedAndUnresolvableNodes": refused, "Error": ""}
+    if offered.whole is None:
+        reply["NodeNames"] = [name for name in offered.names if name not in refused] if refused else offered.names
+    else:
+        pairs = zip(offered.names, offered.whole, strict=True)
+        reply["Nodes"] = {"metadata": {}, "items": [node for name, node in pairs if name not in refused]}
+    return _encode(reply)
+
+
+def priorities(names: Sequence[str], scores: Sequence[int]) -> bytes:
+    return _encode(list(map(_Priority, names, scores)))
+
+
+def kept(candidates: Mapping[str, Victims]) -> bytes:
+    return _encode({"NodeNameToMetaVictims": candidates})
+
+
+def error(message: str) -> bytes:
+    return _encode({"Error": message})
+
+
+def _decode(decoder: "msgspec.json.Decoder[T]", body: Body) -> T:
+    try:
+        return decoder.decode(body)
+    except msgspec.ValidationError as problem:
+        raise BadRequestError(f"the body does not follow the extender protocol: {problem}") from None
+    except ValueError as problem:
+        raise BadRequestError(f"the body is not JSON: {problem}") from None
+    except RecursionError:
+        raise BadRequestError("the body's JSON is nested too deeply") from None
+
+
+def _pod(wire: WirePod | None) -> Pod:
+    if wire is None:
+        raise BadRequestError('the request has no "Pod" (keys are capitalised)')
+    try:
+        return pods.from_wire(wire)
+    except (ValueError, OverflowError) as problem:
+        raise BadRequestError(f"cannot read the Pod: {problem}") from None
+
+
+def _identity(encoded: Raw, what: str) -> tuple[str, str]:
+    try:
+        record = identify(encoded)
+    except ValueError as problem:
+        raise BadRequestError(f"cannot read a {what}: {problem}") from None
+    return record.key, record.uid

@@ -1,0 +1,52 @@
+"""A ledger of the node n1, fed by hand."""
+
+from berth_core import pods
+from berth_core.ledger import samples
+from berth_core.ledger.entries import BOUND_ON_VERSION
+from berth_core.ledger.ledger import Ledger
+from berth_core.numa import shape
+from berth_core.numa.admission import Admission
+from berth_core.records import seconds
+from berth_core.resources import PODS, TOPOLOGIES
+from berth_core.store import Store
+from tests.support.extender import Feed, moment, pinned_pod, stored
+from tests.support.objects import encoded
+
+
+def shape_of(cpus):
+    return shape.of(pods.decode(encoded(stored(pinned_pod("probe", cpus)))).spec)
+
+
+class Books(Feed):
+    def __init__(self):
+        super().__init__(Store(PODS, pods.decode), Store(TOPOLOGIES, samples.decode))
+        self.restart()
+
+    def restart(self):
+        self.ledger = Ledger()
+        self.ledger.follow(self.pods, self.samples)
+
+    @property
+    def account(self):
+        return self.ledger.accounts["n1"]
+
+    def send(self, name, cpus, **more):
+        """Our own binding, still without an answer."""
+        self.ledger.reserve(self.create(name, cpus, **more), "n1")
+
+    def bind(self, name, cpus, *, started=True, **more):
+        self.send(name, cpus, **more)
+        annotations = {BOUND_ON_VERSION: str(self.account.sample.version)}
+        self.change(name, {"spec": {"nodeName": "n1"}, "metadata": {"annotations": annotations}})
+        if started:
+            self.start(name)
+
+    def charged(self):
+        return sorted(entry.pod.name for entry in self.account.charges)
+
+    def free(self):
+        """The free CPUs per zone in each state that the kubelet may be in."""
+        return {machine.free[0] for machine in self.account.forecast().machines}
+
+    def fits(self, cpus, second=3000):
+        return isinstance(self.account.forecast().verdict(shape_of(cpus), seconds(moment(second))), Admission)

@@ -1,0 +1,164 @@
+"""Where charges land, and which pods fit beside them."""
+
+import random
+
+import pytest
+
+from tests.support.ledger import Books
+
+
+def node_with(*free, **more):
+    books = Books()
+    books.publish(*free, **more)
+    return books
+
+
+def test_a_charge_takes_the_lowest_zone_that_fits_whoever_bound_it():
+    books = node_with(8, 8)
+    books.bind("ours", 5)
+    books.place("theirs", 5, schedulerName="default-scheduler")
+
+    assert books.free() == {(3, 3)}
+    assert (books.fits(3), books.fits(4)) == (True, False)
+
+
+def test_a_charge_keeps_its_zone_when_the_pod_before_it_ends():
+    books = node_with(8, 8)
+    books.bind("first", 5)
+    books.bind("second", 7)
+
+    books.delete("first")
+    assert books.free() == {(8, 1)}
+    books.bind("third", 2)
+    assert books.free() == {(6, 1)}
+
+
+@pytest.mark.parametrize(("second", "fits"), [(9, False), (10, False), (11, True)])
+def test_an_older_pod_may_be_admitted_first(second, fits):
+    books = node_with(8, 4)
+    books.bind("large", 8, second=10, started=False)
+
+    assert books.fits(4, second) is fits
+    books.start("large")
+    assert books.fits(4, second)
+
+
+def test_a_binding_under_way_may_be_overtaken_by_any_pod():
+    books = node_with(8, 4)
+    books.send("large", 8, second=10)
+    assert not books.fits(4, second=11)
+
+    books.ledger.acknowledge("uid-large", "n1")
+    assert books.fits(4, second=11)
+
+
+def test_pods_that_arrive_together_leave_both_orders_open():
+    books = node_with(8, 8)
+    books.bind("a", 5, started=False)
+    books.bind("b", 6, started=False)
+
+    assert books.free() == {(3, 2), (2, 3)}
+
+
+def test_a_doomed_pod_of_another_scheduler_holds_nothing_and_blocks_nobody():
+    books = node_with(4, 4)
+    books.place("doomed", 6, started=False, second=10)
+
+    assert books.free() == {(4, 4)}
+    assert books.fits(4, second=1)
+
+
+def test_a_pod_bound_after_a_deletion_may_have_taken_the_freed_zone():
+    books = node_with(8, 8)
+    books.bind("old", 2)
+    books.publish(6, 8, pods=["default/old"])
+    books.delete("old")
+
+    books.bind("new", 7)
+
+    assert books.free() == {(6, 1), (1, 8)}
+    assert (books.fits(6), books.fits(7)) == (True, False)
+
+
+def test_a_binding_elsewhere_ends_the_doubt():
+    books = node_with(8, 8)
+    books.send("a", 5)
+
+    books.change("a", {"spec": {"nodeName": "n2"}})
+
+    assert (books.free(), books.ledger.reserved("uid-a")) == ({(8, 8)}, set())
+
+
+def test_a_wide_burst_stays_bounded_and_keeps_the_order_of_binding():
+    books = node_with(40, 40, 40, size=40)
+    for cpus in range(1, 14):
+        books.bind(f"p{cpus}", cpus, started=False)
+
+    machines = books.account.forecast().machines
+
+    assert machines[0].free[0] == (4, 10, 15)
+    assert 1 < len(machines) <= 64
+
+
+def test_victims_are_placed_so_that_the_other_pods_still_add_up():
+    books = Books()
+    for name, cpus in (("six", 6), ("two", 3), ("four", 4)):
+        books.place(name, cpus)
+    books.publish(2, 1, pods=["default/six", "default/two", "default/four"])
+
+    assert {machine.free[0] for machine in books.account.without({"uid-two"})} == {(2, 4)}
+    assert {machine.free[0] for machine in books.account.without({"uid-two", "uid-four"})} == {(2, 8)}
+
+
+class Kubelet:
+    """single-numa-node on CPUs alone, written apart from Berth's model."""
+
+    def __init__(self, zones):
+        self.free, self.held, self.inbox = list(zones), {}, []
+
+    def admit_batch(self):
+        batch, self.inbox = sorted(self.inbox), []
+        for _, _, name, cpus in batch:
+            zone = next((zone for zone, free in enumerate(self.free) if free >= cpus), None)
+            assert zone is not None, f"{name} was sent to fail"
+            self.free[zone] -= cpus
+            self.held[name] = zone, cpus
+        return [name for _, _, name, _ in batch]
+
+    def stop(self, name):
+        zone, cpus = self.held.pop(name)
+        self.free[zone] += cpus
+
+
+@pytest.mark.parametrize("method", ["all", "with-exclusive-resources"])
+@pytest.mark.parametrize("seed", range(40))
+def test_no_history_sends_a_pod_to_fail_or_leaves_a_charge_behind(seed, method):
+    rng, kubelet, late = random.Random(seed), Kubelet((8, 8, 8)), []
+    books = node_with(8, 8, 8, method=method)
+
+    def sample():
+        named = [f"default/{name}" for name, (_, cpus) in kubelet.held.items() if cpus or method == "all"]
+        return tuple(kubelet.free), named
+
+    for step in range(150):
+        event = rng.choices(["bind", "admit", "delete", "sample", "deliver"], [8, 3, 3, 1, 1])[0]
+        name, cpus, second = f"p{step}", rng.randint(0, 7), rng.randint(0, 5)
+        if event == "bind" and books.fits(cpus, second) and len(kubelet.inbox) < 4:
+            books.bind(name, cpus, second=second, started=False)
+            kubelet.inbox.append((second, rng.random(), name, cpus))
+        elif event == "admit":
+            for admitted in kubelet.admit_batch():
+                books.start(admitted)
+        elif event == "delete" and kubelet.held and not kubelet.inbox:
+            kubelet.stop(gone := rng.choice(sorted(kubelet.held)))
+            books.delete(gone)
+        elif event == "sample":
+            late.append(sample())
+        elif event == "deliver" and late:
+            free, named = late.pop(0)
+            books.publish(*free, pods=named, method=method)
+
+    kubelet.admit_batch()
+    free, named = sample()
+    books.publish(*free, pods=named, method=method)
+    assert (books.charged(), books.free()) == ([], {free})
