@@ -10,6 +10,7 @@ from berth_core.api import ApiError
 from berth_core.queue import WorkQueue, misfit_in
 
 log = logging.getLogger(__name__)
+_TICK = 0.001  # an event loop rounds a shorter wait down to none, and would spin
 
 
 async def work(queue: WorkQueue, reconcile: Callable[[str], Awaitable[None]], *, workers: int = 16) -> NoReturn:
@@ -38,8 +39,9 @@ async def work(queue: WorkQueue, reconcile: Callable[[str], Awaitable[None]], *,
             await free.acquire()
             while (key := queue.pop()) is None:
                 changed.clear()
+                idle = queue.idle_for()
                 with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(queue.idle_for()):
+                    async with asyncio.timeout(None if idle is None else max(idle, _TICK)):
                         await changed.wait()
             running.create_task(run(key))
     raise AssertionError("the loop ends only by cancellation")
