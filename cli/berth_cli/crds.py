@@ -9,7 +9,7 @@ from berth_core.records import Document
 from berth_operator.migration import models as migration
 from berth_operator.uniteddeployment import crd as united
 
-FOLDERS = ("crds", "deploy/helm/berth/crds")
+FOLDERS = ("crds", "deploy/helm/berth/files/crds")
 _HEADER = "# Generated from Berth's models by `make generate`. Do not edit.\n"
 
 
