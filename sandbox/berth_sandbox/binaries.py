@@ -17,7 +17,7 @@ from berth_core.errors import BerthError
 
 PACKAGES = ("kubernetes-server==1.34.3", "kubernetes-client==1.34.3", "etcd>=3.4,<3.7")
 PROGRAMS = ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl")
-KIND_ROUTE = "use a kind cluster instead (docs/sandbox.md shows how)"
+KIND_ROUTE = "use a kind cluster instead: run `make kind-up` in a checkout (see docs/sandbox.md)"
 
 _console = Console(stderr=True)
 
