@@ -109,7 +109,9 @@ class Sandbox:
     def scheduler_configuration(self) -> Document:
         command = [*BERTH, "scheduler-config", "--extender-url", self["extender"].url, "--output", "json"]
         command += ["--scheduler-name", self.parts.settings.get("schedulerName", "berth")]
-        done = subprocess.run(command, capture_output=True, text=True, env=children.environment())
+        done = subprocess.run(
+            command, capture_output=True, text=True, cwd=self.family.folder, env=children.environment()
+        )
         if done.returncode:
             raise BerthError(f"berth scheduler-config failed: {' '.join(done.stderr.split())}")
         configuration: Document = json.loads(done.stdout)
