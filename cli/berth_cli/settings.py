@@ -2,6 +2,7 @@
 
 from pydantic import Field
 
+from berth_agent.settings import AgentSettings
 from berth_core.lease import ElectionSettings
 from berth_core.settings import CommonSettings
 from berth_extender.settings import ExtenderSettings
@@ -14,3 +15,4 @@ class Settings(CommonSettings):
     migration: MigrationSettings = Field(default_factory=MigrationSettings)
     united_deployment: UnitedDeploymentSettings = Field(default_factory=UnitedDeploymentSettings)
     extender: ExtenderSettings = Field(default_factory=ExtenderSettings)
+    agent: AgentSettings = Field(default_factory=AgentSettings)

@@ -1,0 +1,99 @@
+"""Follows one node's kubelet, through its restarts."""
+
+import time
+
+from prometheus_client import Gauge
+
+from berth_agent import checkpoints, kubelet_config, report, sysfs
+from berth_agent.census import Census, Usage
+from berth_agent.podresources import PodResources
+from berth_agent.report import Inventory
+from berth_agent.samples import Allocatable, Sample
+from berth_agent.settings import AgentSettings
+from berth_core.errors import BerthError
+from berth_core.records import Document
+
+CHECKPOINT_USED = Gauge(
+    "berth_agent_checkpoint_used", "1 while the kubelet's checkpoint is readable and understood.", ["manager"]
+)
+
+_LONGEST_WAIT = 1.0  # for a gap between admissions
+# A kubelet answers before its managers have started and before it has heard of its pods.
+_START_SECONDS = 5.0
+
+
+class Observer:
+    """Raises `BerthError` at once if the configuration or sysfs cannot be read."""
+
+    def __init__(self, node: str, settings: AgentSettings) -> None:
+        self._node, self._settings = node, settings
+        self._socket = settings.pod_resources_socket or settings.kubelet_root / "pod-resources/kubelet.sock"
+        nothing = Allocatable(frozenset(), frozenset(), {})
+        self._inventory = Inventory(kubelet_config.read(settings), sysfs.read(settings.sysfs), nothing, {})
+        self._client: PodResources | None = None
+        self._socket_made = 0.0
+        self._census = Census()
+        self._usage: Usage | None = None
+        self._document: Document | None = None
+        self._awaited: set[str] = set()
+        self._waiting_since: float | None = None
+
+    async def close(self) -> None:
+        client, self._client = self._client, None
+        if client:
+            await client.close()
+
+    async def look(self) -> Document | None:
+        """The node's topology, or None while the kubelet is midway through a change: look again shortly."""
+        try:
+            client, root = await self._connect(), self._settings.kubelet_root
+            allocatable = await client.allocatable()
+            started, contents = checkpoints.started_pods(root), checkpoints.read(root)
+            listed = await client.listed()
+        except BerthError:
+            await self.close()
+            raise
+        if contents != checkpoints.read(root):
+            return None
+        sample = Sample(listed, checkpoints.parse(contents), started)
+        for manager in checkpoints.FILES:
+            CHECKPOINT_USED.labels(manager).set(manager in sample.checkpoints.managers)
+        if self._is_starting(sample, allocatable):
+            return None
+        now = time.monotonic()
+        usage = self._census.take(sample, now)
+        self._waiting_since = (self._waiting_since or now) if usage.admitting else None
+        if self._waiting_since and now - self._waiting_since < _LONGEST_WAIT:
+            return None
+        devices = report.known_devices(self._inventory.devices, allocatable.devices)
+        inventory = self._inventory._replace(allocatable=allocatable, devices=devices)
+        if self._document is None or (inventory, usage) != (self._inventory, self._usage):
+            self._inventory, self._usage = inventory, usage
+            self._document = report.document(self._node, inventory, usage)
+        return self._document
+
+    async def _connect(self) -> PodResources:
+        try:
+            made = self._socket.stat().st_mtime
+        except OSError as error:
+            raise BerthError(
+                f"cannot reach {str(self._socket)!r} ({error.strerror}): check that the kubelet runs,"
+                " and agent.kubeletRoot or agent.podResourcesSocket"
+            ) from None
+        if made != self._socket_made:
+            # A new kubelet, which is when an edit of its configuration takes effect.
+            await self.close()
+            config, hardware = kubelet_config.read(self._settings), sysfs.read(self._settings.sysfs)
+            self._inventory, self._document = self._inventory._replace(config=config, hardware=hardware), None
+            self._socket_made, self._awaited = made, set(self._usage.pods if self._usage else ())
+        self._client = self._client or PodResources(self._socket)
+        return self._client
+
+    def _is_starting(self, sample: Sample, allocatable: Allocatable) -> bool:
+        if not 0 <= time.time() - self._socket_made < _START_SECONDS:
+            return False
+        config = self._inventory.config
+        self._awaited -= {key for key, containers in sample.listed.items() if containers}
+        idle = (config.static_cpu and not allocatable.cpus) or (config.static_memory and not allocatable.memory)
+        unheard = self._usage is None and sample.checkpoints.pods and not any(sample.listed.values())
+        return bool(idle or unheard or self._awaited)

@@ -1,0 +1,100 @@
+"""Turns the hardware and what pods hold into a NodeResourceTopology."""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from berth_agent.census import Usage
+from berth_agent.samples import Allocatable, Block, Device, HardwareZone, KubeletConfig
+from berth_core.numa import attributes, encoding, machine
+from berth_core.numa.fingerprint import Method
+from berth_core.numa.machine import CPU, Machine, Policies, Stock, Zone
+from berth_core.records import Document
+
+_Bytes = dict[tuple[int, str], int]
+"""By zone and memory type."""
+
+
+class Inventory(NamedTuple):
+    config: KubeletConfig
+    hardware: Mapping[int, HardwareZone]
+    allocatable: Allocatable
+    devices: Mapping[Device, frozenset[int]]
+    """With the unhealthy ones, which count towards the minimal width."""
+
+
+def document(node: str, inventory: Inventory, usage: Usage) -> Document:
+    options = {
+        attributes.CPU_OPTIONS: inventory.config.cpu_options,
+        attributes.TOPOLOGY_OPTIONS: inventory.config.topology_options,
+    }
+    extra = {name: ",".join(f"{k}={v}" for k, v in sorted(each.items())) for name, each in options.items()}
+    return encoding.encode(node, describe(inventory, usage), usage.pods, Method.EXCLUSIVE, extra)
+
+
+def known_devices(
+    earlier: Mapping[Device, frozenset[int]], healthy: Mapping[Device, frozenset[int]]
+) -> dict[Device, frozenset[int]]:
+    """A device that drops out is unhealthy, unless its resource gains new ones, as when a GPU is partitioned anew."""
+    renewed = {device.resource for device in healthy.keys() - earlier.keys()}
+    return {**{device: zones for device, zones in earlier.items() if device.resource not in renewed}, **healthy}
+
+
+def describe(inventory: Inventory, usage: Usage) -> Machine:
+    config, hardware, allocatable, devices = inventory
+    held = [each for pod in (*usage.pods.values(), *usage.unnamed) for each in pod.values()]
+    free_cpus = allocatable.cpus.difference(*(each.cpus for each in held))
+    free_devices = set(allocatable.devices).difference(*(each.devices for each in held))
+    sizes = {(zone, block.resource): block.size for block in allocatable.memory for zone in block.zones}
+    free_bytes, groups = _memory(sizes, usage, [block for each in held for block in each.memory])
+    zones = []
+    for zone_id, zone in hardware.items():
+        cpus, resources = frozenset[int]().union(*zone.cores), {}
+        if allocatable.cpus:
+            resources[CPU] = Stock(len(cpus), len(cpus & allocatable.cpus), len(cpus & free_cpus))
+        for name in {*zone.memory, *(name for _, name in sizes)} if sizes else ():
+            size = sizes.get((zone_id, name), 0)
+            resources[name] = Stock(max(zone.memory.get(name, 0), size), size, free_bytes.get((zone_id, name), 0))
+        for name in {device.resource for device in devices}:
+            own = {device for device, homes in devices.items() if device.resource == name and zone_id in homes}
+            resources[name] = Stock(len(own), len(own & allocatable.devices.keys()), len(own & free_devices))
+        group = tuple(member for member in groups.get(zone_id, ()) if member in hardware)
+        free_cores = sum(core <= free_cpus for core in zone.cores) if allocatable.cpus else None
+        zones.append(Zone(zone_id, resources, group, zone.distances, zone.socket, free_cores))
+    cores = [len(core) for zone in hardware.values() for core in zone.cores]
+    policies = Policies(
+        topology=config.policy,
+        scope=config.scope,
+        # What the managers do, whichever file or flag told them to.
+        static_cpu=bool(allocatable.cpus),
+        static_memory=bool(sizes),
+        full_pcpus_only=attributes.is_on(config.cpu_options.get(attributes.FULL_PCPUS_ONLY)),
+        prefer_closest=attributes.is_on(config.topology_options.get(attributes.PREFER_CLOSEST)),
+        threads_per_core=sum(cores) // len(cores) if cores else 1,
+    )
+    return machine.build(policies, zones)
+
+
+def _memory(sizes: _Bytes, usage: Usage, blocks: list[Block]) -> tuple[_Bytes, dict[int, tuple[int, ...]]]:
+    """Free bytes and groups, as the next pod will meet them: the kubelet sweeps dead pods just before it admits."""
+    if usage.memory is None:
+        # Narrow blocks first, since a wide one takes what they leave; and a one-zone block overwrites a group.
+        ordered = sorted(blocks, key=lambda block: (len(block.zones), block))
+        free = _spread(sizes, ordered)
+        return free, {zone: block.zones for block in reversed(ordered) for zone in block.zones}
+    books = usage.memory
+    charged = {(z, name): size - books[z].free.get(name, 0) for (z, name), size in sizes.items() if z in books}
+    charged = _spread(charged, sorted(usage.unswept, key=lambda block: (len(block.zones), block)))
+    assigned = {zone for block in blocks for zone in block.zones}
+    free = {place: size - charged.get(place, 0) for place, size in sizes.items()}
+    return free, {zone: books[zone].group for zone in assigned & books.keys()}
+
+
+def _spread(amounts: _Bytes, blocks: Iterable[Block]) -> _Bytes:
+    """Subtract each block from its zones in order. The kubelet both charges and releases in this way."""
+    left = dict(amounts)
+    for resource, size, zones in blocks:
+        for place in ((zone, resource) for zone in zones if (zone, resource) in left):
+            share = min(size, left[place])
+            left[place] -= share
+            size -= share
+    return left

@@ -1,0 +1,48 @@
+"""The machine's zones, from the same files as the kubelet reads."""
+
+import re
+from collections import defaultdict
+from pathlib import Path
+
+from berth_agent.samples import HardwareZone
+from berth_core.errors import BerthError
+
+
+def read(sysfs: Path) -> dict[int, HardwareZone]:
+    system = sysfs / "devices/system"
+    try:
+        ids = _numbered(system / "node", "node")
+        if not ids:
+            raise ValueError("it lists none")
+        return {zone: _zone(system, zone, ids) for zone in ids}
+    except (OSError, ValueError) as error:
+        raise BerthError(
+            f"cannot read the NUMA zones in {str(system / 'node')!r} ({error}): point agent.sysfs at the host's /sys"
+        ) from error
+
+
+def _numbered(folder: Path, prefix: str) -> list[int]:
+    matches = (re.fullmatch(prefix + r"(\d+)", each.name) for each in folder.iterdir())
+    return sorted(int(match[1]) for match in matches if match)
+
+
+def _zone(system: Path, zone: int, ids: list[int]) -> HardwareZone:
+    folder = system / f"node/node{zone}"
+    cores: defaultdict[tuple[int, int], set[int]] = defaultdict(set)
+    for cpu in _numbered(folder, "cpu"):
+        topology = system / f"cpu/cpu{cpu}/topology"
+        if (topology / "core_id").exists():  # an offline CPU has none
+            socket, core = (int((topology / name).read_text()) for name in ("physical_package_id", "core_id"))
+            cores[max(socket, 0), core].add(cpu)
+    total = re.search(r"MemTotal:\s*(\d+) kB", (folder / "meminfo").read_text())
+    memory = {"memory": int(total[1]) << 10 if total else 0}
+    for pool in folder.glob("hugepages/hugepages-*kB"):
+        kib = int(pool.name.removeprefix("hugepages-").removesuffix("kB"))
+        memory[_hugepages(kib)] = int((pool / "nr_hugepages").read_text()) * kib << 10
+    distances = dict(zip(ids, map(int, (folder / "distance").read_text().split()), strict=False))
+    return HardwareZone(tuple(map(frozenset, cores.values())), min(cores)[0] if cores else None, distances, memory)
+
+
+def _hugepages(kib: int) -> str:
+    shift, unit = next((shift, unit) for shift, unit in ((20, "Gi"), (10, "Mi"), (0, "Ki")) if not kib % (1 << shift))
+    return f"hugepages-{kib >> shift}{unit}"

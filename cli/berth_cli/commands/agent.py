@@ -1,0 +1,39 @@
+"""`berth agent`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from berth_agent import service
+from berth_cli import options
+from berth_cli.settings import Settings
+from berth_core.api import Api
+
+
+def command(
+    node_name: Annotated[
+        str | None, typer.Option(help="This node's name.", show_default="NODE_NAME, else the host name")
+    ] = None,
+    kubelet_root: Annotated[
+        Path | None, typer.Option(help="The kubelet's root directory.", show_default="/var/lib/kubelet")
+    ] = None,
+    kubelet_config: Annotated[
+        Path | None, typer.Option(help="The kubelet's configuration file.", show_default="config.yaml in its root")
+    ] = None,
+    sysfs: Annotated[Path | None, typer.Option(help="Where the host's sysfs is mounted.", show_default="/sys")] = None,
+    port: options.Port = None,
+    host: options.Host = None,
+    config: options.Config = None,
+    context: options.Context = None,
+    log_level: options.LogLevel = None,
+) -> None:
+    """Publish this node's NUMA zones as a NodeResourceTopology."""
+    own = {"nodeName": node_name, "kubeletRoot": kubelet_root, "kubeletConfig": kubelet_config, "sysfs": sysfs}
+    options.run_role(
+        _run, config, {"port": port, "host": host, "context": context, "logLevel": log_level, "agent": own}
+    )
+
+
+async def _run(api: Api, settings: Settings) -> None:
+    await service.run(api, settings, settings.agent)

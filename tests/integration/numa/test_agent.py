@@ -1,0 +1,169 @@
+"""`berth agent` beside a real kubelet, with no more rights than the chart gives it."""
+
+import json
+import time
+
+import pytest
+
+from berth_core.numa import fingerprint, topology
+from berth_core.numa.machine import Policies, Policy, Scope, Stock
+from berth_core.resources import NODES, PODS, TOPOLOGIES
+from tests.support.kubelet import books, node, oracle
+from tests.support.kubelet.scenarios import GPU
+from tests.support.waiting import stays, wait_until
+
+pytestmark = node.needs_namespaces
+GI = 1 << 30
+SETTINGS = node.settings("best-effort", topologyManagerPolicyOptions={"prefer-closest-numa-nodes": "true"})
+
+
+@pytest.fixture(scope="module")
+def cluster(start_cluster):
+    return start_cluster(**oracle.API_SERVER_ALONE)
+
+
+@pytest.fixture(scope="module")
+def n1(cluster):
+    rules = [
+        {"apiGroups": [""], "resources": ["nodes"], "verbs": ["get"]},
+        {"apiGroups": [TOPOLOGIES.group], "resources": [TOPOLOGIES.plural], "verbs": ["get", "create", "update"]},
+    ]
+    cluster.kube.create({"kind": "ServiceAccount", "metadata": {"name": "agent"}})
+    cluster.kube.create({"kind": "ClusterRole", "metadata": {"name": "agent"}, "rules": rules})
+    cluster.kubectl("create", "clusterrolebinding", "agent", "--clusterrole=agent", "--serviceaccount=default:agent")
+    with node.RealNode(cluster, "n1", node.machine(cores=4, threads=2, devices={GPU: 2}), SETTINGS) as real:
+        real.wait_ready()
+        real.start_agent(settings={"repairSeconds": 1}, kubeconfig=cluster.kubeconfig_of("default", "agent"))
+        yield real
+
+
+@pytest.fixture(autouse=True)
+def empty(kube, n1):
+    wait_until(lambda: published(kube).fingerprint, equals=fingerprint.of([]))
+    return published(kube)
+
+
+def published(kube):
+    document = kube.get(TOPOLOGIES, "n1")
+    assert document
+    return topology.decode(json.dumps(document).encode())
+
+
+def available(kube, resource):
+    return [zone.resources[resource].available for zone in published(kube).machine.zones]
+
+
+def container(name, cpu, memory, **more):
+    return {"name": name, "resources": {"limits": {"cpu": str(cpu), "memory": memory, **more}}}
+
+
+def run(kube, n1, name, *containers, init=()):
+    spec = {"containers": list(containers), "initContainers": list(init), "restartPolicy": "Never"}
+    pod = oracle.offer(kube, n1, name, spec)
+    assert pod["status"]["phase"] == "Running"
+    return pod["metadata"]["uid"]
+
+
+def wait_for_books(kube, n1, pods):
+    """Until the object shows exactly these pods (name to UID), with the numbers in the kubelet's own checkpoints."""
+
+    def shown():
+        record = published(kube)
+        assert record.fingerprint == fingerprint.of(f"{kube.namespace}/{name}" for name in pods)
+        assert [
+            {"resources": {n: s._asdict() for n, s in zone.resources.items()}, "memoryGroup": list(zone.memory_group)}
+            for zone in record.machine.zones
+        ] == books.zones(n1, pods.values())
+        return True
+
+    wait_until(shown)
+
+
+def test_it_publishes_the_machine_under_its_node(kube, n1, empty):
+    wait_for_books(kube, n1, {})
+    assert empty.machine.policies == Policies(Policy.BEST_EFFORT, prefer_closest=True, threads_per_core=2)
+    assert empty.machine.layout.distances == ((10, 32), (32, 10))
+    assert empty.machine.free_cores == (3, 4)
+    assert not empty.inferred
+    (owner,) = kube.get(TOPOLOGIES, "n1")["metadata"]["ownerReferences"]
+    assert (owner["kind"], owner["uid"]) == ("Node", kube.get(NODES, "n1")["metadata"]["uid"])
+
+
+def test_a_change_shows_promptly(kube, n1, record_property):
+    began = time.monotonic()
+    kube.create(oracle.pod_document("a", {"containers": [container("app", 2, "1Gi")]}, nodeName="n1"))
+    wait_until(lambda: available(kube, "cpu"), equals=[5, 8], every=0.02)
+    seconds = time.monotonic() - began
+
+    record_property("seconds_from_creation_to_topology", seconds)
+    assert seconds < 5
+
+
+def test_nothing_is_written_while_no_holding_changes(kube, n1, empty):
+    run(kube, n1, "shared", {"name": "app"})
+
+    stays(lambda: published(kube).version, equals=empty.version, seconds=2.5)
+
+
+def test_what_a_finished_init_container_still_holds_is_not_available(kube, n1):
+    uid = run(kube, n1, "a", container("app", 2, "1Gi"), init=[container("prepare", 6, "8Gi", **{GPU: "1"})])
+
+    wait_for_books(kube, n1, {"a": uid})
+    assert [available(kube, each) for each in ("cpu", GPU, "memory")] == [[1, 8], [1, 2], [14 * GI, 16 * GI]]
+
+
+def test_a_dead_pod_is_released_before_the_kubelet_sweeps_it(kube, n1):
+    pods = {name: run(kube, n1, name, container("app", 2, size)) for name, size in (("wide", "20Gi"), ("next", "2Gi"))}
+    wait_for_books(kube, n1, pods)
+    n1.runtime.finish(f"{kube.namespace}/wide")
+    wait_until(lambda: published(kube).fingerprint, equals=fingerprint.of([f"{kube.namespace}/next"]))
+    before_the_sweep = published(kube).machine
+
+    assert books.holdings(n1, pods.pop("wide"))["app"]["memory"]
+    oracle.sweep(kube, n1, "sweep")
+    wait_for_books(kube, n1, pods)
+    assert published(kube).machine == before_the_sweep
+    assert before_the_sweep.groups == (0b11, 0b11)
+
+
+def test_a_device_that_only_an_init_container_holds_comes_back_with_the_pod(kube, n1):
+    run(kube, n1, "a", {"name": "app"}, init=[{"name": "prepare", "resources": {"limits": {GPU: "2"}}}])
+    wait_until(lambda: available(kube, GPU), equals=[0, 2])
+
+    n1.runtime.finish(f"{kube.namespace}/a")
+    wait_until(lambda: available(kube, GPU), equals=[2, 2])
+
+
+def test_an_unhealthy_device_stays_in_the_capacity(kube, n1):
+    n1.plugins[GPU].set_unhealthy("z0d0")
+    try:
+        wait_until(lambda: published(kube).machine.zones[0].resources[GPU], equals=Stock(2, 1, 1))
+    finally:
+        n1.plugins[GPU].set_unhealthy()
+    wait_until(lambda: available(kube, GPU), equals=[2, 2])
+
+
+def test_it_repairs_its_object(kube, empty):
+    kube.patch(TOPOLOGIES, "n1", {"zones": [], "metadata": {"labels": {"team": "a"}}})
+    wait_until(lambda: published(kube).machine, equals=empty.machine)
+    assert kube.get(TOPOLOGIES, "n1")["metadata"]["labels"] == {"team": "a"}
+
+    kube.delete(TOPOLOGIES, "n1")
+    wait_until(lambda: published(kube).machine, equals=empty.machine)
+
+
+def test_it_follows_a_kubelet_through_a_restart(cluster, kube, n1):
+    pods = {"a": run(kube, n1, "a", container("app", 4, "4Gi"))}
+    wait_for_books(kube, n1, pods)
+    with kube.record(TOPOLOGIES) as seen:
+        n1.kubelet.kill()
+        wait_until(lambda: cluster.metrics("agent-n1").value("berth_agent_kubelet_up"), equals=0)
+        n1.configure(SETTINGS | {"topologyManagerScope": "pod"})
+        n1.start()
+        wait_until(lambda: published(kube).machine.policies.scope, equals=Scope.POD)
+        pods["b"] = run(kube, n1, "b", container("app", 2, "1Gi"))
+        wait_for_books(kube, n1, pods)
+
+    assert kube.get(PODS, "a")["status"]["phase"] == "Running"
+    for state in seen.states("n1"):
+        assert topology.decode(json.dumps(state).encode()).machine.zones[0].resources["cpu"].available <= 3
