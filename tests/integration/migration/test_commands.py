@@ -1,0 +1,200 @@
+"""`berth migrate` and `berth drain`, as a user with no copy of the operator's settings runs them."""
+
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from berth_core.resources import MIGRATION_JOBS, NODES, PODS
+from tests.support.migrations import DELETE_AFTER, FAST, pod_template
+from tests.support.waiting import stays, wait_until
+
+SCRATCH = {"volumes": [{"name": "tmp", "emptyDir": {}}]}
+
+
+@pytest.fixture(scope="module")
+def cluster(start_cluster):
+    return start_cluster(settings={"migration": FAST | {"maxMigratingPerNode": 1}})
+
+
+@pytest.fixture
+def node(cluster, kube):
+    """The only node, until a test adds another."""
+    cluster.add_node(name := f"{kube.namespace}-old")
+    yield name
+    kube.delete_all(NODES)
+
+
+@pytest.fixture
+def berth(cluster):
+    started = []
+
+    def start(*arguments):
+        environment = os.environ | {"KUBECONFIG": str(cluster.kubeconfig)}
+        argv = [sys.executable, "-m", "berth_cli", *arguments]
+        started.append(
+            subprocess.Popen(argv, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+        )
+        return started[-1]
+
+    yield start
+    for process in started:
+        with process:
+            process.kill()
+
+
+def finished(process):
+    output, _ = process.communicate(timeout=90)
+    assert "Traceback" not in output, output
+    return process.returncode, output
+
+
+def on(kube, node):
+    return {pod["metadata"]["name"] for pod in kube.list(PODS, fields=f"spec.nodeName={node}")}
+
+
+def lone_pod(kube, name, node, **metadata):
+    template = pod_template(name, {"metadata": {"name": name} | metadata, "spec": {"nodeName": node}})
+    kube.create({"kind": "Pod"} | template)
+
+
+def test_a_drain_finds_room_moves_everything_and_can_be_repeated(cluster, kube, moves, node, berth):
+    pods = moves.deploy("web", 2, template={"spec": {"schedulerName": "berth"}}) + moves.deploy("api", 2)
+    logs = {"selector": {"matchLabels": {"app": "logs"}}, "template": pod_template("logs")}
+    kube.create({"kind": "DaemonSet", "metadata": {"name": "logs"}, "spec": logs})
+    (daemon,) = wait_until(lambda: moves.ready("logs"))
+    lone_pod(kube, "etcd", node, annotations={"kubernetes.io/config.mirror": "x"})
+    cluster.add_node("new")
+
+    code, output = finished(berth("drain", node))
+
+    assert code == 0, output
+    assert f"node {node} is drained: 4 pods moved" in output
+    assert f"{daemon}: DaemonSet pod" in output
+    assert "etcd: mirror pod" in output
+    assert (on(kube, node), sorted(moves.evictions())) == ({daemon, "etcd"}, sorted(pods))
+    assert [len(moves.ready(app)) for app in ("web", "api")] == [2, 2]
+    assert {job["status"]["nodeName"] for job in kube.list(MIGRATION_JOBS)} == {"new"}
+    code, output = finished(berth("drain", node))
+    assert (code, len(kube.list(MIGRATION_JOBS))) == (0, 4)
+    assert "already cordoned" in output
+    kube.delete_all("DaemonSet")
+
+
+def test_a_drain_lists_what_cannot_move_and_moves_the_rest(cluster, kube, moves, node, berth):
+    pinned = moves.deploy("pinned", 2, template={"spec": {"nodeSelector": {"kubernetes.io/hostname": node}}})
+    guarded, scratch = moves.deploy("guarded", 2), moves.deploy("scratch", 2, template={"spec": SCRATCH})
+    moves.deploy("web", 2)
+    moves.budget("guarded", minAvailable=2)
+    cluster.add_node("new")
+
+    code, output = finished(berth("drain", node, "--patience", "1s"))
+
+    listing = output.partition("is not drained")[2]
+    assert code == 1, output
+    assert on(kube, node) == {*pinned, *guarded, *scratch}
+    assert "2 pods moved, and 6 did not" in listing
+    for words in (
+        *(f"{pod}: Unschedulable" for pod in pinned),
+        *(f"{pod}: FailedEvict" for pod in guarded),
+        *(f"{pod}: ForbiddenMigratePod" for pod in scratch),
+        "--mode EvictDirectly",
+        "relax the PodDisruptionBudget",
+        "migration.evictLocalStoragePods",
+    ):
+        assert words in listing
+    assert {job["status"]["phase"] for job in kube.list(MIGRATION_JOBS)} == {"Succeeded", "Failed"}
+
+
+def test_a_dry_run_follows_the_operators_settings_and_changes_nothing(kube, moves, node, berth):
+    guaranteed = {"containers": [{"name": "app", "image": "a", "resources": {"limits": {"cpu": "1", "memory": "1Gi"}}}]}
+    dear, cheap = moves.deploy("dear", 2, template={"spec": guaranteed}), moves.deploy("spare", 2)
+    lone_pod(kube, "bare", node)
+
+    code, output = finished(berth("drain", node, "--dry-run"))
+
+    waves = [line.split() for line in output.splitlines() if line.startswith("  wave")]
+    order = [key.partition("/")[2] for *_, key in waves]
+    assert [number for _, number, _ in waves] == ["1", "2", "3", "4"], output
+    assert (sorted(order[:2]), sorted(order[2:])) == (cheap, dear)
+    assert code == 1
+    assert "bare: ForbiddenMigratePod: the pod has no owner" in output
+    assert (kube.list(MIGRATION_JOBS), kube.get(NODES, node)["spec"].get("unschedulable")) == ([], None)
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
+def test_an_interrupted_drain_goes_on_when_it_is_run_again(cluster, kube, moves, node, berth, ending):
+    pods = moves.deploy("web", 2) + moves.deploy("api", 2)
+    for pod in pods:
+        moves.annotate(pod, DELETE_AFTER, "never")
+    cluster.add_node("new")
+    drain = berth("drain", node, "--mode", "EvictDirectly")
+    wait_until(lambda: moves.evictions() and len(kube.list(MIGRATION_JOBS)) == 4)
+
+    drain.send_signal(ending)
+    code, output = finished(drain)
+    if ending == signal.SIGINT:
+        assert (code, len(kube.list(MIGRATION_JOBS))) == (130, 1), output
+        assert "withdrawn before their eviction: 3; left to finish after it: 1" in output
+        stays(lambda: len(moves.evictions()), equals=1, seconds=0.5)
+    again = berth("drain", node, "--mode", "EvictDirectly")
+    assert "already cordoned" in again.stdout.readline()
+    for pod in pods:
+        moves.annotate(pod, DELETE_AFTER, "0")
+
+    code, output = finished(again)
+    assert (code, on(kube, node)) == (0, set()), output
+    assert (sorted(moves.evictions()), len(kube.list(MIGRATION_JOBS))) == (sorted(pods), 4)
+
+
+def test_a_drain_gives_up_on_pods_that_keep_coming_back(moves, node, berth):
+    moves.deploy("sticky", 2, template={"spec": {"nodeName": node}})
+
+    code, output = finished(berth("drain", node, "--mode", "EvictDirectly"))
+
+    assert code == 1, output
+    assert "keeps putting pods on the cordoned node" in output
+    assert len(moves.evictions()) == 3
+
+
+def test_a_drain_that_times_out_leaves_no_job_to_evict_later(kube, moves, node, berth):
+    pods = moves.deploy("web", 2)
+
+    code, output = finished(berth("drain", node, "--timeout", "4s"))
+
+    assert code == 1, output
+    assert all(f"{pod}: " in output.partition("is not drained")[2] for pod in pods)
+    assert {job["status"]["phase"] for job in kube.list(MIGRATION_JOBS)} <= {"Failed"}
+    assert moves.evictions() == []
+
+
+def test_migrate_waits_and_its_exit_code_is_the_jobs(cluster, kube, moves, node, berth):
+    pod, solo = moves.deploy("web", 2)[0], moves.deploy("solo", 1)[0]
+    code, created = finished(berth("migrate", pod, "-n", kube.namespace))
+    following = berth("migrate", f"{kube.namespace}/{pod}", "--wait")
+    assert code == 0
+    assert following.stdout.readline() == created.replace("created", "is moving this pod already")
+    cluster.add_node("new")
+
+    code, output = finished(following)
+    assert (code, moves.evictions()) == (0, [pod]), output
+    code, output = finished(berth("migrate", f"pod/{solo}", "-n", kube.namespace, "--wait", "--mode", "evictdirectly"))
+    assert code == 1
+    assert "only one replica" in output
+
+
+def test_bad_arguments_get_one_line_and_create_nothing(kube, berth):
+    cases = {
+        ("migrate", "absent"): "there is no pod 'default/absent'",
+        ("migrate", "a", "--ttl", "soon"): "--ttl: 'soon' is not a duration",
+        ("migrate", "a/b/c"): "is not a Kubernetes name",
+        ("drain", "absent"): "there is no node 'absent'",
+    }
+    for arguments, words in cases.items():
+        code, output = finished(berth(*arguments))
+
+        assert (code, output.count("\n")) == (1, 1), output
+        assert words in output
+    assert kube.list(MIGRATION_JOBS) == []
