@@ -33,7 +33,7 @@ def command(
     timeout: Annotated[str, typer.Option(help="Give up on the whole drain after this long; 0 is never.")] = "30m",
     patience: Annotated[
         str,
-        typer.Option(help="Give up on a pod that finds no room, or is refused eviction, for this long; 0 is never."),
+        typer.Option(help="Give up on a pod that finds no room or no budget for this long; 0 is never."),
     ] = "2m",
     grace_period: flags.GracePeriod = None,
     ignore_rate_limits: flags.IgnoreRateLimits = False,

@@ -15,9 +15,10 @@ from berth_core.resources import MIGRATION_JOBS, PODS
 from berth_core.store import Store
 from berth_operator.migration import filters, jobs
 from berth_operator.migration.jobs import Job
-from berth_operator.migration.names import Phase, Reason
+from berth_operator.migration.names import Gate, Phase, Reason
 
-_REFUSALS = (telling.NO_ROOM, Reason.FAILED_EVICT)
+_NO_HOLD = (telling.NO_ROOM, "WaitForScheduler", "FailedCreateReservation")
+_NO_BUDGET = (Reason.FAILED_EVICT, Gate.UNAVAILABLE)
 
 
 def on_node(node: str) -> str:
@@ -140,8 +141,7 @@ class Drainage:
             self._end(move, "its job was deleted", Stuck(move.job.pod_key, f"job {move.job.key} was deleted"))
             return
         move.job, now = job, time.monotonic()
-        refused = job.running and job.why.reason in _REFUSALS and not job.eviction_began
-        move.refused_since = min(move.refused_since, now) if refused else math.inf
+        move.refused_since = min(move.refused_since, now) if self._refused(job) else math.inf
         if job.final:
             self._end(move, telling.state(job), None if job.phase == Phase.SUCCEEDED else _stuck_at(job))
         elif now >= move.refused_since + self._patience:
@@ -151,6 +151,13 @@ class Drainage:
             move.refused_since = math.inf
         else:
             self._tell(move, telling.state(job))
+
+    def _refused(self, job: Job) -> bool:
+        """Whether the job is held by something that the drain's own progress will not lift."""
+        if job.why.reason in _NO_BUDGET:
+            others = (self._jobs.get(each.job.key) for each in self._moves.values() if not each.ended)
+            return not any(other and other.running and other.eviction_began for other in others)
+        return job.why.reason in _NO_HOLD and not job.eviction_began
 
     def _end(self, move: _Move, line: str, stuck: Stuck | None) -> None:
         move.ended, move.stuck = True, stuck

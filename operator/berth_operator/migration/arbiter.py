@@ -148,6 +148,8 @@ class Arbiter:
         except (ApiError, ValueError) as error:
             if (owner := pod.controller) is not None:
                 message = f"cannot read the replicas of {owner.kind} {pod.namespace}/{owner.name}: {error}"
+                if isinstance(error, ApiError) and error.status == 403:
+                    message += "; let the operator get its scale, as the chart's operator.scalableResources does"
                 log.warning("%s", message)
                 self._unreadable[owner.uid] = Why(Reason.UNKNOWN_REPLICAS, message)
                 # No watch tells of a mended permission or server.

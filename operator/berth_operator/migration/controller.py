@@ -176,7 +176,7 @@ class MigrationController:
 def _asked(job: Job) -> tuple[object, ...]:
     """What a run acts on, without the conditions that it writes itself."""
     spec = job.pod_key, job.pod_uid, job.mode, job.ttl, job.paused, job.delete_options, job.reservation, job.fault
-    return *spec, job.labels, job.annotations, job.live, job.running
+    return *spec, job.labels, job.annotations, job.phase, job.live, job.running
 
 
 def _judged(pod: Pod) -> tuple[object, ...]:

@@ -25,6 +25,8 @@ _BLOCKERS = frozenset(
         Reason.NAMESPACE_LIMITER,
         Reason.FAILED_EVICT,
         "Unschedulable",
+        "WaitForScheduler",
+        "FailedCreateReservation",
     }
 )
 for _phase in _PHASES:

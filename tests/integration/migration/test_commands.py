@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from berth_core.resources import MIGRATION_JOBS, NODES, PODS
-from tests.support.migrations import DELETE_AFTER, FAST, pod_template
+from tests.support.migrations import DELETE_AFTER, FAST, READY_AFTER, pod_template
 from tests.support.waiting import stays, wait_until
 
 SCRATCH = {"volumes": [{"name": "tmp", "emptyDir": {}}]}
@@ -86,6 +86,8 @@ def test_a_drain_finds_room_moves_everything_and_can_be_repeated(cluster, kube, 
 def test_a_drain_lists_what_cannot_move_and_moves_the_rest(cluster, kube, moves, node, berth):
     pinned = moves.deploy("pinned", 2, template={"spec": {"nodeSelector": {"kubernetes.io/hostname": node}}})
     guarded, scratch = moves.deploy("guarded", 2), moves.deploy("scratch", 2, template={"spec": SCRATCH})
+    sick = moves.deploy("sick", 2, template={"metadata": {"annotations": {READY_AFTER: "never"}}}, ready=False)
+    wait_until(lambda: on(kube, node) >= set(sick))
     moves.deploy("web", 2)
     moves.budget("guarded", minAvailable=2)
     cluster.add_node("new")
@@ -94,12 +96,13 @@ def test_a_drain_lists_what_cannot_move_and_moves_the_rest(cluster, kube, moves,
 
     listing = output.partition("is not drained")[2]
     assert code == 1, output
-    assert on(kube, node) == {*pinned, *guarded, *scratch}
-    assert "2 pods moved, and 6 did not" in listing
+    assert on(kube, node) == {*pinned, *guarded, *scratch, *sick}
+    assert "2 pods moved, and 8 did not" in listing
     for words in (
         *(f"{pod}: Unschedulable" for pod in pinned),
         *(f"{pod}: FailedEvict" for pod in guarded),
         *(f"{pod}: ForbiddenMigratePod" for pod in scratch),
+        *(f"{pod}: MaxUnavailablePerWorkload" for pod in sick),
         "--mode EvictDirectly",
         "relax the PodDisruptionBudget",
         "migration.evictLocalStoragePods",
@@ -192,8 +195,8 @@ def test_bad_arguments_get_one_line_and_create_nothing(kube, berth):
         ("migrate", "a/b/c"): "is not a Kubernetes name",
         ("drain", "absent"): "there is no node 'absent'",
     }
-    for arguments, words in cases.items():
-        code, output = finished(berth(*arguments))
+    for process, words in [(berth(*arguments), words) for arguments, words in cases.items()]:
+        code, output = finished(process)
 
         assert (code, output.count("\n")) == (1, 1), output
         assert words in output

@@ -19,17 +19,23 @@ SLOW_TO_GO = {"metadata": {"annotations": {DELETE_AFTER: "never"}}}
 def cluster(start_cluster):
     cluster = start_cluster(extender=False, settings={"migration": FAST})
     cluster.add_node("n1")
+    cluster.add_node("n2", patch={"spec": {"unschedulable": True}})
     return cluster
 
 
+_unusual = {}
+
+
 def restart_with(cluster, **migration):
+    _unusual.clear()
+    _unusual.update(migration)
     cluster.run("operator", settings={"migration": migration})
 
 
-@pytest.fixture
-def own_settings(cluster):
-    yield
-    restart_with(cluster)
+@pytest.fixture(autouse=True)
+def _usual_settings(cluster):
+    if _unusual:
+        restart_with(cluster)
 
 
 def test_a_job_evicts_its_pod_and_says_so(cluster, kube, moves):
@@ -248,17 +254,46 @@ def test_bad_jobs_fail_with_a_reason_that_says_so(kube, moves):
     assert moves.requests() == []
 
 
-@pytest.mark.usefixtures("own_settings")
+def test_a_kill_around_the_eviction_evicts_the_right_pod_once(cluster, kube, moves):
+    """A budget holds each job just before its eviction, so that each state that a kill can leave can be set up."""
+    elsewhere = {"spec": {"nodeName": "n2"}}
+    pods = {
+        "annotated": moves.deploy("annotated", 2)[0],
+        "recorded": moves.deploy("recorded", 2)[0],
+        "sent": moves.deploy("sent", 2, template=SLOW_TO_GO | elsewhere)[0],
+        "replaced": moves.deploy("replaced", 2, kind="StatefulSet", template=elsewhere)[0],
+    }
+    for app in pods:
+        moves.budget(app, minAvailable=2)
+    jobs = {app: moves.start(pod) for app, pod in pods.items()}
+    statuses = {app: moves.wait(job, "Running", "FailedEvict") for app, job in jobs.items()}
+    cluster["operator"].kill()
+    kube.delete_all("PodDisruptionBudget")
+    for app, status in statuses.items():
+        status["conditions"][-1]["reason"] = "Evicting"
+        kube.patch(MIGRATION_JOBS, jobs[app], {"status": None if app == "annotated" else status}, "status")
+    for app in ("sent", "replaced"):
+        kube.delete(PODS, pods[app])
+    wait_until(lambda: moves.untouched(pods["replaced"]))
+
+    cluster["operator"].start()
+    for app in ("annotated", "recorded", "replaced"):
+        moves.wait(jobs[app], "Succeeded")
+    moves.annotate(pods["sent"], DELETE_AFTER, "0")
+
+    moves.wait(jobs["sent"], "Succeeded")
+    assert sorted(moves.evictions()) == [pods["annotated"], pods["recorded"]]
+    assert moves.untouched(pods["replaced"])
+
+
 def test_a_kill_loses_no_job_no_budget_and_no_spent_token(cluster, moves):
-    restart_with(cluster, objectLimiters={"workload": {"duration": "1h"}})
     first, second, _ = moves.deploy("web", 3, kind="StatefulSet", template=SLOW_TO_GO)
     evicting = moves.start(first)
     wait_until(moves.evictions)
     waiting = moves.start(second)
     moves.wait(waiting, "Pending", "MaxMigratingPerWorkload")
 
-    cluster["operator"].kill()
-    cluster["operator"].start()
+    restart_with(cluster, objectLimiters={"workload": {"duration": "1h"}})
     stays(lambda: moves.state(waiting), equals=("Pending", "MaxMigratingPerWorkload"), seconds=1)
     moves.annotate(first, DELETE_AFTER, "0")
 
@@ -270,7 +305,6 @@ def test_a_kill_loses_no_job_no_budget_and_no_spent_token(cluster, moves):
     wait_until(moves.evictions, equals=[first, second])
 
 
-@pytest.mark.usefixtures("own_settings")
 def test_a_dry_run_evicts_nothing_not_even_for_a_running_job(cluster, kube, moves):
     running, waiting = moves.deploy("web", 2)[0], moves.deploy("api", 2)[0]
     moves.budget("web", minAvailable=2)
