@@ -4,10 +4,12 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from berth_agent.census import Usage
-from berth_agent.samples import Allocatable, Block, Device, HardwareZone, KubeletConfig
-from berth_core.numa import attributes, encoding, machine
+from berth_agent.samples import Allocatable, Block, Containers, Device, HardwareZone, KubeletConfig
+from berth_core.numa import attributes, encoding, machine, residents
 from berth_core.numa.fingerprint import Method
-from berth_core.numa.machine import CPU, Machine, Policies, Stock, Zone
+from berth_core.numa.holdings import Holding
+from berth_core.numa.machine import CPU, Layout, Machine, Policies, Stock, Zone
+from berth_core.podspec import Role
 from berth_core.records import Document
 
 _Bytes = dict[tuple[int, str], int]
@@ -28,7 +30,10 @@ def document(node: str, inventory: Inventory, usage: Usage) -> Document:
         attributes.TOPOLOGY_OPTIONS: inventory.config.topology_options,
     }
     extra = {name: ",".join(f"{k}={v}" for k, v in sorted(each.items())) for name, each in options.items()}
-    return encoding.encode(node, describe(inventory, usage), usage.pods, Method.EXCLUSIVE, extra)
+    described = describe(inventory, usage)
+    by_pod = {key: _holdings(inventory, described.layout, pod) for key, pod in usage.pods.items()}
+    extra |= residents.attributes(described.layout, by_pod)
+    return encoding.encode(node, described, usage.pods, Method.EXCLUSIVE, extra)
 
 
 def known_devices(
@@ -72,6 +77,22 @@ def describe(inventory: Inventory, usage: Usage) -> Machine:
         threads_per_core=sum(cores) // len(cores) if cores else 1,
     )
     return machine.build(policies, zones)
+
+
+def _holdings(inventory: Inventory, layout: Layout, pod: Containers) -> list[Holding]:
+    """Of the pod as a whole, since an init container and its successor list the same CPUs and devices."""
+    cpus = frozenset[int]().union(*(held.cpus for held in pod.values()))
+    devices = frozenset[Device]().union(*(held.devices for held in pod.values())) & inventory.allocatable.devices.keys()
+    counted = {CPU: [sum(len(core & cpus) for core in inventory.hardware[z].cores) for z in layout.zone_ids]}
+    for device in devices:
+        counts = counted.setdefault(device.resource, [0] * len(layout.zone_ids))
+        for position, zone in enumerate(layout.zone_ids):
+            counts[position] += zone in inventory.devices[device]
+    blocks = (block for held in pod.values() for block in held.memory if set(block.zones) <= set(layout.zone_ids))
+    return [
+        Holding(0, Role.APP, tuple((name, tuple(counts)) for name, counts in counted.items())),
+        *(Holding(0, Role.APP, (), ((name, size),), layout.mask(zones)) for name, size, zones in blocks if size),
+    ]
 
 
 def _memory(sizes: _Bytes, usage: Usage, blocks: list[Block]) -> tuple[_Bytes, dict[int, tuple[int, ...]]]:

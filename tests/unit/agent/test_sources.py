@@ -1,0 +1,100 @@
+"""The files and messages that the agent reads."""
+
+import shutil
+
+import pytest
+
+from berth_agent import checkpoints, kubelet_config, podresources, protobuf, service, sysfs
+from berth_agent.observer import Observer
+from berth_agent.samples import Device, Held
+from berth_agent.settings import AgentSettings
+from berth_core.errors import BerthError
+from berth_core.numa.machine import Policy, Scope
+from tests.support.kubelet import hardware
+from tests.support.kubelet.wire import encode
+
+HEADER = "kind: KubeletConfiguration\n"
+MACHINE = {
+    "threadsPerCore": 2,
+    "distances": [[10, 21], [21, 10]],
+    "zones": [{"socket": i, "cores": 2, "memoryGi": 8, "hugepages-1Gi": 2} for i in (0, 1)],
+}
+
+
+def test_sysfs_with_a_gap_in_the_zone_ids_and_an_offline_cpu(tmp_path):
+    hardware.write(MACHINE, tmp_path)
+    system = tmp_path / "sys/devices/system"
+    (system / "node/node1").rename(system / "node/node8")
+    shutil.rmtree(system / "cpu/cpu7/topology")
+
+    zone = sysfs.read(tmp_path / "sys")[8]
+
+    assert (zone.cores, zone.socket, zone.distances) == (({2, 6}, {3}), 1, {0: 21, 8: 10})
+    assert zone.memory == {"memory": 8 << 30, "hugepages-1Gi": 2 << 30, "hugepages-2Mi": 0}
+
+
+def test_drop_ins_and_then_settings_override_the_kubelets_file(tmp_path):
+    (tmp_path / "config.yaml").write_text(HEADER + "topologyManagerPolicy: best-effort\ncpuManagerPolicy: static")
+    (tmp_path / "10.conf").write_text('{\n\t"kind": "KubeletConfiguration", "topologyManagerPolicy": "restricted"}')
+    settings = AgentSettings(kubelet_root=tmp_path, kubelet_config_dir=tmp_path, topology_manager_scope="pod")
+
+    config = kubelet_config.read(settings)
+
+    assert (config.policy, config.scope, config.static_cpu) == (Policy.RESTRICTED, Scope.POD, True)
+
+
+def test_a_stated_policy_needs_no_file(tmp_path):
+    settings = AgentSettings(kubelet_root=tmp_path, topology_manager_policy="restricted")
+
+    assert kubelet_config.read(settings).policy is Policy.RESTRICTED
+
+
+@pytest.mark.parametrize(
+    ("content", "complaint"),
+    [
+        (None, "No such file.*agent.kubeletConfig"),
+        ("kind: Config", "is no KubeletConfiguration"),
+        ("a: [", "neither YAML nor JSON"),
+        (HEADER + "topologyManagerPolicy: strict", "'strict'"),
+        (HEADER, "cannot read the NUMA zones.*agent.sysfs"),
+    ],
+)
+def test_wrong_paths_stop_the_agent_at_once(tmp_path, content, complaint):
+    if content:
+        (tmp_path / "config.yaml").write_text(content)
+
+    with pytest.raises(BerthError, match=complaint):
+        Observer("n1", AgentSettings(kubelet_root=tmp_path, sysfs=tmp_path))
+
+
+def test_a_checkpoint_that_is_not_understood_is_left_out_alone():
+    cpus = b'{"policyName":"static","defaultCpuSet":"0","entries":{"u":{"app":"1-2,5"}}}'
+
+    read = checkpoints.parse((cpus, b'{"data":"a later format"}', b""))
+
+    assert (read.managers, read.pods) == ({"cpus"}, {"u": {"app": Held(frozenset({1, 2, 5}))}})
+
+
+def test_a_listing_with_unpacked_cpus_zone_zero_and_a_zoneless_device():
+    zoned = encode((1, "a.io/gpu"), (2, "g0"), (3, encode((1, b""))))
+    container = encode((1, "app"), (2, zoned), (2, encode((1, "a.io/fuse"), (2, "f0"))), (3, 300), (3, b"\x01\x02"))
+
+    listed = podresources.read_list(encode((1, encode((1, "p"), (2, "ns"), (3, container), (3, encode((1, "idle")))))))
+
+    assert listed == {"ns/p": {"app": Held({1, 2, 300}, frozenset(), {Device("a.io/gpu", "g0")})}}
+
+
+@pytest.mark.parametrize("data", [b"\x08", b"\x0a\x05ab", b"\x0b", b"\x08" + b"\xff" * 11])
+def test_a_broken_message_is_an_error(data):
+    with pytest.raises(ValueError, match="malformed"):
+        protobuf.decode(data)
+
+
+def test_the_node_name_comes_from_the_setting_the_environment_or_the_host(monkeypatch):
+    monkeypatch.setattr("socket.gethostname", lambda: "Worker-1")
+    monkeypatch.setenv("NODE_NAME", "n2")
+    assert service.node_name(AgentSettings(node_name="n1")) == "n1"
+    assert service.node_name(AgentSettings()) == "n2"
+
+    monkeypatch.delenv("NODE_NAME")
+    assert service.node_name(AgentSettings()) == "worker-1"
