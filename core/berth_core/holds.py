@@ -16,6 +16,7 @@ from berth_core.pods import Pod
 from berth_core.podspec import AffinityTerm, PodSpec, Spread
 from berth_core.selectors import NodeSelector, Taint
 
+LABEL = "berth.dev/placeholder"
 HOLD = "berth.dev/hold"
 CLAIM = "berth.dev/claim"
 FENCE = "berth.dev/reserved"

@@ -8,13 +8,14 @@ from rich.console import Console
 
 from berth_core import process
 from berth_core.api import connect
-from berth_sandbox.demo import adaptive, migration, numa
+from berth_sandbox.demo import adaptive, migration, numa, reservation
 from berth_sandbox.demo.stage import Stage
 
 SCENARIOS: dict[str, tuple[str, Callable[[Stage], Awaitable[None]]]] = {
     "adaptive": ("Replicas leave a pool that cannot run them", adaptive.play),
     "migration": ("Ten pods leave a node, two at a time", migration.play),
     "numa": ("A pod waits for a NUMA zone that can hold it", numa.play),
+    "reservation": ("A pod moves only once room is held for it", reservation.play),
 }
 """Name to title and script. Each keeps to a namespace and nodes of its own, and plays once per cluster."""
 

@@ -1,6 +1,7 @@
 """ReservationFirst against both real schedulers."""
 
 import itertools
+import re
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -9,7 +10,7 @@ import pytest
 
 from berth_core import holds
 from berth_core.resources import MIGRATION_JOBS, NODES, PODS
-from berth_sandbox.nodes.records import DELETE_AFTER
+from berth_sandbox.nodes.records import DELETE_AFTER, TOPOLOGY_FROZEN
 from tests.support import reservation
 from tests.support.reservation import HOSTNAME, OWN_NAMESPACE, REQUIRED, condition, is_fenced, name_of
 from tests.support.waiting import stays, wait_until
@@ -153,7 +154,7 @@ def test_anti_affinity_holds_in_both_directions_and_between_zones(scene):
     scene.workload("hermit", affinity=apart("zone"), nodeSelector={"zone": "3"})
     job = scene.migrate(victim)
 
-    assert "2 node(s) didn't match the pod anti-affinity" in wait_for_room(scene, job)
+    assert re.search(r"\b2 [^,]*anti-affinity rules", wait_for_room(scene, job))
     scene.node("own-zone", zone="1")
 
     scene.ends(job)
@@ -212,6 +213,31 @@ def test_a_stateful_pod_keeps_its_name_and_follows_its_volume(scene):
     replacement = scene.ends(job)["podRef"]
     assert (scene.where(), replacement["name"], scene.evicted()) == (["near"], "web-0", ["web-0"])
     assert replacement["uid"] != victim["metadata"]["uid"]
+
+
+def test_on_a_numa_node_the_replacement_waits_until_the_topology_shows_the_placeholder_gone(scene):
+    def pinned(cpu):
+        return [{"name": "app", "image": "app:1", "resources": {"limits": {"cpu": cpu, "memory": "1Gi"}}}]
+
+    scene.node("a", 8, topology={})
+    victim = scene.workload(containers=pinned("4"))[0]
+    scene.node("b", 8, topology={})
+    scene.workload("resident", containers=pinned("1"), nodeSelector={HOSTNAME: scene["b"]})
+    job = held_but_not_evicted(scene, victim)
+
+    def free_cpus():
+        zones = scene.kube.get("NodeResourceTopology", scene["b"])["zones"]
+        return sorted(each["available"] for zone in zones for each in zone["resources"] if each["name"] == "cpu")
+
+    wait_until(free_cpus, equals=["0", "3"])
+    scene.annotate("b", TOPOLOGY_FROZEN, "true")
+    scene.allow_disruption()
+    wait_until(lambda: scene.placeholder(job), equals=None)
+    stays(lambda: (scene.where(), scene.fences(job)), equals=([""], [scene["b"]]), seconds=1.5)
+    scene.annotate("b", TOPOLOGY_FROZEN, None)
+
+    scene.ends(job)
+    assert scene.where() == ["b"]
 
 
 def test_two_holds_of_one_workload_on_one_node_are_handed_over_in_turn(scene):

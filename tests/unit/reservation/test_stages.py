@@ -61,7 +61,7 @@ def test_the_mark_is_brought_up_to_date_before_the_eviction():
         ("MissingReservation", {"victim": replica("old", "a", cpu="2")}),
         ("ForbiddenMigratePod", {"held": placeholder(hold(), "a"), "victim": VICTIM}),
         ("NoReplacement", {"waited": 120, "siblings": [replica("large", created=AFTER, cpu="2")]}),
-        ("Unschedulable", {"held": None, "claimant": CLAIMANT, "target": fenced(), "waited": 30}),
+        ("Unschedulable", {"held": None, "claimant": CLAIMANT, "target": fenced(), "fence_age": 30}),
         ("ReturnedToSource", {"claimant": replica("new", "a", claim=claim())}),
         ("ReplacementLost", {"held": None, "replacement": ("default/new", "uid-new")}),
         ("ReplacementLost", {"claimant": replica("new", "b", claim=claim(), patch={"status": {"phase": "Failed"}})}),
@@ -95,9 +95,10 @@ def test_the_placeholder_goes_only_behind_a_settled_fence_that_the_claimant_tole
 
 
 def test_waiting_behind_another_fence_does_not_count_against_the_hand_over():
-    decision = decide(CLAIMED, claimant=CLAIMANT, target=fenced("other"), fence_age=9, waited=99)
+    decision = decide(CLAIMED, claimant=CLAIMANT, target=fenced("other"), fence_age=99)
 
     assert (decision.action, decision.progress.failure) == (None, None)
+    assert isinstance(decide(CLAIMED, claimant=CLAIMANT, waited=99).action, stages.Fence)
 
 
 def test_no_fence_goes_up_while_the_dying_victim_repels_the_claimant():

@@ -20,6 +20,7 @@ class Observed:
         self.fenced = nodes.index(lambda node: () if (job := holds.fenced_for(node)) is None else (job,))
         self._placeholders = pods.index(self._concerns)
         self._claimants = pods.index(_claimed)
+        self._bound_for = pods.index(_awaited_target)
         self._fenced_at: dict[str, float] = {}
         pods.subscribe(self._pod_changed, replay=True)
         nodes.subscribe(self._node_changed, replay=True)
@@ -83,9 +84,15 @@ class Observed:
             self._fenced_at.pop(node.key, None)
         elif after != before:
             self._fenced_at[node.key] = time.monotonic()
-        for job_uid in {before, after, *(hold.job_uid for hold in self.holds_about(node.key))}:
+        waiting = [job_uid for pod in self._bound_for[node.key] for job_uid in _claimed(pod)]
+        for job_uid in {before, after, *waiting, *(hold.job_uid for hold in self.holds_about(node.key))}:
             if job_uid is not None:
                 self._changed(job_uid)
+
+
+def _awaited_target(pod: Pod) -> tuple[str, ...]:
+    claim = None if pod.node_name else holds.claim_of(pod)
+    return (claim.target,) if claim else ()
 
 
 def _claimed(pod: Pod) -> tuple[str, ...]:

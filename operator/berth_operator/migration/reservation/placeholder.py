@@ -12,7 +12,6 @@ from berth_core.records import Document, Record
 from berth_core.resources import MIGRATION_JOBS
 from berth_operator.migration.reservation.settings import ReservationSettings
 
-LABEL = "berth.dev/placeholder"
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 _COPIED = ("nodeSelector", "priorityClassName", "runtimeClassName", "resources")
@@ -91,7 +90,7 @@ def build(
         "metadata": {
             "name": holds.placeholder_name(job.uid),
             "namespace": namespace,
-            "labels": {LABEL: "true"},
+            "labels": {holds.LABEL: "true"},
             "annotations": {
                 holds.HOLD: holds.encode(hold),
                 "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",

@@ -1,6 +1,8 @@
 """The settings under `migration.reservation`."""
 
-from pydantic import Field
+from typing import Self
+
+from pydantic import Field, model_validator
 
 from berth_core.settings import Section
 
@@ -28,3 +30,9 @@ class ReservationSettings(Section):
     replacement_seconds: float = Field(
         120, gt=0, le=86400, description="How long room is held for a replacement to appear once the pod is gone."
     )
+
+    @model_validator(mode="after")
+    def _fence_settles_in_time(self) -> Self:
+        if self.fence_seconds >= self.hand_over_seconds:
+            raise ValueError("handOverSeconds must be more than fenceSeconds, which it includes")
+        return self

@@ -200,20 +200,21 @@ def _hand_over(view: View, claimant: Pod, claim: Claim, settings: ReservationSet
     fenced_for = holds.fenced_for(target)
     if fenced_for not in (None, claim.job_uid):
         return Decision(progress)
-    blocked = fenced_for is None and _in_the_way(view, claimant, target)
-    if blocked and (left := claim.patience / 2 - view.waited("victim")) > 0:
-        return Decision(progress, again_in=left)
-    if (left := settings.hand_over_seconds - view.waited(claimant.uid)) <= 0:
+    if fenced_for is None:
+        if _in_the_way(view, claimant, target) and (left := claim.patience / 2 - view.waited("victim")) > 0:
+            return Decision(progress, again_in=left)
+        return Decision(progress, Fence(target))
+    # Counted from the fence, so that waiting for a turn on the node costs nothing.
+    fence_age = view.fence_age(target.key)
+    if (left := settings.hand_over_seconds - fence_age) <= 0:
         why = claimant.unscheduled.message if claimant.unscheduled else "its scheduler has not tried it"
         return _failed(
             "Unschedulable",
             f"pod {claimant.key} did not bind to {claim.target} within {settings.hand_over_seconds:g}s: {why}",
         )
-    if fenced_for is None:
-        return Decision(progress, Fence(target), left)
     if placeholder is None or placeholder.terminating:
         return Decision(progress, again_in=left)
-    if (settling := settings.fence_seconds - view.fence_age(target.key)) > 0:
+    if (settling := settings.fence_seconds - fence_age) > 0:
         return Decision(progress, again_in=min(settling, left))
     return Decision(progress, Vacate(placeholder), left)
 
