@@ -2,6 +2,8 @@
 
 import contextlib
 import itertools
+import json
+from pathlib import Path
 
 from berth_core import holds, mergepatch
 from berth_core.resources import MIGRATION_JOBS, NODES, PODS
@@ -12,8 +14,13 @@ HOSTNAME = "kubernetes.io/hostname"
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 
-def settings(**reservation):
-    """Arbitration lets everything through at once."""
+def parts(**reservation):
+    """For `start_cluster`. Arbitration lets everything through at once."""
+    audit = f"--audit-policy-file={Path(__file__).with_name('audit-evictions.yaml')}"
+    return {"settings": _settings(reservation), "flags": {"apiserver": [audit]}}
+
+
+def _settings(reservation):
     return {
         "migration": {
             "skipCheckExpectedReplicas": True,
@@ -155,6 +162,12 @@ class Scene:
         ]
 
     def evicted(self):
-        """The name in each eviction that the API server has granted."""
-        granted = self.cluster.writes(resource="pods/eviction", namespace=self.kube.namespace)
-        return [write.name for write in granted if write.code < 300]
+        """The name in each eviction that the API server has granted, dry runs aside."""
+        entries = map(json.loads, (self.cluster.family.folder / "audit").read_text().split("\n")[:-1])
+        return [
+            entry["objectRef"]["name"]
+            for entry in entries
+            if entry["objectRef"]["namespace"] == self.kube.namespace
+            and entry["responseStatus"]["code"] < 300
+            and "dryRun" not in entry["requestObject"]["deleteOptions"]
+        ]

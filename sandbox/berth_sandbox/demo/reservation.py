@@ -28,7 +28,8 @@ async def play(stage: Stage) -> None:
 
     def describe() -> dict[str, str]:
         shown = {pod["metadata"]["name"]: views.describe_pod(pod).partition(":")[0] for pod in pods}
-        shown |= {"placeholder": views.describe_pod(pod) for pod in placeholders()}
+        for pod in placeholders():
+            shown["placeholder"] = views.describe_pod(pod)
         shown |= {"fence": f"taint {holds.FENCE} on {_TARGET}"} if fenced() else {}
         summary = (status().get(part) for part in ("phase", "status", "reason"))
         return shown | ({"job": ", ".join(filter(None, summary))} if status() else {})

@@ -15,7 +15,7 @@ from tests.support.waiting import wait_until
 @pytest.fixture(scope="module")
 def cluster(start_cluster):
     # A long pause behind the fence makes that step wide enough to be hit.
-    return start_cluster(settings=reservation.settings(fenceSeconds=2, handOverSeconds=90))
+    return start_cluster(**reservation.parts(fenceSeconds=2, handOverSeconds=90))
 
 
 @contextlib.contextmanager

@@ -22,7 +22,7 @@ LANES = 4
 
 @pytest.fixture(scope="module")
 def cluster(start_cluster):
-    cluster = start_cluster(settings=reservation.settings(replacementSeconds=6, handOverSeconds=15))
+    cluster = start_cluster(**reservation.parts(replacementSeconds=6, handOverSeconds=15))
     restricted = {"pod-security.kubernetes.io/enforce": "restricted"}
     cluster.kube.patch("Namespace", OWN_NAMESPACE, {"metadata": {"labels": restricted}})
     return cluster
@@ -393,6 +393,31 @@ def test_bad_reservation_options_fail_the_job(scene, options, reason):
     scene.ends(scene.migrate(alone_on_a(scene), reservationOptions=options), "Failed", reason)
 
     assert scene.evicted() == []
+
+
+def test_a_template_chooses_the_target(scene):
+    victim = alone_on_a(scene)
+    scene.node("roomy", 8)
+    scene.node("chosen")
+    template = {"spec": {"template": {"spec": {"nodeSelector": {HOSTNAME: scene["chosen"]}}}}}
+
+    scene.ends(scene.migrate(victim, reservationOptions={"template": template}))
+
+    assert scene.where() == ["chosen"]
+
+
+def test_a_job_that_ends_behind_its_fence_frees_the_node_and_the_replacement(scene):
+    victim = alone_on_a(scene)
+    scene.node("b", patch={"metadata": {"annotations": {DELETE_AFTER: "never"}}})
+    job = scene.migrate(victim)
+    wait_until(lambda: scene.placeholder(job) and scene.placeholder(job)["metadata"]["deletionTimestamp"])
+    assert (scene.fences(job), scene.where()) == ([scene["b"]], [""])
+
+    scene.kube.patch(MIGRATION_JOBS, name_of(job), {"spec": {"ttl": "1ms"}})
+
+    wait_until(lambda: (scene.fences(job), scene.where()), equals=([], ["a"]), timeout=10)
+    scene.annotate("b", DELETE_AFTER, None)
+    scene.ends(job, "Failed", "Timeout")
 
 
 def test_the_fence_leaves_other_taints_as_they_were(scene):
