@@ -2,6 +2,7 @@
 
 from enum import StrEnum
 from functools import lru_cache
+from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct, field
@@ -10,6 +11,8 @@ from berth_core import quantity
 from berth_core.quantity import Amounts, Quantity, QuantityError
 from berth_core.records import Document
 from berth_core.selectors import LabelSelector, NodeSelector, Toleration
+
+_ANY_ADDRESS = "0.0.0.0"
 
 
 class Qos(StrEnum):
@@ -49,6 +52,17 @@ class Spread(Struct, frozen=True, rename="camel"):
     match_label_keys: tuple[str, ...] = ()
 
 
+class HostPort(NamedTuple):
+    protocol: str
+    address: str
+    port: int
+
+    def clashes(self, other: "HostPort") -> bool:
+        return (self.protocol, self.port) == (other.protocol, other.port) and (
+            self.address == other.address or _ANY_ADDRESS in (self.address, other.address)
+        )
+
+
 class PodSpec(Struct, frozen=True, kw_only=True):
     scheduler_name: str
     priority: int
@@ -66,6 +80,7 @@ class PodSpec(Struct, frozen=True, kw_only=True):
     pod_affinity: tuple[AffinityTerm, ...]
     pod_anti_affinity: tuple[AffinityTerm, ...]
     spread: tuple[Spread, ...]
+    host_ports: tuple[HostPort, ...]
     has_local_storage: bool
     has_volume_claims: bool
     has_resource_claims: bool
@@ -76,10 +91,17 @@ class _Resources(Struct, gc=False):
     limits: dict[str, Quantity] | None = None
 
 
+class _Port(Struct, rename="camel", omit_defaults=True, gc=False):
+    host_port: int = 0
+    host_ip: str = field(default="", name="hostIP")
+    protocol: str = "TCP"
+
+
 class _Container(Struct, rename="camel", gc=False):
     name: str = ""
     restart_policy: str | None = None
     resources: _Resources | None = None
+    ports: tuple[_Port, ...] = ()
 
 
 class _Present(Struct, gc=False):
@@ -162,6 +184,12 @@ def _build(packed: bytes) -> PodSpec:
         pod_affinity=affinity.pod_affinity.required if affinity.pod_affinity else (),
         pod_anti_affinity=affinity.pod_anti_affinity.required if affinity.pod_anti_affinity else (),
         spread=tuple(s for s in wire.topology_spread_constraints if s.when_unsatisfiable == "DoNotSchedule"),
+        host_ports=tuple(
+            HostPort(port.protocol, port.host_ip or _ANY_ADDRESS, port.host_port)
+            for container, given in zip(containers, (*wire.init_containers, *(wire.containers or ())), strict=True)
+            for port in given.ports
+            if port.host_port and container.role is not Role.INIT
+        ),
         has_local_storage=any(v.empty_dir is not None or v.host_path is not None for v in wire.volumes),
         has_volume_claims=any(v.persistent_volume_claim is not None or v.ephemeral is not None for v in wire.volumes),
         has_resource_claims=bool(wire.resource_claims),

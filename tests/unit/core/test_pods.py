@@ -46,6 +46,19 @@ def test_qos(resources, more, qos):
     assert podspec.from_document({"containers": [{"name": "c", "resources": resources}]} | more).qos == qos
 
 
+def test_host_ports_of_apps_and_sidecars_clash_on_a_shared_address():
+    def with_port(**port):
+        return container("1") | {"ports": [{"containerPort": 1}, port]}
+
+    apps = [with_port(hostPort=80), with_port(hostPort=80, hostIP="10.0.0.1"), with_port(hostPort=80, protocol="UDP")]
+    anywhere, one, udp = podspec.from_document(
+        {"initContainers": [with_port(hostPort=9)], "containers": apps}
+    ).host_ports
+    assert anywhere.clashes(one)
+    assert not anywhere.clashes(udp)
+    assert not one.clashes(one._replace(address="10.0.0.2"))
+
+
 def test_an_illegal_quantity_names_its_container_and_resource():
     with pytest.raises(ValueError, match="container 'c': resource 'cpu': 'lots' is not a quantity"):
         podspec.from_document({"containers": [container("lots")]})
