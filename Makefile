@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint generate lock
+.PHONY: install demo test lint bench generate lock
 
 install: .venv/installed
 
@@ -24,6 +24,10 @@ lint: install
 test: lint
 	$(BIN)/pytest
 
+bench: install
+	$(BIN)/uv pip install --quiet --python $(BIN)/python -r requirements-bench.txt
+	$(BIN)/python -m benchmarks $(BENCH)
+
 generate: install
 	$(BIN)/python -m berth_cli.crds
 	$(BIN)/python -m berth_cli.reference
@@ -31,3 +35,4 @@ generate: install
 lock:
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header pyproject.toml --group dev -o requirements-dev.txt
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml -c requirements-dev.txt -o requirements.txt
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate --group bench -c requirements-dev.txt -o requirements-bench.txt

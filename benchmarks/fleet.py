@@ -1,0 +1,185 @@
+"""Seeded nodes, topologies and pods for the benchmarks."""
+
+import hashlib
+import random
+import uuid
+from collections.abc import Iterator, Sequence
+
+from berth_core.numa import encoding, machine
+from berth_core.numa.machine import Policies, Policy, Stock, Zone
+from berth_core.records import Document
+
+MIB, GIB = 1 << 20, 1 << 30
+ZONE_CPUS, ZONE_MEMORY = 32, 128 * GIB
+WHEN = "2026-01-01T00:00:00Z"
+
+
+def node_name(number: int) -> str:
+    return f"worker-{number:05}.zone-{number % 3}.example.internal"
+
+
+def conditions(heartbeat: str = WHEN) -> list[Document]:
+    states = {"MemoryPressure": "False", "DiskPressure": "False", "PIDPressure": "False", "Ready": "True"}
+    return [
+        {"type": kind, "status": status, "lastHeartbeatTime": heartbeat, "lastTransitionTime": WHEN}
+        for kind, status in states.items()
+    ]
+
+
+def node(number: int, zones: int = 2) -> Document:
+    name = node_name(number)
+    size = {"cpu": str(zones * ZONE_CPUS), "memory": str(zones * ZONE_MEMORY), "pods": "110"}
+    labels = {"kubernetes.io/hostname": name, "kubernetes.io/os": "linux", "pool": f"pool-{number % 10}"}
+    return {
+        "apiVersion": "v1",
+        "kind": "Node",
+        "metadata": {"name": name, "labels": labels},
+        "status": {"capacity": size, "allocatable": size, "conditions": conditions()},
+    }
+
+
+def topology(number: int, zones: int, policy: Policy, pods: Sequence[str] = ()) -> Document:
+    """Every zone is partly used, up to all but two CPUs, so no two nodes are in the same state."""
+    chance = random.Random(number)
+    described = [
+        Zone(
+            id=zone,
+            resources={
+                "cpu": Stock(ZONE_CPUS, ZONE_CPUS, chance.randint(2, ZONE_CPUS - 1)),
+                "memory": Stock(ZONE_MEMORY, ZONE_MEMORY, chance.randint(8 * 1024, 120 * 1024) * MIB),
+            },
+            memory_group=(zone,),
+        )
+        for zone in range(zones)
+    ]
+    return encoding.encode(node_name(number), machine.build(Policies(topology=policy), described), pods)
+
+
+def nodes(count: int, widths: Sequence[int] = (2,), policy: Policy = Policy.SINGLE_NUMA_NODE) -> Iterator[Document]:
+    for number in range(count):
+        zones = widths[number % len(widths)]
+        yield node(number, zones)
+        yield topology(number, zones, policy)
+
+
+def twelve_shapes(number: int) -> Document:
+    return {"limits": {"cpu": str((1, 2, 4, 8)[number % 4]), "memory": f"{(2, 8, 16)[number % 3]}Gi"}}
+
+
+def new_shape(number: int) -> Document:
+    return {"limits": {"cpu": str(1 + number % 12), "memory": f"{1024 + 7 * number}Mi"}}
+
+
+def unaligned(number: int) -> Document:
+    return {"requests": twelve_shapes(number)["limits"]}
+
+
+def pod(name: str, resources: Document, **spec: object) -> Document:
+    container = {"name": "app", "image": "app:1", "resources": resources}
+    metadata = {"name": name, "namespace": "default"}
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": {"containers": [container], **spec}}
+
+
+def united(name: str, pool: str) -> Document:
+    """An Adaptive UnitedDeployment of no replicas, which needs no controller manager to settle."""
+    term = {"matchExpressions": [{"key": "pool", "operator": "In", "values": [pool]}]}
+    labels = {"app": name}
+    template = {"metadata": {"labels": labels}, "spec": pod(name, unaligned(0))["spec"]}
+    strategy = {"type": "Adaptive", "adaptive": {"unschedulableDuration": 3600}}
+    spec = {
+        "replicas": 0,
+        "selector": {"matchLabels": labels},
+        "template": {"deploymentTemplate": {"metadata": {"labels": labels}, "spec": {"template": template}}},
+        "topology": {"scheduleStrategy": strategy, "subsets": [{"name": "only", "nodeSelectorTerm": term}]},
+    }
+    return {"kind": "UnitedDeployment", "metadata": {"name": name, "namespace": "default"}, "spec": spec}
+
+
+def workload(number: int, replicas: int) -> list[Document]:
+    """A Deployment and its ReplicaSet."""
+    labels, spec = _labels(number), _spec(number, "")
+    body = {"replicas": replicas, "selector": {"matchLabels": labels}}
+    body["template"] = {"metadata": {"labels": labels}, "spec": spec}
+    deployment, replica_set = _owner("Deployment", number), _owner("ReplicaSet", number)
+    return [
+        {
+            "apiVersion": "apps/v1",
+            "kind": owner["kind"],
+            "metadata": {"name": owner["name"], "namespace": "default", "uid": owner["uid"], "labels": labels} | more,
+            "spec": body,
+        }
+        for owner, more in ((deployment, {}), (replica_set, {"ownerReferences": [deployment]}))
+    ]
+
+
+def running_pod(number: int, service: int, node_number: int) -> Document:
+    """About 4 KB, as in a production cluster. A quarter of the services are Guaranteed, with whole CPUs."""
+    digest = hashlib.sha256(str(number).encode()).hexdigest()
+    owner, address = _owner("ReplicaSet", service), f"10.{number >> 16 & 255}.{number >> 8 & 255}.{number & 255}"
+    spec = _spec(service, digest[:5])
+    states = [
+        {
+            "name": container["name"],
+            "ready": True,
+            "started": True,
+            "restartCount": 0,
+            "image": container["image"],
+            "imageID": f"{container['image']}@sha256:{digest}",
+            "containerID": f"containerd://{digest}",
+            "state": {"running": {"startedAt": WHEN}},
+        }
+        for container in spec["containers"]
+    ]
+    stages = ("PodReadyToStartContainers", "Initialized", "Ready", "ContainersReady", "PodScheduled")
+    return {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {
+            "name": f"{owner['name']}-{number:06}",
+            "namespace": "default",
+            "labels": _labels(service),
+            "annotations": {"example.com/config-checksum": digest, "example.com/address": address},
+            "ownerReferences": [owner],
+        },
+        "spec": spec | {"nodeName": node_name(node_number)},
+        "status": {
+            "phase": "Running",
+            "podIP": address,
+            "startTime": WHEN,
+            "conditions": [{"type": stage, "status": "True", "lastTransitionTime": WHEN} for stage in stages],
+            "containerStatuses": states,
+        },
+    }
+
+
+def _labels(service: int) -> Document:
+    return {"app": f"service-{service}", "team": f"team-{service % 50}", "pod-template-hash": f"7c9{service:07}"}
+
+
+def _owner(kind: str, service: int) -> Document:
+    name = f"service-{service}" + (f"-7c9{service:07}" if kind == "ReplicaSet" else "")
+    uid = str(uuid.uuid5(uuid.NAMESPACE_OID, name))
+    return {"apiVersion": "apps/v1", "kind": kind, "name": name, "uid": uid, "controller": True}
+
+
+def _spec(service: int, suffix: str) -> Document:
+    token = f"kube-api-access-{suffix}0"
+    size = {"cpu": "1" if service % 4 == 0 else f"{100 + service % 40 * 10}m", "memory": f"{256 + service % 64 * 16}Mi"}
+    containers = [
+        {
+            "name": name,
+            "image": f"images.example.com/team-{service % 50}/{name}:1.{service}",
+            "env": [{"name": f"SETTING_{index}", "value": f"value-{service}-{index}"} for index in range(7)],
+            "ports": [{"containerPort": port}],
+            "resources": {"requests": resources, "limits": resources if service % 4 == 0 else {"memory": "2Gi"}},
+            "readinessProbe": {"httpGet": {"path": "/ready", "port": port}},
+            "volumeMounts": [{"name": token, "mountPath": "/var/run/secrets/kubernetes.io/serviceaccount"}],
+        }
+        for name, port, resources in ((f"app-{service}", 8080, size), ("proxy", 9090, {"cpu": "50m", "memory": "64Mi"}))
+    ]
+    tolerations = [
+        {"key": f"node.kubernetes.io/{key}", "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 300}
+        for key in ("not-ready", "unreachable")
+    ]
+    volume = {"name": token, "projected": {"sources": [{"serviceAccountToken": {"path": "token"}}]}}
+    return {"containers": containers, "serviceAccountName": "default", "volumes": [volume], "tolerations": tolerations}

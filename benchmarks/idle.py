@@ -1,0 +1,60 @@
+"""What Berth does while 5,000 nodes heartbeat and nothing else happens, with work of every kind parked."""
+
+import time
+
+from benchmarks import fleet, rig, seeding
+from benchmarks.figures import Figure, Run
+from berth_core.api import MERGE_PATCH, Api
+from berth_core.records import timestamp
+from berth_core.resources import MIGRATION_JOBS, NODES, PODS, UNITED_DEPLOYMENTS
+from tests.support.cluster import Cluster
+from tests.support.waiting import wait_until
+
+COUNT = 5000
+_ROLES = ("operator", "extender")
+
+
+def measure(run: Run) -> list[Figure]:
+    count = run.scaled(COUNT)
+    settings = {"leaderElection": {"enabled": True}}
+    with Cluster(controller_manager=False, scheduler=False, simulator=False, settings=settings) as cluster:
+        cluster.plane.start_api_server(service_accounts=False)
+        cluster.install_crds()
+        seeding.seed(cluster, fleet.nodes(count))
+        for role in _ROLES:
+            cluster.run(role)
+        cluster.plane.add_scheduler("berth-scheduler", cluster.scheduler_configuration()).start()
+        _park_work(cluster)
+
+        def activity() -> tuple[float, float]:
+            runs = sum(cluster.metrics(role).value("berth_queue_runs_total") for role in _ROLES)
+            return len(cluster.writes()), runs
+
+        readings: list[tuple[float, float]] = []
+        wait_until(lambda: readings.append(activity()) or readings[-2:] == [readings[-1]] * 2, every=3)
+
+        async def heartbeat(api: Api) -> None:
+            body = {"status": {"conditions": fleet.conditions(timestamp(time.time()))}}
+            paths = (NODES.path(fleet.node_name(number), "status") for number in range(count))
+            await rig.each(api.request("PATCH", path, body, content_type=MERGE_PATCH) for path in paths)
+
+        for _ in range(run.repeats):
+            rig.with_api(cluster, heartbeat)
+        writes, runs = (after - before for before, after in zip(readings[-1], activity(), strict=True))
+    during = f"during {count * run.repeats:,} heartbeats"
+    return [
+        Figure(measure=f"writes other than leases {during}", unit="", samples=[writes], at_most=0),
+        Figure(measure=f"reconciles {during}", unit="", samples=[runs], at_most=0),
+    ]
+
+
+def _park_work(cluster: Cluster) -> None:
+    """A pod that fits no zone, a UnitedDeployment and a paused job."""
+    kube = cluster.kube
+    too_wide = {"limits": {"cpu": str(fleet.ZONE_CPUS + 1), "memory": "1Gi"}}
+    kube.create(fleet.pod("too-wide", too_wide, schedulerName="berth"))
+    job = {"paused": True, "podRef": {"namespace": "default", "name": "too-wide"}}
+    kube.create({"kind": "PodMigrationJob", "metadata": {"name": "paused"}, "spec": job})
+    kube.create(fleet.united("web", "pool-0"))
+    wait_until(lambda: kube.get(PODS, "too-wide")["status"]["conditions"], timeout=120)
+    wait_until(lambda: kube.get(MIGRATION_JOBS, "paused")["status"] and kube.get(UNITED_DEPLOYMENTS, "web")["status"])

@@ -1,0 +1,88 @@
+"""What the benchmarks on a real control plane share."""
+
+import asyncio
+import contextlib
+import http.client
+import itertools
+import sys
+import time
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from pathlib import Path
+from typing import TypeVar
+
+from benchmarks import fleet
+from berth_core.api import Api, connect
+from berth_core.resources import PODS
+from berth_sandbox import binaries, controlplane
+from berth_sandbox.children import Child
+from berth_sandbox.sandbox import Parts, Sandbox
+
+T = TypeVar("T")
+_FIRST_CHURNED = 1_000_000  # above the number of any seeded pod
+AT_ONCE = {"gracePeriodSeconds": 0}
+
+
+@contextlib.contextmanager
+def bare_cluster() -> Iterator[Sandbox]:
+    """etcd, the API server and the CRDs. Nothing else runs, so what is measured has the cores."""
+    parts = Parts(controller_manager=False, scheduler=False, simulator=False, operator=False, extender=False)
+    with Sandbox(binaries.control_plane(), parts) as sandbox:
+        sandbox.start()
+        yield sandbox
+
+
+def with_api(sandbox: Sandbox, use: Callable[[Api], Awaitable[T]]) -> T:
+    async def connected() -> T:
+        async with connect(kubeconfig=sandbox.kubeconfig) as api:
+            return await use(api)
+
+    return asyncio.run(connected())
+
+
+def add_idle_extender(sandbox: Sandbox, *flags: str) -> Child:
+    port = sandbox.family.reserve_port()
+    child = sandbox.family.add(
+        "idle-extender",
+        [sys.executable, Path(__file__).with_name("idle_extender.py"), str(port), *flags],
+        env={"KUBECONFIG": str(sandbox.kubeconfig), "PYTHONSAFEPATH": "1"},
+        ready=lambda _: controlplane.answers(http.client.HTTPConnection("127.0.0.1", port, timeout=5), "/readyz", {}),
+    )
+    child.port = port
+    return child
+
+
+async def each(requests: Iterable[Awaitable[object]], width: int = 16) -> None:
+    pending = iter(requests)
+
+    async def lane() -> None:
+        for request in pending:
+            await request
+
+    await asyncio.gather(*(lane() for _ in range(width)))
+
+
+async def churn(api: Api, nodes: int, events_per_second: float, sent: list[int]) -> None:
+    """Creates bound pods and deletes each 200 creations later, until cancelled. `sent[0]` counts the events."""
+    began, first = time.monotonic(), _FIRST_CHURNED
+    live: list[str] = []
+
+    async def replace(number: int) -> None:
+        await asyncio.sleep(began + 2 * number / events_per_second - time.monotonic())
+        # Every 30 pods are a new service, so that whatever is kept per kind of pod has to be let go again.
+        document = fleet.running_pod(first + number, (first + number) // 30, number * 7 % nodes)
+        # With no grace period, a deletion is one event and needs no kubelet.
+        document["spec"]["terminationGracePeriodSeconds"] = 0
+        await api.request("POST", PODS.collection("default"), document)
+        live.append(f"default/{document['metadata']['name']}")
+        sent[0] += 1
+        if len(live) > 200:
+            await api.request("DELETE", PODS.path(live.pop(0)), AT_ONCE)
+            sent[0] += 1
+
+    await each(map(replace, itertools.count()), width=8)
+
+
+def megabytes(child: Child, line: str) -> float:
+    """`VmRSS` is the resident memory now, and `VmHWM` its peak."""
+    status = dict(row.split(":", 1) for row in Path(f"/proc/{child.pid}/status").read_text().splitlines())
+    return int(status[line].split()[0]) * 1024 / 1e6

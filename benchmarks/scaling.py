@@ -1,0 +1,126 @@
+"""How an arbitration round and a node event grow from 1,000 to 10,000 objects. CPU time, on an API in memory."""
+
+import asyncio
+import time
+
+from benchmarks import fleet
+from benchmarks.figures import Figure, Run
+from benchmarks.memory_api import MemoryApi
+from berth_core import pods, resources
+from berth_core.dispatcher import Dispatcher
+from berth_core.records import timestamp
+from berth_core.store import Store
+from berth_operator.cluster import Cluster
+from berth_operator.migration import jobs, owners, workloads
+from berth_operator.migration.arbiter import Arbiter
+from berth_operator.migration.controller import MigrationController
+from berth_operator.migration.settings import MigrationSettings
+from berth_operator.uniteddeployment.controller import UnitedDeploymentController
+from berth_operator.uniteddeployment.settings import UnitedDeploymentSettings
+
+FEW, MANY, PARKED = 1000, 10_000, 3
+_REPLICAS = 10
+_QUIET = 0.7  # longer than any controller gathers changes
+
+
+def measure(run: Run) -> list[Figure]:
+    few, many, repeats = run.scaled(FEW), run.scaled(MANY), 3 * run.repeats
+    return [
+        Figure(
+            measure=f"{name}, {many:,} {objects}",
+            unit="ms",
+            samples=asyncio.run(timed(many, repeats)),
+            baseline=f"{few:,}",
+            baseline_samples=asyncio.run(timed(few, repeats)),
+            at_most=limit,
+        )
+        for name, objects, timed, limit in (
+            ("arbitration round", "jobs", _rounds, 15),
+            (f"node event that wakes {PARKED}", "of each kind", _node_events, 2),
+        )
+    ]
+
+
+def _add_jobs(api: MemoryApi, count: int) -> None:
+    """One job for each pod, ten pods to a workload and to a node, so that the limits hold most jobs back."""
+    for number in range(count):
+        service, replica = divmod(number, _REPLICAS)
+        for document in () if replica else fleet.workload(service, _REPLICAS):
+            api.put(document)
+        pod = fleet.running_pod(number, service, number % max(1, count // _REPLICAS))
+        api.put(pod)
+        spec = {"mode": "EvictDirectly", "podRef": {"namespace": "default", "name": pod["metadata"]["name"]}}
+        api.put({"kind": "PodMigrationJob", "metadata": {"name": f"job-{number}"}, "spec": spec})
+
+
+async def _rounds(count: int, repeats: int) -> list[float]:
+    api = MemoryApi()
+    controllers = {resource: Store(resource, workloads.decode) for resource in owners.WATCHED}
+    job_store, pod_store = Store(resources.MIGRATION_JOBS, jobs.decode), Store(resources.PODS, pods.decode)
+    api.stores = [job_store, pod_store, *controllers.values()]
+    finder = owners.Owners(api, pod_store, controllers, time.monotonic)
+    _add_jobs(api, count)
+    times = []
+    for _ in range(repeats):
+        judged: list[str] = []
+        arbiter = Arbiter(MigrationSettings(), job_store, pod_store, finder, evicted=(), on_verdict=judged.append)
+        began = time.process_time()
+        arbiter.judge(partly=False)
+        times.append(1000 * (time.process_time() - began))
+        if len(judged) != count:
+            raise RuntimeError(f"the round judged {len(judged)} of {count} jobs")
+    return times
+
+
+def _add_united(api: MemoryApi, name: str, pool: str, *, skipped: bool) -> None:
+    mark = {"type": "Schedulable", "status": "False", "reason": "reschedule"}
+    mark["lastTransitionTime"] = timestamp(time.time())
+    status = {"subsetStatuses": [{"name": "only", "conditions": [mark]}]} if skipped else {}
+    api.put(fleet.united(name, pool) | {"status": status})
+
+
+async def _node_events(count: int, repeats: int) -> list[float]:
+    """From the node's arrival until the parked objects have recovered and the operator is quiet again."""
+    api = MemoryApi()
+    cluster = Cluster(api, Dispatcher(api), namespace="default", scheduler_name="berth")
+    controllers = (
+        UnitedDeploymentController(cluster, UnitedDeploymentSettings()),
+        MigrationController(cluster, MigrationSettings(dry_run=True)),
+    )
+    api.stores = [*cluster.caches, *cluster.mirrors]
+    _add_jobs(api, count)
+    for number in range(count):
+        _add_united(api, f"settled-{number}", "steady", skipped=False)
+    for store in api.stores:
+        store.served = True
+        store.synced.set()
+    tasks, times = [asyncio.create_task(controller.run()) for controller in controllers], []
+    for repeat in range(repeats):
+        keys = [f"default/parked-{repeat}-{number}" for number in range(PARKED)]
+        for key in keys:
+            _add_united(api, key.partition("/")[2], f"spot-{repeat}", skipped=True)
+        await _quiet(api)
+        before = await _schedulable(api, keys)
+        node = fleet.node(MANY + repeat)
+        node["metadata"]["labels"]["pool"] = f"spot-{repeat}"
+        began = time.process_time()
+        api.put(node)
+        await _quiet(api)
+        times.append(1000 * (time.process_time() - began))
+        if (before, await _schedulable(api, keys)) != ({"False"}, {"True"}):
+            raise RuntimeError("the node did not wake the parked UnitedDeployments")
+    for task in tasks:
+        task.cancel()
+    return times
+
+
+async def _schedulable(api: MemoryApi, keys: list[str]) -> set[str]:
+    found = [await api.get(resources.UNITED_DEPLOYMENTS, key) for key in keys]
+    return {each["status"]["subsetStatuses"][0]["conditions"][0]["status"] for each in found}
+
+
+async def _quiet(api: MemoryApi) -> None:
+    seen = None
+    while seen != api.last_write:
+        seen = api.last_write
+        await asyncio.sleep(_QUIET)

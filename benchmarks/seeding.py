@@ -1,0 +1,45 @@
+"""Fills a sandbox through etcd: the API server would take ten minutes to create 150,000 running pods."""
+
+import itertools
+import uuid
+from collections.abc import Iterable
+
+import grpc
+import msgspec
+
+from berth_core.records import Document
+from berth_sandbox.sandbox import Sandbox
+
+_FOLDERS = {
+    "Node": "minions",
+    "NodeResourceTopology": "topology.node.k8s.io/noderesourcetopologies",
+    "PodMigrationJob": "scheduling.koordinator.sh/podmigrationjobs",
+}
+_PER_TRANSACTION = 100
+
+
+def seed(sandbox: Sandbox, documents: Iterable[Document]) -> None:
+    """Stores the objects, replacing any of the same name, while the API server is down. It reads JSON as its own."""
+    sandbox["apiserver"].kill()
+    puts = (_field(2, _field(2, _put(document))) for document in documents)
+    with grpc.insecure_channel(f"unix:{sandbox.family.folder}/etcd:1") as channel:
+        transact = channel.unary_unary("/etcdserverpb.KV/Txn")
+        while batch := b"".join(itertools.islice(puts, _PER_TRANSACTION)):
+            transact(batch, timeout=60)
+    sandbox["apiserver"].start()
+
+
+def _put(document: Document) -> bytes:
+    metadata = {"uid": str(uuid.uuid4()), "creationTimestamp": "2026-01-01T00:00:00Z"} | document["metadata"]
+    folder = _FOLDERS.get(document["kind"], document["kind"].lower() + "s")
+    key = "/".join(filter(None, ("/registry", folder, metadata.get("namespace"), metadata["name"])))
+    return _field(1, key.encode()) + _field(2, msgspec.json.encode(document | {"metadata": metadata}))
+
+
+def _field(number: int, content: bytes) -> bytes:
+    """A length-delimited protobuf field."""
+    head, length = bytearray([number << 3 | 2]), len(content)
+    while length > 0x7F:
+        head.append(length & 0x7F | 0x80)
+        length >>= 7
+    return bytes([*head, length]) + content
