@@ -73,8 +73,9 @@ def read(root: Path) -> tuple[bytes, ...]:
 
 
 def started_pods(root: Path) -> frozenset[str] | None:
+    """None if unknown. That includes an empty folder, which may be mounted there to hide the pods' secrets."""
     try:
-        return frozenset(folder.name for folder in (root / "pods").iterdir())
+        return frozenset(folder.name for folder in (root / "pods").iterdir()) or None
     except OSError:
         return None
 

@@ -96,7 +96,9 @@ class RealNode(ExitStack):
         (self.home / "config.yaml").write_text(json.dumps({
             "apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration",
             "containerRuntimeEndpoint": f"unix://{self.root}/cri.sock", "enableServer": False, "healthzPort": 0,
-            "featureGates": {"KubeletInUserNamespace": True}, "failSwapOn": False, "failCgroupV1": False,
+            # Without pod cgroups, the resize code crashes the kubelet if a pod is force-deleted as it starts.
+            "featureGates": {"KubeletInUserNamespace": True, "InPlacePodVerticalScaling": False},
+            "failSwapOn": False, "failCgroupV1": False,
             "cgroupsPerQOS": False, "enforceNodeAllocatable": [], "localStorageCapacityIsolation": False,
             "evictionHard": {"memory.available": "0%"}, "makeIPTablesUtilChains": False, "resolvConf": "",
             "kubeAPIQPS": 500, "kubeAPIBurst": 500, "nodeStatusUpdateFrequency": "1s", **settings,

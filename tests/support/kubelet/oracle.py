@@ -32,6 +32,7 @@ def offer(kube, node, name, spec):
     """Hand a pod straight to the kubelet, and return it once it is Running or Failed."""
 
     def settled():
+        node.kubelet.check()
         pod = kube.get(PODS, name)
         return pod["status"]["phase"] in ("Running", "Failed") and pod
 
