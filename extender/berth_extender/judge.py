@@ -31,6 +31,7 @@ Verdict = Fit | Denial | None
 
 UNUSABLE = Denial("UnusableTopology", f"{MARK}the node's NUMA topology data is unusable (see `berth topology`)")
 OUT_OF_ORDER = Denial("AdmissionOrder", MARK + forecast.OUT_OF_ORDER.message)
+OUTDATED = Denial("OutdatedTopology", MARK + forecast.OUTDATED.message)
 
 
 class Judge:
@@ -64,6 +65,14 @@ class Judge:
         pairs = zip(names, self.verdicts(pod, names), strict=True)
         return {name: verdict for name, verdict in pairs if type(verdict) is Denial}
 
+    def may_fit(self, wanted: Shape, name: str) -> bool:
+        """A hint for waking. It keeps no verdict, so that many parked shapes cannot push out the filter's."""
+        account = self._accounts.get(name)
+        if account is None or account.sample is None or not wanted.needs_alignment:
+            return True
+        expected = account.forecast()
+        return self._unusable is None if expected is None else isinstance(expected.in_turn(wanted), Admission)
+
     def fits_without(self, pod: Pod, name: str, victims: Collection[str]) -> bool:
         """Whether the pod would be admitted once the victims have gone, wherever they turn out to have been."""
         wanted, account = shape.of(pod.spec), self._accounts.get(name)
@@ -76,7 +85,10 @@ class Judge:
     def is_clearing(self, name: str) -> bool:
         """Whether pods are leaving the node, or have left and still show in its data."""
         account = self._accounts.get(name)
-        return account is not None and any(e.leaving and e.shape.needs_alignment for e in account.entries.values())
+        return account is not None and (
+            any(entry.leaving and entry.shape.needs_alignment for entry in account.entries.values())
+            or any(pod.terminating for pod in account.pods.values())
+        )
 
     def _table(self, wanted: Shape) -> dict[str, Verdict]:
         table = self._tables[wanted] = self._tables.pop(wanted, {})  # the latest goes last
@@ -103,6 +115,8 @@ class Judge:
 def _verdict(verdict: Admission | Refusal) -> Verdict:
     if verdict is forecast.OUT_OF_ORDER:
         return OUT_OF_ORDER
+    if verdict is forecast.OUTDATED:
+        return OUTDATED
     return _denial(verdict.reason, verdict.message) if isinstance(verdict, Refusal) else scoring.fit(verdict)
 
 

@@ -4,6 +4,8 @@ from collections.abc import Collection
 from functools import lru_cache
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from berth_core.ledger import usage
 from berth_core.numa import masks
 from berth_core.numa.admission import Admission
@@ -22,7 +24,7 @@ class Alignment(NamedTuple):
     distance: float
 
 
-class Fit(NamedTuple):
+class Fit(Struct, frozen=True, order=True, cache_hash=True, gc=False):
     alignment: Alignment
     fill: int
     """How full the pod leaves the zones that it takes, in percent."""

@@ -10,6 +10,7 @@ from prometheus_client import Counter
 
 from berth_core import workers, writes
 from berth_core.ledger.ledger import Ledger
+from berth_core.numa import shape
 from berth_core.pods import Pod
 from berth_core.queue import Backoff, Check, DoesNotFit, News, WorkQueue
 from berth_core.resources import PODS
@@ -49,8 +50,8 @@ class _Waiting:
 class _NodesChanged:
     names: Sequence[str]
     cause: str = "node_changed"
-    helps: dict[tuple[int, float], bool] = field(default_factory=dict)
-    """By pod spec and creation time, which replicas share."""
+    helps: dict[int, bool] = field(default_factory=dict)
+    """By the id of a pod spec, which replicas share."""
 
 
 class Waker:
@@ -164,15 +165,21 @@ class Waker:
                     return name
         return None
 
-    def _taking(self, pod: Pod, names: Sequence[str], *, gated: bool = True) -> list[str]:
-        denied = (self._screen if gated else self._screen.judge).denials(pod, names)
-        nodes = (self._cluster.nodes.get(name) for name in names if name not in denied)
-        return [node.key for node in nodes if node and self._cluster.capacity.room(node).holds(pod.spec)]
+    def _taking(self, pod: Pod, names: Sequence[str]) -> list[str]:
+        denied = self._screen.denials(pod, names)
+        return [name for name in names if name not in denied and self._has_room(name, pod)]
+
+    def _has_room(self, name: str, pod: Pod) -> bool:
+        node = self._cluster.nodes.get(name)
+        return node is not None and self._cluster.capacity.room(node).holds(pod.spec)
 
     async def _nominate(self, pod: Pod, node: str, waiting: _Waiting) -> None:
         self._turn_of[pod.uid] = node
         self._turns[node] = asyncio.get_running_loop().call_later(_TURN_SECONDS, self._end_turn, pod.uid)
-        body = {"metadata": {"annotations": {WAKEUPS: str(_wakeups(pod) + 1)}}, "status": {"nominatedNodeName": node}}
+        # A preemptor that lost its nomination while its victims are leaving would evict others as well.
+        preempting = self._screen.judge.is_clearing(pod.nominated_node) and not self._has_room(pod.nominated_node, pod)
+        status = {"nominatedNodeName": pod.nominated_node if preempting else node}
+        body = {"metadata": {"annotations": {WAKEUPS: str(_wakeups(pod) + 1)}}, "status": status}
         write = writes.patch(PODS, pod, body, subresource="status", if_unchanged=True)
         outcome = await self._cluster.dispatcher.submit(write)
         if outcome.error is None:
@@ -192,10 +199,10 @@ class Waker:
 
     def _helps(self, pod: Pod, news: News) -> bool:
         assert isinstance(news, _NodesChanged)
-        alike = id(pod.spec), pod.created
-        if alike not in news.helps:
-            news.helps[alike] = bool(self._taking(pod, news.names, gated=False))
-        return news.helps[alike]
+        if id(pod.spec) not in news.helps:
+            wanted, judge = shape.of(pod.spec), self._screen.judge
+            news.helps[id(pod.spec)] = any(self._has_room(n, pod) and judge.may_fit(wanted, n) for n in news.names)
+        return news.helps[id(pod.spec)]
 
     def _since(self, mark: int) -> list[str]:
         return list(itertools.takewhile(lambda name: self._log[name] > mark, reversed(self._log)))

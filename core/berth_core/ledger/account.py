@@ -9,7 +9,7 @@ from berth_core.ledger.entries import BOUND_ON_VERSION, Entry, Standing
 from berth_core.ledger.forecast import Forecast
 from berth_core.ledger.retiring import Evidence
 from berth_core.ledger.samples import Sample
-from berth_core.numa import fingerprint, shape
+from berth_core.numa import fingerprint, requests, shape
 from berth_core.numa.machine import Machine
 from berth_core.pods import Pod
 
@@ -35,18 +35,19 @@ class Account:
 
     @property
     def charges(self) -> list[Entry]:
-        """The pods that may pin something, and that the data does not show yet."""
+        """The pods that pin something, and that the data does not show yet."""
         charged = (entry for entry in self.entries.values() if entry.standing is Standing.CHARGED)
-        return [entry for entry in charged if not entry.ended and entry.shape.needs_alignment]
+        return [entry for entry in charged if not entry.ended and self._pins(entry.pod)]
 
     def forecast(self, but: str = "") -> Forecast | None:
         """None without usable data. `but` is a pod's UID: its own earlier binding is not in its way."""
         if self.sample is None or self.sample.machine is None:
             return None
         if but in self.entries:
-            return Forecast(self.sample.machine, (entry for uid, entry in self.entries.items() if uid != but))
+            others = (entry for uid, entry in self.entries.items() if uid != but)
+            return Forecast(self.sample.machine, others, exact=self.matched)
         if self._forecast is None:
-            self._forecast = Forecast(self.sample.machine, self.entries.values())
+            self._forecast = Forecast(self.sample.machine, self.entries.values(), exact=self.matched)
         return self._forecast
 
     def without(self, uids: Collection[str]) -> list[Machine]:
@@ -135,7 +136,13 @@ class Account:
 
     def _matters(self, pod: Pod) -> bool:
         evidence = self._evidence
-        return evidence is not None and (shape.of(pod.spec).needs_alignment or evidence.covers(pod))
+        return evidence is not None and (evidence.covers(pod) or self._pins(pod))
+
+    def _pins(self, pod: Pod) -> bool:
+        wanted, evidence = shape.of(pod.spec), self._evidence
+        if evidence is None or not wanted.needs_alignment:
+            return False
+        return bool(requests.plan(evidence.machine.layout, wanted).containers)
 
     def _moved(self, pod: Pod) -> bool:
         if shape.of(pod.spec).needs_alignment:
@@ -184,9 +191,9 @@ class Account:
 
     def _settle(self) -> None:
         if self._evidence is not None:
-            before = [entry.standing for entry in self.entries.values()]
+            before = self.matched, [entry.standing for entry in self.entries.values()]
             self.matched = retiring.settle(self._evidence, self.pods, self.entries)
-            if before != [entry.standing for entry in self.entries.values()]:
+            if before != (self.matched, [entry.standing for entry in self.entries.values()]):
                 self._forecast = None
 
 

@@ -29,6 +29,13 @@ OUT_OF_ORDER = Refusal(
     "",
     certain=False,
 )
+OUTDATED = Refusal(
+    Reason.TOPOLOGY_AFFINITY,
+    "a pod runs on this node that its NUMA topology data has no room for, so newer data is awaited",
+    requests.WHOLE_POD,
+    "",
+    certain=False,
+)
 
 admit = lru_cache(maxsize=16384)(admission.admit)
 
@@ -53,11 +60,11 @@ class _State(NamedTuple):
 
 
 class Forecast:
-    """With `all_gone`, the pods that the data shows and that have ended are taken to have let go."""
+    """`exact`: a fingerprint vouches for the entries. `all_gone`: shown pods that have ended have let go."""
 
-    __slots__ = ("_arrivals", "_refused", "_start", "_started", "_steps", "_verdicts", "machines", "unordered")
-
-    def __init__(self, machine: Machine, entries: Iterable[Entry] = (), *, all_gone: bool = False) -> None:
+    def __init__(
+        self, machine: Machine, entries: Iterable[Entry] = (), *, exact: bool = False, all_gone: bool = False
+    ) -> None:
         self._start = machine
         pinned = [entry for entry in entries if requests.plan(machine.layout, entry.shape).containers]
         self._arrivals = _arrivals(pinned)
@@ -66,11 +73,13 @@ class Forecast:
         self._verdicts: dict[tuple[Shape, int], bool] = {}
         self.machines: tuple[Machine, ...] = (machine,)
         """Likeliest first."""
-        self._refused = 0
+        self._refused, self._outdated = 0, False
         if self._steps:
             states = self._play(self._steps)
             self.machines = tuple(dict.fromkeys(state.machine for state in states))
             self._refused = _any_refused(states)
+            running = _bits(entry.started and not entry.leaving for entry in self._arrivals)
+            self._outdated = exact and all(state.refused & running for state in states)
         self.unordered = sorted(map(_yields_to_older_than, (e for e in self._arrivals if not (e.started or e.ended))))
         """A pod created no later than one of these times may overtake a charged pod."""
 
@@ -82,7 +91,9 @@ class Forecast:
     def in_turn(self, shape: Shape) -> Admission | Refusal:
         """If the pod is admitted after every charged one."""
         likeliest = admit(self.machines[0], shape)
-        if isinstance(likeliest, Admission):
+        if isinstance(likeliest, Admission) and likeliest.hints:
+            if self._outdated:
+                return OUTDATED
             for machine in self.machines[1:]:
                 if isinstance(other := admit(machine, shape), Refusal):
                     return other

@@ -30,7 +30,7 @@ def could_hold(machine: Machine, shapes: Iterable[Shape]) -> bool:
         return True
     parts = [part for shape in shapes for part in _parts(layout, shape) if part.width == 1]
     for part in sorted(parts, key=lambda part: (part.counted, part.memory), reverse=True):
-        machines = _distinct(after for each in machines for after in _of_width(each, part, 1, bool(not part.counted)))
+        machines = _distinct(after for each in machines for after in _of_width(each, part, 1, not part.counted))
         if not 0 < len(machines) < _MOST:
             break
     return bool(machines)

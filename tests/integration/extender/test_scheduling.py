@@ -19,8 +19,7 @@ def cluster(start_cluster):
 
 
 @pytest.fixture(autouse=True)
-def _no_nodes_left(cluster):
-    yield
+def _no_nodes(cluster):
     for kind in (NODES, TOPOLOGIES):
         cluster.kube.delete_all(kind)
     wait_until(lambda: cluster.metrics("extender").value("berth_extender_topologies"), equals=0)
@@ -161,4 +160,4 @@ def test_the_only_fitting_node_of_a_thousand_is_found_at_once(cluster, kube, rec
         seconds.append(time.monotonic() - started)
 
     record_property("seconds_to_bind", max(seconds))
-    assert min(seconds) < 2
+    assert sorted(seconds)[1] < 2

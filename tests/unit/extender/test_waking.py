@@ -130,6 +130,20 @@ async def test_a_preemptor_is_woken_for_the_node_that_it_has_nominated():
         assert rig.patches == [("a", "n1")]
 
 
+async def test_a_preemptor_keeps_its_nomination_while_its_victims_leave():
+    async with Rig().running() as rig:
+        await refused(rig, "a")
+        rig.place("victim", 60)
+        rig.terminate("victim")
+        rig.change("a", {"status": {"nominatedNodeName": "n1"}})
+
+        rig.add_node("n2", 8, 8)
+        await asyncio.sleep(300)
+
+        assert set(rig.patches) == {("a", "n1")}
+        assert len(rig.patches) <= 12
+
+
 async def test_another_replicas_wakeup_is_left_alone():
     async with Rig().running() as rig:
         await refused(rig, "a")

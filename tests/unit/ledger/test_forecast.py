@@ -68,6 +68,15 @@ def test_a_doomed_pod_of_another_scheduler_holds_nothing_and_blocks_nobody():
     assert books.fits(4, second=1)
 
 
+def test_a_running_pod_that_the_data_has_no_room_for_closes_the_node_until_newer_data():
+    books = node_with(4, 4)
+    books.place("surprise", 6)
+    assert not books.fits(1)
+
+    books.publish(2, 4, pods=["default/surprise"])
+    assert books.fits(4)
+
+
 def test_a_pod_bound_after_a_deletion_may_have_taken_the_freed_zone():
     books = node_with(8, 8)
     books.bind("old", 2)

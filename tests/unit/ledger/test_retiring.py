@@ -242,6 +242,15 @@ def test_a_restart_finds_the_pods_that_the_fingerprint_lacks(books):
     assert (books.charged(), books.free()) == (["b", "c"], {(1, 4)})
 
 
+@pytest.mark.parametrize("method", ["all", "with-exclusive-resources"])
+def test_a_pod_that_pins_nothing_here_is_no_charge(books, method):
+    books.publish(8, 8, method=method)
+
+    books.bind("a", "500m")
+
+    assert books.charged() == []
+
+
 def test_charges_outlast_unusable_and_deleted_data(books):
     books.bind("a", 5)
 

@@ -1,0 +1,59 @@
+"""The filter's kept verdicts against verdicts worked out afresh."""
+
+import random
+
+import pytest
+
+from berth_core.ledger.forecast import Forecast
+from berth_core.numa import shape
+from berth_core.numa.refusals import Refusal
+from berth_extender.judge import Judge
+from tests.support.ledger import Books
+
+NODES = ["n1", "n2", "n3"]
+
+
+def refused_afresh(account, pod):
+    if account is None or account.sample is None:
+        return False
+    others = [entry for uid, entry in account.entries.items() if uid != pod.uid]
+    forecast = Forecast(account.sample.machine, others, exact=account.matched)
+    return isinstance(forecast.verdict(shape.of(pod.spec), pod.created), Refusal)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_no_change_leaves_a_stale_verdict(seed):
+    rng, books = random.Random(seed), Books()
+    judge, placed = Judge(books.ledger, refuse_unusable=True), {}
+    probes = [books.create(f"probe-{cpus}-{at}", cpus, second=at) for cpus in (2, 4, 7) for at in (0, 9)]
+
+    def send(name, node):
+        books.ledger.reserve(books.create(name, rng.randint(0, 6), second=rng.randint(1, 8)), node)
+        placed[name] = node
+
+    def publish(_, node):
+        named = [f"default/{name}" for name in placed if placed[name] == node and rng.random() < 0.9]
+        books.publish(rng.randint(2, 8), rng.randint(2, 8), node=node, pods=rng.choice([named, None]))
+
+    def land(name):
+        books.change(name, {"spec": {"nodeName": placed[name]}})
+
+    def delete(name):
+        books.delete(name)
+        del placed[name]
+
+    on_node = [send, send, publish, publish, lambda _, node: books.samples.remove(node, f"uid-{node}")]
+    on_pod = [land, land, books.start, books.terminate, delete, delete]
+    on_pod += [
+        lambda name, act=act: act(f"uid-{name}", placed[name])
+        for act in (books.ledger.acknowledge, books.ledger.cancel)
+    ]
+    for step in range(150):
+        if placed and rng.random() < 0.65:
+            rng.choice(on_pod)(rng.choice(sorted(placed)))
+        else:
+            rng.choice(on_node)(f"p{step}", rng.choice(NODES))
+
+        for pod in probes:
+            afresh = [node for node in NODES if refused_afresh(books.ledger.accounts.get(node), pod)]
+            assert list(judge.denials(pod, NODES)) == afresh, step
