@@ -411,6 +411,7 @@ spec:
                           type: object
                         patch:
                           description: A strategic merge patch of the pod template (metadata, spec), applied last.
+                          nullable: true
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         replicas:
@@ -452,6 +453,7 @@ spec:
                                 type: string
                             type: object
                           maxItems: 128
+                          nullable: true
                           type: array
                       required:
                       - name
@@ -528,8 +530,9 @@ spec:
             x-kubernetes-validations:
             - fieldPath: .updateStrategy.manualUpdate.partitions
               message: 'every key must name a subset: correct or remove the others'
-              rule: '!self.?updateStrategy.?manualUpdate.?partitions.hasValue() || self.updateStrategy.manualUpdate.partitions.all(name,
-                has(self.topology.subsets) && self.topology.subsets.exists(s, s.name == name))'
+              rule: '!self.?updateStrategy.?manualUpdate.?partitions.hasValue() || !has(self.topology.subsets) ||
+                size(self.updateStrategy.manualUpdate.partitions) == size(self.topology.subsets.filter(s, s.name
+                in self.updateStrategy.manualUpdate.partitions))'
             - fieldPath: .topology.scheduleStrategy.adaptive.reserveUnschedulablePods
               message: 'works only with deploymentTemplate and cloneSetTemplate: turn it off'
               rule: self.topology.?scheduleStrategy.?type.orValue('') != 'Adaptive' || !self.topology.?scheduleStrategy.?adaptive.?reserveUnschedulablePods.orValue(false)
@@ -1062,6 +1065,7 @@ spec:
                           type: object
                         patch:
                           description: A strategic merge patch of the pod template (metadata, spec), applied last.
+                          nullable: true
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         replicas:
@@ -1103,6 +1107,7 @@ spec:
                                 type: string
                             type: object
                           maxItems: 128
+                          nullable: true
                           type: array
                       required:
                       - name
@@ -1179,8 +1184,9 @@ spec:
             x-kubernetes-validations:
             - fieldPath: .updateStrategy.manualUpdate.partitions
               message: 'every key must name a subset: correct or remove the others'
-              rule: '!self.?updateStrategy.?manualUpdate.?partitions.hasValue() || self.updateStrategy.manualUpdate.partitions.all(name,
-                has(self.topology.subsets) && self.topology.subsets.exists(s, s.name == name))'
+              rule: '!self.?updateStrategy.?manualUpdate.?partitions.hasValue() || !has(self.topology.subsets) ||
+                size(self.updateStrategy.manualUpdate.partitions) == size(self.topology.subsets.filter(s, s.name
+                in self.updateStrategy.manualUpdate.partitions))'
             - fieldPath: .topology.scheduleStrategy.adaptive.reserveUnschedulablePods
               message: 'works only with deploymentTemplate and cloneSetTemplate: turn it off'
               rule: self.topology.?scheduleStrategy.?type.orValue('') != 'Adaptive' || !self.topology.?scheduleStrategy.?adaptive.?reserveUnschedulablePods.orValue(false)

@@ -53,7 +53,10 @@ def command(
     async def connected() -> None:
         async with connect(context) as api:
             where = "" if all_namespaces else namespace or api.credentials.namespace
-            await _follow(api, where, name, show, watch=watch)
+            try:
+                await _follow(api, where, name, show, watch=watch)
+            except* BrokenPipeError as closed:
+                raise closed.exceptions[0] from None  # typer ends quietly on a bare one, as `| head` expects
 
     try:
         process.run(connected())

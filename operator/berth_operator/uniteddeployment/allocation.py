@@ -125,6 +125,6 @@ def _with_stand_ins(total: int, shares: Sequence[Share], floors: Targets, ceilin
         if rest <= 0:
             break
         counted = min(targets[name], usable[name])
-        targets[name] += min(goal - targets[name], rest)
+        targets[name] = min(goal, targets[name] + rest, total)
         rest -= min(targets[name], usable[name]) - counted
     return targets

@@ -177,7 +177,7 @@ def _layout(subset: Subset, template: Document, selector: LabelSelector) -> Layo
     term = (
         subset.node_selector_term.model_dump(by_alias=True, exclude_defaults=True) if subset.node_selector_term else {}
     )
-    tolerations = [each.model_dump(by_alias=True, exclude_defaults=True) for each in subset.tolerations]
+    tolerations = [each.model_dump(by_alias=True, exclude_defaults=True) for each in subset.tolerations or ()]
     template = _without_nulls(template)
     if term:
         terms = [

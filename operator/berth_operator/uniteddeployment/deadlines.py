@@ -50,13 +50,17 @@ def _template(pod: Pod) -> Hashable:
     return pod.controller, pod.labels.get(names.REVISION)
 
 
-def rollout_clears_room(census: Census, handover: Stall, grace: float, now: float) -> float:
-    """When the pods of an older template last gave up room, or will have. New pods wait for that room."""
+def room_cleared(census: Census, handover: Stall, *, ordinal: bool, grace: float, now: float) -> float:
+    """When the pods of an older template last gave up room, or will have. New pods wait for that room.
+
+    So does a StatefulSet's pod for that of a higher one, which may have been removed for its sake.
+    """
     if not census.refused:
         handover.follow(None, 0.0)
         return 0.0
     newest = _template(max(census.refused, key=lambda pod: pod.created))
-    older = [pod for pod in (*census.active, *census.leaving) if pod.node_name and _template(pod) != newest]
+    older = [pod for pod in census.active if pod.node_name and _template(pod) != newest]
+    older += [pod for pod in census.leaving if ordinal or _template(pod) != newest]
     leaving = any(pod.terminating for pod in older)
     first_look = handover.state is None and not leaving
     handover.follow(frozenset((pod.uid, pod.terminating) for pod in older), 0.0 if first_look else now)

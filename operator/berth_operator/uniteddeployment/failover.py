@@ -6,12 +6,15 @@ from typing import Protocol
 from berth_core.capacity import Change, NodeNews
 from berth_core.podspec import PodSpec
 from berth_core.records import timestamp
-from berth_operator.uniteddeployment.census import Census
+from berth_operator.uniteddeployment.census import Census, ordinal
 from berth_operator.uniteddeployment.deadlines import NEVER, ROUNDING, Stuck
 from berth_operator.uniteddeployment.statusmodels import SCHEDULABLE, Cause, Condition, SubsetStatus, transition
 
 
 class Rooms(Protocol):
+    def accepts(self, node_name: str, spec: PodSpec) -> bool:
+        """Whether the pod could run on the node, given room."""
+
     def holds(self, node_name: str, spec: PodSpec) -> bool: ...
 
     def find(self, spec: PodSpec) -> str | None:
@@ -60,6 +63,19 @@ class Lookout:
     def rest(self) -> None:
         self.spec, self.searched_for, self.last_help, self.probes = None, None, None, frozenset()
         self.openings.clear()
+
+
+def replicas_to_move(census: Census, spec: PodSpec, rooms: Rooms) -> int:
+    """By how much a stuck subset shrinks.
+
+    A StatefulSet can shed a stuck pod below a running one only by giving up the running one. That is worth it
+    if the stuck pod lacks nothing but that room; otherwise it would go on until no pod was left.
+    """
+    missing = census.replicas - census.placed
+    if census.movable >= missing or census.leaving:
+        return census.movable
+    highest = max((pod for pod in census.active if pod.node_name), key=ordinal)
+    return missing if rooms.accepts(highest.node_name, spec) and not rooms.find(spec) else census.movable
 
 
 def expiry(condition: Condition, duration: int) -> float:

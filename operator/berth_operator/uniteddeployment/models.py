@@ -50,7 +50,7 @@ Count = Annotated[
     WithJsonSchema({"x-kubernetes-int-or-string": True, "nullable": True} | _rules(_rule(_IS_COUNT, _COUNT))),
 ]
 Natural = Annotated[int, Field(ge=0, le=2**31 - 1, json_schema_extra={"format": "int32"})]
-_NULLABLE: dict[str, Any] = {"nullable": True}
+_NULLABLE: dict[str, Any] = {"nullable": True}  # server-side apply does not prune a null, and manifests have them
 
 
 class LabelRequirement(Model):
@@ -123,7 +123,7 @@ class Subset(Model):
     """A DNS label, unique among the subsets."""
     node_selector_term: NodeSelectorTerm | None = Field(None, json_schema_extra=_NULLABLE)
     """The subset's nodes. It is added to every required node affinity term of the pod. Immutable."""
-    tolerations: list[Toleration] = Field([], max_length=128)
+    tolerations: list[Toleration] | None = Field(None, max_length=128, json_schema_extra=_NULLABLE)
     """Added to the pod's tolerations. Immutable."""
     replicas: Count | None = None
     """Pins the subset to a number, or to a percentage of spec.replicas."""
@@ -131,7 +131,7 @@ class Subset(Model):
     """Filled before any subset gets more than its own minimum."""
     max_replicas: Count | None = None
     """The most replicas that the subset takes; unlimited if unset."""
-    patch: FreeForm | None = None
+    patch: FreeForm | None = Field(None, json_schema_extra=_NULLABLE)
     """A strategic merge patch of the pod template (metadata, spec), applied last."""
 
 
@@ -269,8 +269,8 @@ class Spec(Model):
         json_schema_extra=_rules(
             _rule(
                 "!self.?updateStrategy.?manualUpdate.?partitions.hasValue()"
-                " || self.updateStrategy.manualUpdate.partitions.all(name,"
-                " has(self.topology.subsets) && self.topology.subsets.exists(s, s.name == name))",
+                " || !has(self.topology.subsets) || size(self.updateStrategy.manualUpdate.partitions)"
+                " == size(self.topology.subsets.filter(s, s.name in self.updateStrategy.manualUpdate.partitions))",
                 "every key must name a subset: correct or remove the others",
                 ".updateStrategy.manualUpdate.partitions",
             ),

@@ -72,6 +72,10 @@ class Observer:
             now=time.time(),
         )
 
+    def accepts(self, node_name: str, spec: PodSpec) -> bool:
+        node = self._cluster.nodes.get(node_name)
+        return node is not None and node.accepts(spec)
+
     def holds(self, node_name: str, spec: PodSpec) -> bool:
         node = self._cluster.nodes.get(node_name)
         return node is not None and node.selected_by(spec) and self._cluster.capacity.room(node).holds(spec)

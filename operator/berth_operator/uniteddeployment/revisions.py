@@ -3,11 +3,15 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+import msgspec
+
 from berth_core.records import Document, Record
 from berth_operator.uniteddeployment import names, rendering
 from berth_operator.uniteddeployment.blueprint import Blueprint
 from berth_operator.uniteddeployment.failures import Failure, Reason
 from berth_operator.uniteddeployment.records import Revision, Workload
+
+_GO_ESCAPES = {ord(character): f"\\u{ord(character):04x}" for character in "<>&\u2028\u2029"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,9 +61,17 @@ def document(united: Record, blueprint: Blueprint, chosen: History) -> Document:
             "labels": blueprint.labels | {names.REVISION_HASH: chosen.name.rpartition("-")[2]},
             "ownerReferences": [rendering.owner_reference(united)],
         },
-        "data": {"spec": {"template": blueprint.template | {"$patch": "replace"}}},
+        "data": as_go_writes({"spec": {"template": blueprint.template | {"$patch": "replace"}}}),
         "revision": chosen.number,
     }
+
+
+def as_go_writes(data: Document) -> msgspec.Raw:
+    """A revision's data is immutable byte for byte, and a patch of its metadata encodes it anew.
+
+    In any other spelling the garbage collector cannot orphan it, and `--cascade=orphan` never ends.
+    """
+    return msgspec.Raw(msgspec.json.encode(data, order="sorted").decode().translate(_GO_ESCAPES).encode())
 
 
 def check_mutable(blueprint: Blueprint, revisions: Sequence[Revision], workloads: Collection[Workload]) -> None:

@@ -21,6 +21,8 @@ class Standing:
     workload: Workload | None
     census: Census
     stuck: Stuck | None
+    moving: int
+    """Outside reserve mode: how many of its replicas should go elsewhere."""
     refusal: str
     """Why its pods cannot be created, even if that has not lasted long enough to fail over."""
     ask_at: float
@@ -33,7 +35,7 @@ class Standing:
 
     @property
     def share(self) -> Share:
-        subset, reserves = self.rendering.layout.subset, self.rendering.blueprint.spec.reserves
+        subset = self.rendering.layout.subset
         return Share(
             name=subset.name,
             pin=subset.replicas,
@@ -43,7 +45,7 @@ class Standing:
             ready=self.census.ready,
             placed=self.census.placed,
             skipped=self.mark.skipped or self.added,
-            stuck=self.reservation.replicas if reserves else self.census.movable if self.stuck else 0,
+            stuck=self.reservation.replicas or self.moving,
         )
 
 
@@ -78,12 +80,14 @@ def assess(view: View, rendering: Rendering, before: SubsetStatus, workload: Wor
             duration=spec.adaptive.duration,
             now=now,
         )
+    moves = verdict.stuck is not None and not spec.reserves
     return Standing(
         rendering=rendering,
         before=before,
         workload=workload,
         census=counted,
         stuck=verdict.stuck,
+        moving=failover.replicas_to_move(counted, rendering.layout.pod_spec, view.rooms) if moves else 0,
         refusal=refusal,
         ask_at=ask_at,
         mark=mark,
@@ -108,7 +112,7 @@ def _follow_shortage(
 
 def _verdict(view: View, rendering: Rendering, counted: Census, notes: Notes, refusal: str, patience: int) -> Verdict:
     grace, now = rendering.layout.grace, view.now
-    cleared = deadlines.rollout_clears_room(counted, notes.handover, grace, now)
+    cleared = deadlines.room_cleared(counted, notes.handover, ordinal=rendering.kind.ordinal, grace=grace, now=now)
     waiting = deadlines.unscheduled(counted, view.first_seen, patience=patience, not_before=cleared, now=now)
     # A terminating pod holds its quota and its name, and a StatefulSet lets each pod settle before the next.
     settling = rendering.blueprint.pacing.min_ready_seconds or 0 if rendering.kind.ordinal else 0

@@ -5,7 +5,7 @@ import contextlib
 import time
 from collections.abc import Awaitable, Iterable, Iterator, Mapping
 
-from berth_core import writes
+from berth_core import mergepatch, writes
 from berth_core.api import ApiError
 from berth_core.records import Document, Record, identify, key_of
 from berth_core.resources import CONTROLLER_REVISIONS, PODS, UNITED_DEPLOYMENTS, Resource
@@ -113,17 +113,34 @@ class Writer:
                 raise _stale(orphan)
             others = [each for each in owners if each["uid"] != self._united.uid]
             body = {"metadata": {"ownerReferences": [*others, rendering.owner_reference(self._united)]}}
-            await self._send(writes.patch(resource, _identity(live), body, lane=Lane.URGENT, if_unchanged=True))
+            await self._amend(resource, _identity(live), body)
         if isinstance(orphan, Workload):
             self._tell("AdoptedSubset", f"Adopted {resource.kind} {orphan.name} for subset {orphan.subset}")
 
     async def _store_revision(self) -> None:
         history = self._plan.history
         if history.existing is not None:
-            body = {"revision": history.number}
-            await self._send(writes.patch(CONTROLLER_REVISIONS, history.existing, body, lane=Lane.URGENT))
-            return
-        document = revisions.document(self._united, self._plan.blueprint, history)
+            await self._amend(CONTROLLER_REVISIONS, self._latest(history.existing), {"revision": history.number})
+        else:
+            await self._create_revision(revisions.document(self._united, self._plan.blueprint, history))
+
+    async def _amend(self, resource: Resource, record: Record, body: Document) -> None:
+        try:
+            await self._send(writes.patch(resource, record, body, lane=Lane.URGENT, if_unchanged=True))
+        except ApiError as error:
+            if resource != CONTROLLER_REVISIONS or "data" not in [
+                c.get("field") for c in error.details.get("causes", ())
+            ]:
+                raise
+            # No patch can touch a revision that a client stored in a spelling other than Go's: copy it.
+            live = await self._cluster.api.get(resource, record.key)
+            if live is None or not await self._delete(resource, record):
+                raise _stale(record) from error
+            fresh = {"metadata": {"uid": None, "resourceVersion": None, "managedFields": None}}
+            copy = mergepatch.apply(mergepatch.apply(live, body), fresh)
+            await self._create_revision(copy | {"data": revisions.as_go_writes(live["data"])})
+
+    async def _create_revision(self, document: Document) -> None:
         reply = await self._create(CONTROLLER_REVISIONS, document)
         await self._observer.arrival(self._observer.revisions, identify(reply))
 
@@ -142,7 +159,7 @@ class Writer:
             if self._united.uid not in owners:
                 raise ApiError(400, f"{resource.kind} {meta['name']} exists and belongs to another: delete it")
             # It is ours. Either the cache lags, or the label by which the cache finds it was removed.
-            body = {"metadata": {"labels": meta["labels"] | live["metadata"].get("labels", {})}}
+            body = {"metadata": {"labels": meta.get("labels", {}) | live["metadata"].get("labels", {})}}
             await self._send(writes.patch(resource, _identity(live), body, lane=Lane.URGENT, current=live))
         raise _stale(self._united)
 
