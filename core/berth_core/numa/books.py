@@ -64,6 +64,14 @@ class Books:
                 return False
         return True
 
+    def groupable(self, width: int) -> Sequence[tuple[int, Picker]]:
+        """The ranked masks of a width, less most of those that the groups bar. On a busy machine few are left."""
+        ranked, groups = self.layout.ranking[width], self.groups
+        if width == 1:
+            return ranked
+        grouped = masks.where(groups)
+        return [each for each in ranked if not each[0] & grouped or each[0] in groups]
+
     def free_cores(self) -> PerZone:
         taker = self._taker(self.layout.rows[CPU])
         assert isinstance(taker, Cpus)

@@ -58,7 +58,7 @@ def listed(books: Books, request: Request) -> dict[str, tuple[Hint, ...]]:
 
 def _first_preferred(books: Books, request: Request, width: int, with_memory: bool) -> int:
     counted = request.counted
-    for mask, pick in books.layout.ranking[width]:
+    for mask, pick in books.groupable(width) if with_memory else books.layout.ranking[width]:
         if books.counts_fit(counted, mask, pick) and (not with_memory or books.memory_fits(request, mask, pick)):
             return mask
     return ANY

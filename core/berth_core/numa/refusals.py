@@ -77,7 +77,7 @@ def _short(books: Books, request: Request) -> tuple[str, str]:
             return name, f"{subject} enough free {name}"
         if books.ties and not any(books.counts_fit((each,), mask, pick) for mask, pick in ranked):
             return name, f"an init container ties the pod to NUMA zones that cannot align its {name}"
-    if request.memory and not any(books.memory_fits(request, mask, pick) for mask, pick in ranked):
+    if request.memory and not any(books.memory_fits(request, *each) for each in books.groupable(request.width)):
         return _short_of_memory(books, request)
     return "", f"{subject} all of the pod's resources free together"
 
