@@ -1,6 +1,7 @@
 """Which nodes' kubelets would admit a pod. Verdicts are kept by pod shape until the node changes."""
 
-from collections.abc import Collection, Sequence
+import itertools
+from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -9,11 +10,13 @@ from berth_core.ledger.forecast import Forecast
 from berth_core.ledger.ledger import Ledger
 from berth_core.numa import shape
 from berth_core.numa.admission import Admission
+from berth_core.numa.machine import Layout, Machine
 from berth_core.numa.refusals import Refusal
 from berth_core.numa.shape import Shape
 from berth_core.pods import Pod
 from berth_extender import scoring
 from berth_extender.scoring import Fit
+from berth_extender.shortcut import Shortcut
 
 MARK = "Berth: "
 """Begins every refusal, so that a restarted extender can tell from a pod's status that it refused the pod."""
@@ -39,6 +42,8 @@ class Judge:
         self._ledger, self._accounts = ledger, ledger.accounts
         self._unusable = UNUSABLE if refuse_unusable else None
         self._tables: dict[Shape, dict[str, Verdict]] = {}
+        self._certain: dict[str, Machine] = {}
+        """The nodes whose kubelet can be in one state only."""
         self._unordered: dict[str, Forecast] = {}
         """The nodes on which a verdict also depends on when the pod was created."""
         ledger.subscribe(self._forget)
@@ -48,12 +53,12 @@ class Judge:
         if not wanted.needs_alignment:
             return [None] * len(names)
         table = self._table(wanted)
-        found = [table[name] if name in table else self._work_out(table, wanted, name) for name in names]
+        self._work_out(table, wanted, itertools.filterfalse(table.__contains__, names))
+        found = list(map(table.get, names))
         if unordered := self._unordered:
-            for position, name in enumerate(names):
-                if name in unordered and type(found[position]) is Fit:  # noqa: SIM102
-                    if not unordered[name].in_any_order(wanted, pod.created):
-                        found[position] = OUT_OF_ORDER
+            for position, name in itertools.compress(enumerate(names), map(unordered.__contains__, names)):
+                if type(found[position]) is Fit and not unordered[name].in_any_order(wanted, pod.created):
+                    found[position] = OUT_OF_ORDER
         for name in self._ledger.reserved(pod.uid):
             if name in names and (alone := self._accounts[name].forecast(but=pod.uid)):
                 found[names.index(name)] = _verdict(alone.verdict(wanted, pod.created))
@@ -96,17 +101,34 @@ class Judge:
             del self._tables[next(iter(self._tables))]
         return table
 
-    def _work_out(self, table: dict[str, Verdict], wanted: Shape, name: str) -> Verdict:
+    def _work_out(self, table: dict[str, Verdict], wanted: Shape, names: Iterable[str]) -> None:
+        shortcuts: dict[Layout, Shortcut] = {}
+        certain = self._certain
+        for name in names:
+            if (machine := certain.get(name) or self._look_at(name)) is not None:
+                if (shortcut := shortcuts.get(machine.layout)) is None:
+                    shortcut = shortcuts[machine.layout] = Shortcut(machine.layout, wanted)
+                if (fit := shortcut.fit(machine)) is not None:
+                    table[name] = fit
+                    continue
+            # Nothing is kept for a node without data: a caller may make up any number of names.
+            if (account := self._accounts.get(name)) is not None and account.sample is not None:
+                expected = account.forecast()
+                table[name] = self._unusable if expected is None else _verdict(expected.in_turn(wanted))
+
+    def _look_at(self, name: str) -> Machine | None:
         account = self._accounts.get(name)
-        if account is None or account.sample is None:
-            return None  # not kept: a caller may make up any number of names
-        expected = account.forecast()
-        if expected is not None and expected.unordered:
+        expected = account.forecast() if account is not None else None
+        if expected is None:
+            return None
+        if expected.unordered:
             self._unordered[name] = expected
-        verdict = table[name] = self._unusable if expected is None else _verdict(expected.in_turn(wanted))
-        return verdict
+        if expected.certain:
+            self._certain[name] = expected.machines[0]
+        return self._certain.get(name)
 
     def _forget(self, name: str) -> None:
+        self._certain.pop(name, None)
         self._unordered.pop(name, None)
         for table in self._tables.values():
             table.pop(name, None)

@@ -1,6 +1,6 @@
 """kube-scheduler's extender protocol on the wire."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -139,7 +139,7 @@ def filtered(offered: Offer, refused: Mapping[str, str]) -> bytes:
     return _encode(reply)
 
 
-def priorities(names: Sequence[str], scores: Sequence[int]) -> bytes:
+def priorities(names: Iterable[str], scores: Iterable[int]) -> bytes:
     return _encode(list(map(_Priority, names, scores)))
 
 

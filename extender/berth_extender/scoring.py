@@ -4,7 +4,7 @@ from collections.abc import Collection
 from functools import lru_cache
 from typing import NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from berth_core.ledger import usage
 from berth_core.numa import masks
@@ -24,7 +24,7 @@ class Alignment(NamedTuple):
     distance: float
 
 
-class Fit(Struct, frozen=True, order=True, cache_hash=True, gc=False):
+class Fit(Struct, frozen=True, cache_hash=True, gc=False):
     alignment: Alignment
     fill: int
     """How full the pod leaves the zones that it takes, in percent."""
@@ -35,19 +35,21 @@ def fit(admission: Admission) -> Fit | None:
     if not admission.hints:
         return None
     machine, layout = admission.before, admission.before.layout
-    alignment, taken = _alignment(layout, admission.hints)
+    taken = 0
+    for hint in admission.hints:
+        taken |= hint.mask or layout.all_zones
     pick, fill = masks.picker(taken), 0
     for name, amount in usage.telltale(layout, admission.shape).items():
         row = layout.rows[name]
         if allocatable := sum(pick(layout.pools[row].allocatable)):
             fill = max(fill, 100 - 100 * max(0, sum(pick(machine.free[row])) - amount) // allocatable)
-    return _shared(alignment, fill)
+    return by_fill(layout, admission.hints)[fill]
 
 
 def scores(fits: Collection[Fit], *, pack: bool) -> dict[Fit, int]:
     """Eleven points cannot hold an absolute scale, so they are spread over the fits at hand."""
     by_alignment: dict[Alignment, list[Fit]] = {}
-    for each in sorted(fits):
+    for each in sorted(fits, key=structs.astuple):
         by_alignment.setdefault(each.alignment, []).append(each)
     result = {}
     for rank, equals in enumerate(by_alignment.values()):
@@ -68,17 +70,16 @@ def _band(rank: int, ranks: int) -> range:
 
 
 @lru_cache(maxsize=8192)
-def _alignment(layout: Layout, hints: tuple[Hint, ...]) -> tuple[Alignment, int]:
-    """Also the mask of all the zones taken."""
-    each, taken = [], 0
+def by_fill(layout: Layout, hints: tuple[Hint, ...]) -> tuple[Fit, ...]:
+    """The fits that these hints can have. Nodes share them, so a kept verdict costs one reference."""
+    each = []
     for hint in hints:
         zones = masks.members(hint.mask or layout.all_zones)
         distance = sum(layout.distances[a][b] for a in zones for b in zones) / len(zones) ** 2
         each.append(Alignment(not hint.preferred, len(zones), distance))
-        taken |= hint.mask or layout.all_zones
-    return max(each), taken
+    return _fits(max(each))
 
 
-@lru_cache(maxsize=8192)
-def _shared(alignment: Alignment, fill: int) -> Fit:
-    return Fit(alignment, fill)
+@lru_cache(maxsize=256)
+def _fits(alignment: Alignment) -> tuple[Fit, ...]:
+    return tuple(Fit(alignment, fill) for fill in range(101))

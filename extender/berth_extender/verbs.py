@@ -1,7 +1,10 @@
 """Filter, prioritize, bind and preempt: a request's body in, the reply's body out."""
 
 import collections
+import itertools
 import logging
+from collections.abc import Mapping
+from typing import Any
 
 from prometheus_client import Counter
 
@@ -48,9 +51,10 @@ class Verbs:
         offered = protocol.offer(body)
         if not shape.of(offered.pod.spec).needs_alignment:
             return protocol.priorities((), ())
-        fits = [v if type(v) is Fit else None for v in self._screen.judge.verdicts(offered.pod, offered.names)]
-        scores = scoring.scores([fit for fit in set(fits) if fit], pack=self._pack)
-        return protocol.priorities(offered.names, [scores[fit] if fit else 0 for fit in fits])
+        verdicts = self._screen.judge.verdicts(offered.pod, offered.names)
+        fits = [verdict for verdict in set(verdicts) if type(verdict) is Fit]
+        scores: Mapping[Any, int] = scoring.scores(fits, pack=self._pack)
+        return protocol.priorities(offered.names, map(scores.get, verdicts, itertools.repeat(0)))
 
     async def bind(self, body: Body) -> bytes:
         return protocol.error(await self._binder.bind(protocol.choice(body)))

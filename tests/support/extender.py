@@ -18,7 +18,7 @@ from tests.support.objects import encoded, metadata, node_document
 UNSCHEDULABLE = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": "0/1: Berth: no"}
 
 
-def topology(node, *free, size=8, pods=(), method="all", policy="single-numa-node"):
+def topology(node, *free, size=8, pods=(), method="all", policy="single-numa-node", **more):
     """A zone of `size` CPUs for each count of `free` ones. `pods` is a list of keys, None or a whole fingerprint."""
     attributes = {"topologyManagerPolicy": policy, "cpuManagerPolicy": "static", "memoryManagerPolicy": "None"}
     if pods is not None:
@@ -27,7 +27,7 @@ def topology(node, *free, size=8, pods=(), method="all", policy="single-numa-nod
     return {
         "kind": "NodeResourceTopology",
         "metadata": {"name": node},
-        "attributes": [{"name": name, "value": value} for name, value in attributes.items()],
+        "attributes": [{"name": name, "value": value} for name, value in (attributes | more).items()],
         "zones": [
             {
                 "name": f"node-{zone}",

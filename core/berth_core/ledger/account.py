@@ -44,10 +44,11 @@ class Account:
         if self.sample is None or self.sample.machine is None:
             return None
         if but in self.entries:
-            others = (entry for uid, entry in self.entries.items() if uid != but)
+            others = _located(self.sample, [entry for uid, entry in self.entries.items() if uid != but])
             return Forecast(self.sample.machine, others, exact=self.matched)
         if self._forecast is None:
-            self._forecast = Forecast(self.sample.machine, self.entries.values(), exact=self.matched)
+            entries = _located(self.sample, self.entries.values())
+            self._forecast = Forecast(self.sample.machine, entries, exact=self.matched)
         return self._forecast
 
     def without(self, uids: Collection[str]) -> list[Machine]:
@@ -59,7 +60,7 @@ class Account:
         for uid, entry in entries.items():
             if uid in uids or entry.leaving:
                 entries[uid] = replace(entry, leaving_at=min(entry.leaving_at, now), ended_at=min(entry.ended_at, now))
-        machines = Forecast(self.sample.machine, entries.values(), all_gone=True).machines
+        machines = Forecast(self.sample.machine, _located(self.sample, entries.values()), all_gone=True).machines
         staying = [shape.of(pod.spec) for uid, pod in self.pods.items() if uid not in uids and not pod.terminating]
         return [machine for machine in machines if guesses.could_hold(machine, staying)] or list(machines)
 
@@ -195,6 +196,14 @@ class Account:
             self.matched = retiring.settle(self._evidence, self.pods, self.entries)
             if before != (self.matched, [entry.standing for entry in self.entries.values()]):
                 self._forecast = None
+
+
+def _located(sample: Sample, entries: Collection[Entry]) -> Collection[Entry]:
+    """With the holdings of the shown pods, where the sample has them."""
+    if not (sample.holdings and any(entry.standing is Standing.SHOWN for entry in entries)):
+        return entries
+    residents = sample.residents()
+    return [replace(entry, held=residents.get(entry.pod.key)) for entry in entries]
 
 
 def _advance(entry: Entry, pod: Pod, now: int) -> bool:

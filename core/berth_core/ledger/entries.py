@@ -6,6 +6,7 @@ from enum import Enum, auto
 
 from berth_core.ledger.samples import Sample
 from berth_core.numa import shape
+from berth_core.numa.holdings import Holding
 from berth_core.numa.shape import Shape
 from berth_core.pods import Pod
 
@@ -45,6 +46,8 @@ class Entry:
     """The ledger did not see the pod arrive, so its ticks say nothing about the data."""
     listed_in: int = 0
     """The version of the first sample whose fingerprint named the pod while its numbers left it out."""
+    held: tuple[Holding, ...] | None = None
+    """What the data says that a shown pod holds, if it says."""
 
     @property
     def shape(self) -> Shape:

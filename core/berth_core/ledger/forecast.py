@@ -49,6 +49,7 @@ class _Step(NamedTuple):
     pair: int = -1
     """The position of a charged pod's other step, if it both arrives and leaves."""
     created: float = 0.0
+    held: tuple[Holding, ...] | None = None
 
 
 class _State(NamedTuple):
@@ -82,6 +83,11 @@ class Forecast:
             self._outdated = exact and all(state.refused & running for state in states)
         self.unordered = sorted(map(_yields_to_older_than, (e for e in self._arrivals if not (e.started or e.ended))))
         """A pod created no later than one of these times may overtake a charged pod."""
+
+    @property
+    def certain(self) -> bool:
+        """Whether `in_turn` is no more than the kubelet's verdict on the likeliest machine."""
+        return len(self.machines) == 1 and not self._outdated
 
     def verdict(self, shape: Shape, created: float = NEVER) -> Admission | Refusal:
         """For a pod bound now. An `Admission` is that on the likeliest machine."""
@@ -167,9 +173,9 @@ def _steps(arrivals: Sequence[Entry], shown: Sequence[Entry], all_gone: bool) ->
         steps.append(_Step(entry.shape, after, optional, pair=release_of.get(position, -1), created=entry.pod.created))
     for entry, pair in leavers:
         after = _bits(other is entry or other.started_at < entry.leaving_at for other in arrivals)
-        # Where a shown pod was is a guess, so its room is not promised before the data frees it.
+        # A shown pod's room is not promised before the data frees it.
         surely = entry.ended and (pair >= 0 or all_gone)
-        steps.append(_Step(entry.shape, after, optional=not surely, arrives=False, pair=pair))
+        steps.append(_Step(entry.shape, after, optional=not surely, arrives=False, pair=pair, held=entry.held))
     return _without_twins(steps)
 
 
@@ -226,7 +232,9 @@ def _arrive(state: _State, step: _Step, position: int) -> Iterator[_State]:
 
 
 def _leave(state: _State, step: _Step) -> Iterator[_State]:
-    if step.pair < 0:
+    if step.pair < 0 and step.held is not None:
+        yield state._replace(machine=holdings.release(state.machine, step.held))
+    elif step.pair < 0:
         for machine in guesses.without(state.machine, step.shape):
             yield state._replace(machine=machine)
     elif own := next((each for each in state.held if each[0] == step.pair), None):

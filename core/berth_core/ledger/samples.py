@@ -5,7 +5,8 @@ from datetime import datetime
 import msgspec
 from msgspec import Struct, structs
 
-from berth_core.numa import topology
+from berth_core.numa import residents, topology
+from berth_core.numa.residents import Residents
 from berth_core.numa.topology import Topology
 from berth_core.records import Encoded, seconds
 
@@ -13,6 +14,15 @@ from berth_core.records import Encoded, seconds
 class Sample(Topology, frozen=True, kw_only=True):
     written: float = 0.0
     """By the API server's clock, in whole seconds; 0 if unknown."""
+    holdings: str = ""
+    """The attribute in which Berth's agent says who holds what. It is read only when a pod leaves."""
+
+    def residents(self) -> Residents:
+        """Empty where the exporter does not say, or says it badly."""
+        try:
+            return residents.read(self.machine.layout, self.holdings) if self.machine and self.holdings else {}
+        except ValueError:
+            return {}
 
 
 class _Manager(Struct, gc=False):
@@ -23,14 +33,25 @@ class _Metadata(Struct, rename="camel", gc=False):
     managed_fields: tuple[_Manager, ...] = ()
 
 
+class _Attribute(Struct, gc=False):
+    name: str
+    value: str = ""
+
+
 class _Wire(Struct, gc=False):
     metadata: _Metadata
+    attributes: tuple[_Attribute, ...] | None = None
 
 
 _DECODER = msgspec.json.Decoder(_Wire)
 
 
 def decode(encoded: Encoded) -> Sample:
-    managers = _DECODER.decode(encoded).metadata.managed_fields
-    written = max((seconds(manager.time) for manager in managers), default=0.0)
-    return Sample(**structs.asdict(topology.decode(encoded)), written=written)
+    record = structs.asdict(topology.decode(encoded))
+    try:
+        wire = _DECODER.decode(encoded)
+    except ValueError:  # the record already says that the object is malformed
+        return Sample(**record)
+    written = max((seconds(manager.time) for manager in wire.metadata.managed_fields), default=0.0)
+    holdings = next((each.value for each in wire.attributes or () if each.name == residents.HOLDINGS), "")
+    return Sample(**record, written=written, holdings=holdings)

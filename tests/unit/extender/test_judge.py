@@ -4,11 +4,16 @@ import random
 
 import pytest
 
+from berth_core import podspec
 from berth_core.ledger.forecast import Forecast
-from berth_core.numa import shape
+from berth_core.numa import admission, shape, topology
 from berth_core.numa.refusals import Refusal
+from berth_extender import scoring
 from berth_extender.judge import Judge
+from berth_extender.shortcut import Shortcut
+from tests.support import verdicts
 from tests.support.ledger import Books
+from tests.support.objects import encoded
 
 NODES = ["n1", "n2", "n3"]
 
@@ -57,3 +62,21 @@ def test_no_change_leaves_a_stale_verdict(seed):
         for pod in probes:
             afresh = [node for node in NODES if refused_afresh(books.ledger.accounts.get(node), pod)]
             assert list(judge.denials(pod, NODES)) == afresh, step
+
+
+def test_the_shortcut_gives_the_models_verdict_or_none():
+    rng, cases, taken = random.Random(1), verdicts.load(), 0
+    specs = [case.spec for case in cases]
+    alone = [each for spec in specs for each in (*spec["containers"], *spec.get("initContainers", ()))]
+    specs += [{"containers": [each]} for each in alone]
+    specs += [{"initContainers": [each], "containers": [{"name": "idle"}]} for each in alone[:500]]
+    shapes = [shape.of(podspec.from_document(spec)) for spec in specs]
+    for case in cases:
+        machine = topology.decode(encoded(case.topology)).machine
+        for wanted in rng.sample(shapes, 10):
+            if (fit := Shortcut(machine.layout, wanted).fit(machine)) is not None:
+                verdict, taken = admission.admit(machine, wanted), taken + 1
+                assert not isinstance(verdict, Refusal), (case.name, wanted)
+                assert fit == scoring.fit(verdict), (case.name, wanted)
+
+    assert taken > 2000

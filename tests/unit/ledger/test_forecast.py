@@ -119,6 +119,26 @@ def test_victims_are_placed_so_that_the_other_pods_still_add_up():
     assert {machine.free[0] for machine in books.account.without({"uid-two", "uid-four"})} == {(2, 8)}
 
 
+@pytest.mark.parametrize(
+    ("holdings", "free"),
+    [
+        ('{"default/a":{"counted":{"cpu":{"1":4}}}}', {(4, 6)}),
+        ("{}", {(8, 2), (4, 6)}),
+        ('{"default/a":{"counted":{"cpu":{"9":4}}}}', {(8, 2), (4, 6)}),
+    ],
+    ids=["stated", "left out", "malformed"],
+)
+def test_the_agents_holdings_replace_the_guess(holdings, free):
+    books = Books()
+    for name, cpus in (("a", 4), ("b", 4), ("c", 2)):
+        books.place(name, cpus)
+    books.publish(4, 2, pods=["default/a", "default/b", "default/c"], podHoldings=holdings)
+
+    assert {machine.free[0] for machine in books.account.without({"uid-a"})} == free
+    books.delete("a")
+    assert books.free() == {(4, 2), *free}
+
+
 class Kubelet:
     """single-numa-node on CPUs alone, written apart from Berth's model."""
 

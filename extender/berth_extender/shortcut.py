@@ -1,0 +1,49 @@
+"""The commonest verdict without the full model: one container, which a single zone has room for."""
+
+from berth_core.ledger import usage
+from berth_core.numa import requests
+from berth_core.numa.hints import Hint
+from berth_core.numa.machine import Layout, Machine, Policy
+from berth_core.numa.shape import Shape
+from berth_extender import scoring
+from berth_extender.scoring import Fit
+
+
+class Shortcut:
+    """For one shape on the machines of one layout."""
+
+    __slots__ = ("_needs", "_pins_memory", "_zones")
+
+    def __init__(self, layout: Layout, shape: Shape) -> None:
+        plan = requests.plan(layout, shape)
+        self._zones: list[tuple[int, int, tuple[Fit, ...], list[tuple[int, int, int]]]] = []
+        if layout.policies.topology is Policy.NONE or layout.policies.full_pcpus_only or len(plan.containers) != 1:
+            return
+        request = plan.containers[0]
+        aligned = plan.pod or request
+        if request.width != 1 or (aligned.counted, aligned.memory) != (request.counted, request.memory):
+            return
+        self._needs = (*((row, amount) for row, amount, _ in request.counted), *request.memory)
+        self._pins_memory = bool(request.memory)
+        scored = [(layout.rows[name], amount) for name, amount in usage.telltale(layout, shape).items()]
+        for mask, _ in layout.ranking[1]:
+            zone = mask.bit_length() - 1
+            gauges = [(row, amount, size) for row, amount in scored if (size := layout.pools[row].allocatable[zone])]
+            self._zones.append((zone, mask, scoring.by_fill(layout, (Hint(mask, True),)), gauges))
+
+    def fit(self, machine: Machine) -> Fit | None:
+        """None leaves the verdict to the model."""
+        free = machine.free
+        for zone, mask, fits, gauges in self._zones:
+            for row, amount in self._needs:
+                if free[row][zone] < amount:
+                    break
+            else:
+                if self._pins_memory and machine.groups[zone] not in (0, mask):
+                    continue
+                fill = 0
+                for row, amount, size in gauges:
+                    if (share := 100 - 100 * (free[row][zone] - amount) // size) > fill:
+                        fill = share
+                return fits[fill]
+        return None
