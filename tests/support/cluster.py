@@ -15,17 +15,17 @@ from tests.support.kube import Kube
 # A killed leader's successor waits 8 s, and a leader survives a 6 s stall of this machine.
 SHORT_LEASE = {"leaderElection": {"enabled": True, "leaseSeconds": 8, "renewDeadlineSeconds": 7, "retrySeconds": 1}}
 _SETTINGS = {"logFormat": "text", "leaderElection": {"enabled": False}}
+_BERTH = ["berth-operator", "berth-extender", "berth-agent"]
 _AUDIT_POLICY = {
     "apiVersion": "audit.k8s.io/v1",
     "kind": "Policy",
     "omitStages": ["RequestReceived"],
     "rules": [
         {"level": "None", "resources": [{"group": "coordination.k8s.io"}]},
-        {
-            "level": "Metadata",
-            "users": ["berth-operator", "berth-extender", "berth-agent"],
-            "verbs": ["create", "update", "patch", "delete", "deletecollection"],
-        },
+        # Only its body tells whether an eviction or a deletion is a dry run.
+        {"level": "Request", "users": _BERTH, "resources": [{"group": "", "resources": ["pods/eviction"]}]},
+        {"level": "Request", "users": _BERTH, "verbs": ["delete", "deletecollection"]},
+        {"level": "Metadata", "users": _BERTH, "verbs": ["create", "update", "patch"]},
     ],
 }
 
@@ -93,10 +93,15 @@ class Cluster(Sandbox):
         return metrics.scrape(self[name].url)
 
     def writes(self, **wanted):
-        """Every write request of Berth's so far, leases aside, as the API server logged it. Filter by field."""
+        """Every write request of Berth's so far, leases and dry runs aside, as the API server logged it, by field."""
         lines = (self.family.folder / "audit").read_text().split("\n")[:-1]
-        found = [_written(json.loads(line)) for line in lines]
+        found = [_written(entry) for entry in map(json.loads, lines) if not _is_dry_run(entry)]
         return [each for each in found if wanted.items() <= each._asdict().items()]
+
+
+def _is_dry_run(entry):
+    body = entry.get("requestObject", {})
+    return "dryRun=" in entry["requestURI"] or "dryRun" in body.get("deleteOptions", body)
 
 
 def _written(entry):

@@ -2,7 +2,7 @@
 
 from collections.abc import Container
 
-from berth_core.numa import admission, encoding, holdings, shape
+from berth_core.numa import admission, encoding, holdings, residents, shape
 from berth_core.numa.fingerprint import Method
 from berth_core.numa.holdings import Holding
 from berth_core.numa.refusals import Refusal
@@ -43,4 +43,6 @@ class Zones:
             for key, held in self._held.values()
             if self._method is Method.ALL or any(each.role is not Role.INIT for each in held)
         ]
-        return encoding.encode(node, self._machine, covered if self._method else None, self._method or Method.ALL)
+        held_by = residents.attributes(self._machine.layout, dict(self._held.values()))
+        fingerprinted = covered if self._method else None
+        return encoding.encode(node, self._machine, fingerprinted, self._method or Method.ALL, extra=held_by)

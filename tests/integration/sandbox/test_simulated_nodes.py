@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from berth_core.errors import BerthError
@@ -116,6 +118,12 @@ def test_a_service_account_has_only_the_rights_it_was_given(cluster, kube):
 def test_only_berths_writes_are_counted(cluster, kube):
     as_berth = f"--kubeconfig={cluster.plane.kubeconfigs['berth-operator']}"
     cluster.kubectl("create", "configmap", "by-admin", "-n", kube.namespace)
+    cluster.kubectl(as_berth, "create", "configmap", "rehearsed", "--dry-run=server", "-n", kube.namespace)
+    cluster.kubectl(as_berth, "delete", "configmap", "by-admin", "--dry-run=server", "-n", kube.namespace)
+    kube.create(pod("web", "nowhere"))
+    eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": "web"}}
+    rehearsal = json.dumps(eviction | {"deleteOptions": {"dryRun": ["All"]}})
+    cluster.kubectl(as_berth, "create", "--raw", kube.path(PODS, "web", "eviction"), "-f", "-", stdin=rehearsal)
     cluster.kubectl(as_berth, "create", "configmap", "by-berth", "-n", kube.namespace)
 
     wait_until(cluster.writes, equals=[("berth-operator", "create", "configmaps", kube.namespace, "by-berth", 201)])
