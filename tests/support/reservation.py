@@ -125,8 +125,8 @@ class Scene:
         def reached():
             current = self.status(job)
             found = condition({"status": current}, kind)
-            assert found.get("status") == status, current
-            assert reason in (None, found.get("reason")), current
+            assert found.get("status") == status, repr(current)
+            assert reason in (None, found.get("reason")), repr(current)
             return found
 
         return wait_until(reached, f"{kind}={status}")
@@ -136,11 +136,11 @@ class Scene:
 
         def final():
             status = self.status(job)
-            assert status.get("phase") in ("Succeeded", "Failed", "Aborted"), status
+            assert status.get("phase") in ("Succeeded", "Failed", "Aborted"), repr(status)
             return status
 
         status = wait_until(final, "the job to end", timeout=timeout)
-        assert (status["phase"], status.get("reason") or None) == (phase, reason), status
+        assert (status["phase"], status.get("reason") or None) == (phase, reason), repr(status)
         self.released(job)
         return status
 

@@ -23,7 +23,7 @@ def pinned(name, cpu):
 def test_the_replacement_is_admitted_to_the_one_zone_that_its_placeholder_held(scene):
     """The target has 7 CPUs free beside the placeholder, so only its zones keep a second pod of 5 out."""
     kube, target = scene.kube, {HOSTNAME: scene["b"]}
-    shape = {"initContainers": [pinned("setup", "2")], "containers": [pinned("app", "5")]}
+    shape = {"initContainers": [pinned("setup", "5")], "containers": [pinned("app", "5")]}
 
     def real(name):
         machine, settings = node.machine(2, cores=8), node.settings("single-numa-node")
