@@ -112,11 +112,11 @@ class Holds:
             return claim.target, claim.patience
         found = None
         for placeholder, hold in self._holds.values():
-            if not placeholder.occupies_node:
-                continue
+            if placeholder.terminating or not placeholder.occupies_node:
+                continue  # only a fence keeps the room now, and without one the hold has ended
             if hold.claimant_uid == pod.uid:
                 return placeholder.node_name, hold.patience
-            unclaimed = hold.source and not hold.claimant_uid and not placeholder.terminating
+            unclaimed = hold.source and not hold.claimant_uid
             if unclaimed and hold.qualifies(pod, placeholder.spec) and hold.vacated(self._pods.get(hold.victim)):
                 found = "", hold.patience
         return found

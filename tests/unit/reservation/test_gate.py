@@ -65,8 +65,10 @@ async def test_a_replacement_waits_for_its_claim_and_then_gets_the_target_alone(
     assert world.allowed(replica("next", created=AFTER)) == "abcd"
 
 
-async def test_the_fence_alone_carries_the_hand_over():
-    world = Fixture()
+@pytest.mark.parametrize("lingering", [False, True], ids=["placeholder gone", "placeholder dying"])
+async def test_the_fence_alone_carries_the_hand_over(lingering):
+    dying = placeholder(hold(claimant="default/new", claimant_uid="uid-new"), patch=DYING)
+    world = Fixture(dying) if lingering else Fixture()
     claimant = world.put(replica("new", claim=claim()))
 
     world.node("b", fenced())
