@@ -19,6 +19,7 @@ from berth_core.cache import Cache
 from berth_core.errors import BerthError
 from berth_core.resources import MIGRATION_JOBS, NODES, PODS
 from berth_operator.migration import jobs, published
+from berth_operator.migration.reading import listed
 from berth_operator.migration.settings import MigrationSettings
 
 _WITHDRAWAL_SECONDS = 20
@@ -116,7 +117,7 @@ def _say_how_to_go_on(node: str) -> None:
 async def _rehearse(api: Api, order: Order, settings: MigrationSettings | None) -> bool:
     node = order.drained_node
     settings = await published.resolve(api, settings) if settings else await _operators_settings(api)
-    on_the_node = await forecast.listed(api, PODS, pods.decode, fields=drainage.on_node(node))
+    on_the_node = await listed(api, PODS, pods.decode, fields=drainage.on_node(node))
     victims = []
     for pod in sorted(on_the_node.values(), key=lambda each: each.key):
         if why := drainage.passed_over(pod):

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from berth_cli import options
-from berth_cli.moving import flags, forecast, orders, telling
+from berth_cli.moving import flags, orders, telling
 from berth_cli.moving.following import following
 from berth_cli.moving.orders import Order
 from berth_cli.moving.telling import say
@@ -20,7 +20,7 @@ from berth_core.resources import MIGRATION_JOBS
 from berth_operator.migration import jobs
 from berth_operator.migration.jobs import Job
 from berth_operator.migration.names import Phase, Reason
-from berth_operator.migration.reading import read_pod
+from berth_operator.migration.reading import listed, read_pod
 
 
 def command(
@@ -58,7 +58,7 @@ def command(
 async def _start(api: Api, order: Order, key: str) -> Job:
     if (pod := await read_pod(api, key, "")) is None:
         raise BerthError(f"there is no pod {key!r}: check its name and --namespace")
-    existing = await forecast.listed(api, MIGRATION_JOBS, jobs.decode)
+    existing = await listed(api, MIGRATION_JOBS, jobs.decode)
     if (job := next((each for each in existing.values() if orders.moves(each, pod)), None)) is None:
         job = jobs.decode(await orders.create(api, order, pod))
         say(f"podmigrationjob/{job.key} created")

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from berth_cli.moving import orders, telling
 from berth_cli.moving.following import Changes
-from berth_cli.moving.forecast import listed
 from berth_cli.moving.orders import Order
 from berth_core import pods
 from berth_core.api import Api
@@ -16,6 +15,7 @@ from berth_core.store import Store
 from berth_operator.migration import filters, jobs
 from berth_operator.migration.jobs import Job
 from berth_operator.migration.names import Gate, Phase, Reason
+from berth_operator.migration.reading import listed
 
 _NO_HOLD = (telling.NO_ROOM, "WaitForScheduler", "FailedCreateReservation")
 _NO_BUDGET = (Reason.FAILED_EVICT, Gate.UNAVAILABLE)

@@ -1,20 +1,19 @@
 """`berth drain --dry-run`: the operator's own arbitration, run on a snapshot. It only reads."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from berth_core import cache, pods
-from berth_core.api import Api, ApiError
+from berth_core import pods
+from berth_core.api import Api
 from berth_core.pods import Pod
-from berth_core.records import Encoded
-from berth_core.resources import MIGRATION_JOBS, PODS, Resource
-from berth_core.store import R, Store
+from berth_core.resources import MIGRATION_JOBS, PODS
 from berth_operator.migration import jobs, owners, workloads
 from berth_operator.migration.arbitration import Round, Ruling
 from berth_operator.migration.jobs import Admission, Why
 from berth_operator.migration.names import Mode
 from berth_operator.migration.ordering import Candidate
 from berth_operator.migration.owners import NotRead, Owners
+from berth_operator.migration.reading import listed
 from berth_operator.migration.settings import MigrationSettings
 
 
@@ -54,17 +53,3 @@ async def forecast(api: Api, settings: MigrationSettings, victims: Sequence[Pod]
             workload = await finder.read(pod)
         candidates.append(Candidate(key=pod.key, mode=mode or settings.default_job_mode, pod=pod, workload=workload))
     return plan(settings, candidates, [job.admission for job in running.values() if job.running and job.admission])
-
-
-async def listed(
-    api: Api, resource: Resource, decode: Callable[[Encoded], R], namespaces: Sequence[str] = ("",), fields: str = ""
-) -> Store[R]:
-    store = Store(resource, decode)
-    try:
-        for namespace in namespaces:
-            async for page in api.pages(resource, namespace, fields=fields):
-                for item in page.items or ():
-                    store.put(item)
-    except ApiError as error:
-        raise cache.explain(resource, error) from error
-    return store

@@ -4,6 +4,7 @@ They travel in the same object as the zones' counts, so the two always describe 
 """
 
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import Annotated, TypeVar
 
 import msgspec
@@ -80,4 +81,9 @@ def _holdings(layout: Layout, resident: _Resident) -> tuple[Holding, ...]:
         Holding(0, Role.APP, (), tuple(by_type.items()), layout.mask(map(int, group.split(","))))
         for group, by_type in resident.memory.items()
     )
-    return Holding(0, Role.APP, counted), *memory
+    return _shared((Holding(0, Role.APP, counted), *memory))
+
+
+@lru_cache(maxsize=16384)
+def _shared(holdings: tuple[Holding, ...]) -> tuple[Holding, ...]:
+    return holdings

@@ -8,15 +8,14 @@ from functools import cache, cached_property
 
 import msgspec
 
-from berth_core import holds, selectors
+from berth_core import holds, namespaces, rules, selectors
 from berth_core.holds import Hold
 from berth_core.nodes import Node
 from berth_core.pods import Pod
 from berth_core.resources import NAMESPACES
+from berth_core.rules import Limit, World
 from berth_core.store import Index
 from berth_extender.cluster import Cluster
-from berth_extender.holds import namespaces, rules
-from berth_extender.holds.rules import Limit, World
 
 FENCED = "node(s) are handing held room to another pod"
 ELSEWHERE = "node(s) are not the one where room is held for this pod"

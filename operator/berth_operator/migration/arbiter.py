@@ -41,6 +41,7 @@ class Arbiter:
         self.settings = settings
         self._pods, self._owners, self._evicted, self._on_verdict = pods, finder, evicted, on_verdict
         self._live = jobs.index(lambda job: ("running" if job.running else "waiting",) if job.live else ())
+        self._groups = jobs.index(lambda job: (job.group[0],) if job.group[0] else ())
         self._verdicts: dict[str, Verdict] = {}
         self._workloads: Container[str] = ()
         self._unreadable: dict[str, Why] = {}
@@ -126,8 +127,21 @@ class Arbiter:
 
     def _candidate(self, job: Job, pod: Pod | None, workload: Workload | None) -> Candidate:
         passed = job.annotations.get(names.PASSED) == "true" or job.phase == Phase.RUNNING
+        group, size = job.group
+        # A kill may have come between the writes that admit a group. The rest of it then goes first.
+        admitted = sum(
+            each.running or each.phase == Phase.SUCCEEDED or (each.waiting and self._held_by(each) is not None)
+            for each in self._groups[group]
+        )
         return Candidate(
-            key=job.key, created=job.created, mode=self.mode(job), pod=pod, workload=workload, passed=passed
+            key=job.key,
+            created=job.created,
+            mode=self.mode(job),
+            pod=pod,
+            workload=workload,
+            passed=passed or admitted > 0,
+            group=group,
+            together=size - admitted if group else 1,
         )
 
     def _set_aside(self, job: Job, pod: Pod | None, unread: dict[str, Pod]) -> None:
@@ -171,7 +185,7 @@ class Arbiter:
 
 
 def _standing(job: Job) -> tuple[object, ...]:
-    return job.live, job.running, job.paused, job.fault, job.pod_key, job.pod_uid, job.mode, job.admission
+    return job.live, job.running, job.paused, job.fault, job.pod_key, job.pod_uid, job.mode, job.admission, job.group
 
 
 def _still_good(verdict: Verdict | None, old: Job, new: Job | None) -> bool:

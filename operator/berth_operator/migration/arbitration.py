@@ -30,6 +30,9 @@ class Verdict(Struct, frozen=True, gc=False):
 
 
 MISSING = Why(Reason.MISSING_POD, "the pod in spec.podRef does not exist, or its name now has another UID")
+_INCOMPLETE = Verdict(
+    Ruling.WAITING, Why(Reason.GROUP_INCOMPLETE, "another job of its group is missing, paused or has failed")
+)
 
 
 class Round:
@@ -40,11 +43,25 @@ class Round:
 
     def judge_all(self, candidates: Sequence[Candidate]) -> dict[str, Verdict]:
         """The verdicts by job, in the order of judging. A claim of admission buys first place and no more."""
-        verdicts = {}
+        groups: dict[str, list[Candidate]] = {}
+        for each in candidates:
+            groups.setdefault(each.group, []).append(each)
+        verdicts: dict[str, Verdict] = {}
         for passed in (True, False):
             for each in ordering.in_order((c for c in candidates if c.passed is passed), self._budget.moving):
-                (verdicts[each.key],) = self.judge_together([each])
+                if each.key not in verdicts:
+                    verdicts |= self._judge_unit(groups[each.group] if each.group else [each])
         return verdicts
+
+    def _judge_unit(self, unit: Sequence[Candidate]) -> dict[str, Verdict]:
+        """A job that is refused fails alone, and leaves the others of its group waiting."""
+        keys = [each.key for each in unit]
+        if len(unit) < max(each.together for each in unit):
+            return dict.fromkeys(keys, _INCOMPLETE)
+        verdicts = self.judge_together(unit)
+        if len(unit) > 1 and verdicts[0].ruling is Ruling.FAILED:
+            verdicts = [each if each.ruling is Ruling.FAILED else _INCOMPLETE for each in map(self._judge, unit)]
+        return dict(zip(keys, verdicts, strict=True))
 
     def judge_together(self, unit: Sequence[Candidate]) -> list[Verdict]:
         """Admit all of these or none. If one is turned away, each gets that one's verdict and takes no budget."""

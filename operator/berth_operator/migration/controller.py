@@ -13,12 +13,13 @@ from berth_core.queue import Backoff, WorkQueue
 from berth_core.resources import MIGRATION_JOBS
 from berth_core.writes import Lane
 from berth_operator.cluster import Cluster
-from berth_operator.migration import deadlines, jobs, metrics, owners, published, workloads
+from berth_operator.migration import deadlines, jobs, metrics, names, owners, published, workloads
 from berth_operator.migration.admission import Admitter
 from berth_operator.migration.arbiter import Arbiter
 from berth_operator.migration.eviction import Evictor
-from berth_operator.migration.jobs import Job
+from berth_operator.migration.jobs import Job, Why
 from berth_operator.migration.lifecycle import Lifecycle
+from berth_operator.migration.names import Reason
 from berth_operator.migration.owners import Owners
 from berth_operator.migration.report import JobGone, Report
 from berth_operator.migration.reservation.service import Reservations
@@ -40,36 +41,37 @@ class MigrationController:
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self._cluster, self._settings, self._now = cluster, settings, now
-        self._jobs = cluster.mirror(MIGRATION_JOBS, jobs.decode)
-        self._by_pod = self._jobs.index(lambda job: (job.pod_key,) if job.live else ())
+        self.jobs = cluster.mirror(MIGRATION_JOBS, jobs.decode)
+        self._by_pod = self.jobs.index(lambda job: (job.pod_key,) if job.live else ())
         self._queue = WorkQueue(
             "podmigrationjobs", clock=clock, error_backoff=Backoff(0.2, 10), misfit_backoff=Backoff(0.01, 0.1)
         )
         self._waits = Waits(self._queue.wake)
         stores = {resource: cluster.watch(resource, workloads.decode) for resource in owners.WATCHED}
-        self._owners = Owners(cluster.api, cluster.pods, stores, clock)
+        self.owners = Owners(cluster.api, cluster.pods, stores, clock)
         self._evictor = Evictor(
             cluster,
             settings,
-            self._owners,
+            self.owners,
             self._queue,
             self._waits,
             now=now,
             on_spared=lambda workload: self._arbiter.workload_changed(workload),
         )
+        self.budgets = self._evictor.budgets
         self._arbiter: Arbiter = Arbiter(
-            settings, self._jobs, cluster.pods, self._owners, evicted=self._evictor.evicted, on_verdict=self._add
+            settings, self.jobs, cluster.pods, self.owners, evicted=self._evictor.evicted, on_verdict=self._add
         )
-        self._admitter = Admitter(cluster, self._arbiter, self._owners, self._add)
+        self._admitter = Admitter(cluster, self._arbiter, self.owners, self._add)
         self._reservations = Reservations(
-            cluster, settings.reservation, self._jobs, is_live=lambda job: job.live, wake=self._add
+            cluster, settings.reservation, self.jobs, is_live=lambda job: job.live, wake=self._add
         )
         self._lifecycle = Lifecycle(self._evictor, self._reservations.advance, dry_run=settings.dry_run)
         self._leading = False
         self._deleted: dict[str, list[Job]] = {}
         self._timed_out_at: dict[str, float] = {}
-        self._jobs.subscribe(metrics.count, replay=True)
-        self._jobs.subscribe(self._job_changed)
+        self.jobs.subscribe(metrics.count, replay=True)
+        self.jobs.subscribe(self._job_changed)
         cluster.pods.subscribe(self._pod_changed)
         for store in stores.values():
             store.subscribe(self._controller_changed)
@@ -78,8 +80,8 @@ class MigrationController:
         cluster = self._cluster
         settings = self._arbiter.settings = await published.resolve(cluster.api, self._settings)
         self._leading = True
-        self._evictor.recall(self._jobs.values())
-        for job in list(self._jobs.values()):
+        self._evictor.recall(self.jobs.values())
+        for job in list(self.jobs.values()):
             self._add(job.key)
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(published.publish(cluster.api, cluster.dispatcher, cluster.namespace, settings))
@@ -95,7 +97,7 @@ class MigrationController:
                 await self._evictor.settle(self._deleted[key][0])
                 self._deleted[key].pop(0)
             self._deleted.pop(key, None)
-            if (job := self._jobs.get(key)) is not None:
+            if (job := self.jobs.get(key)) is not None:
                 with contextlib.suppress(JobGone):
                     await (self._advance(job) if job.live else self._clean_up(job))
         finally:
@@ -108,6 +110,11 @@ class MigrationController:
             self._timed_out_at[job.uid] = self._now()
             return await report.fail(deadlines.timeout(job))
         self._queue.add_after(job.key, left)
+        # Once the pod is evicted, its replacement needs the job to go on.
+        if (why := job.annotations.get(names.ABORT)) is not None and not (
+            job.admission and await self._evictor.took_effect(job, job.admission)
+        ):
+            return await report.abort(Why(Reason.WITHDRAWN, why))
         if job.fault is not None and not job.paused:
             return await report.fail(job.fault)
         if job.running and job.admission is not None:
@@ -128,7 +135,7 @@ class MigrationController:
     def _add(self, key: str) -> None:
         """Jobs under way go before the many that only need their status written."""
         if self._leading:
-            job = self._jobs.get(key)
+            job = self.jobs.get(key)
             verdict = job and self._arbiter.verdict(job)
             self._queue.add(key, int(job is None or job.running or bool(verdict and verdict.admission)))
 
@@ -153,13 +160,13 @@ class MigrationController:
                 else:
                     self._arbiter.touch()
         # Other kinds of controller are not watched, but their pods come and go when they are scaled.
-        rescaled = came_or_went and pod.controller is not None and self._owners.forget(pod.controller.uid)
+        rescaled = came_or_went and pod.controller is not None and self.owners.forget(pod.controller.uid)
         recovered = old is not None and not workloads.available(old) and (new is None or workloads.available(new))
         adopted = old is not None and new is not None and old.controller != new.controller
         if came_or_went or recovered or adopted:
-            self._workload_changed(self._owners.uid(pod), "workload_scaled" if rescaled else "replica_available")
+            self._workload_changed(self.owners.uid(pod), "workload_scaled" if rescaled else "replica_available")
         if adopted and old is not None:
-            self._workload_changed(self._owners.uid(old), "replica_available")
+            self._workload_changed(self.owners.uid(old), "replica_available")
 
     def _controller_changed(self, old: Controller | None, new: Controller | None) -> None:
         if old is None or new is None or (old.replicas, old.deployment) != (new.replicas, new.deployment):

@@ -47,7 +47,7 @@ class Evictor:
         self.evicted: dict[str, str] = {}
         """Pod UID to job UID, from just before the request until the cache drops the pod."""
         self._sent: set[str] = set()
-        budgets = cluster.watch(DISRUPTION_BUDGETS, disruption.decode)
+        budgets = self.budgets = cluster.watch(DISRUPTION_BUDGETS, disruption.decode)
         budgets.subscribe(self._budget_changed)
         self._budgets = budgets.index(lambda each: (each.namespace,))
         cluster.pods.subscribe(self._pod_changed)

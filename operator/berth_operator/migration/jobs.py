@@ -1,6 +1,7 @@
 """The record of a PodMigrationJob. A malformed job decodes too, so that it can be failed with a reason."""
 
 import hashlib
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -85,6 +86,12 @@ class Job(Record, frozen=True, kw_only=True, gc=False):
     @property
     def why(self) -> Why:
         return Why(self.status.get("reason") or "", self.status.get("message") or "")
+
+    @property
+    def group(self) -> tuple[str, int]:
+        """The name and size of the group with which it is admitted. A size that is no number is never reached."""
+        size = self.annotations.get(names.GROUP_SIZE, "")
+        return self.annotations.get(names.GROUP, ""), int(size) if size.isdecimal() and len(size) < 10 else sys.maxsize
 
     def condition(self, kind: str) -> Document:
         """Empty if there is none."""

@@ -8,7 +8,7 @@ from berth_operator.migration import names
 from berth_operator.migration.arbiter import DRY_RUN
 from berth_operator.migration.eviction import Evictor, PodLeft
 from berth_operator.migration.jobs import Admission, Why
-from berth_operator.migration.names import Mode, Reason
+from berth_operator.migration.names import Mode, Reason, Stage
 from berth_operator.migration.report import Report
 from berth_operator.migration.reservation.contract import Progress, Request
 
@@ -40,12 +40,17 @@ class Lifecycle:
         if self._dry_run:
             report.set(names.EVICTION, False, DRY_RUN.reason, DRY_RUN.message)
             await _park(report)
-        if admission.mode is Mode.RESERVATION_FIRST:
+        gate = report.job.annotations.get(names.WAIT_BEFORE)
+        if admission.mode is Mode.RESERVATION_FIRST and (gate in (None, Stage.EVICTION) or report.job.reservation):
             progress = await self._follow_reservation(report, admission, evicted=False)
             if await _ended(report, progress):
                 return False
             if not progress.may_evict:
                 await _park(report)
+        if gate is not None:
+            why = f"the job waits while its annotation {names.WAIT_BEFORE} is {gate[:40]!r}"
+            report.set(names.EVICTION, False, Reason.GATED, why)
+            await _park(report)
         await self._evictor.evict(report, admission, pod)
         return True
 
@@ -77,6 +82,7 @@ class Lifecycle:
                 victim_uid=admission.uid,
                 reservation=job.reservation,
                 template=job.template,
+                target=job.annotations.get(names.TARGET_NODE, ""),
                 created=job.condition("ReservationCreated").get("status") == "True",
                 evicted=evicted,
                 replacement=(f"{known.get('namespace')}/{known.get('name')}", known.get("uid", "")) if known else None,

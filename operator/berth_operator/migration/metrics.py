@@ -20,6 +20,8 @@ _BLOCKERS = frozenset(
         Reason.PAUSED,
         Reason.DRY_RUN,
         Reason.ALREADY_MIGRATING,
+        Reason.GROUP_INCOMPLETE,
+        Reason.GATED,
         Reason.UNKNOWN_REPLICAS,
         Reason.WORKLOAD_LIMITER,
         Reason.NAMESPACE_LIMITER,

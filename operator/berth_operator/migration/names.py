@@ -12,6 +12,13 @@ EVICT_REASON = "koordinator.sh/evict-reason"
 EVICTION_COST = "scheduling.koordinator.sh/eviction-cost"
 SOFT_EVICTION = "scheduling.koordinator.sh/soft-eviction"
 
+# Annotations by which a job's maker steers it.
+GROUP = "berth.dev/group"
+GROUP_SIZE = "berth.dev/group-size"
+WAIT_BEFORE = "berth.dev/wait-before"
+TARGET_NODE = "berth.dev/target-node"
+ABORT = "berth.dev/abort"
+
 # The conditions that are not the reservation's.
 ARBITRATION = "Arbitration"
 EVICTION = "Eviction"
@@ -20,6 +27,13 @@ EVICTION = "Eviction"
 class Mode(StrEnum):
     RESERVATION_FIRST = "ReservationFirst"
     EVICT_DIRECTLY = "EvictDirectly"
+
+
+class Stage(StrEnum):
+    """A step before which a job can be made to wait."""
+
+    RESERVATION = "Reservation"
+    EVICTION = "Eviction"
 
 
 class Policy(StrEnum):
@@ -60,6 +74,8 @@ class Reason(StrEnum):
     PAUSED = "Paused"
     DRY_RUN = "DryRun"
     ALREADY_MIGRATING = "PodAlreadyMigrating"
+    GROUP_INCOMPLETE = "GroupIncomplete"
+    GATED = "Gated"
     UNKNOWN_REPLICAS = "UnknownReplicas"
     WORKLOAD_LIMITER = "WorkloadLimiter"
     NAMESPACE_LIMITER = "NamespaceLimiter"
@@ -76,3 +92,4 @@ class Reason(StrEnum):
     INVALID_DELETE_OPTIONS = "InvalidDeleteOptions"
     MISSING_POD = "MissingPod"
     FORBIDDEN = "ForbiddenMigratePod"
+    WITHDRAWN = "Withdrawn"

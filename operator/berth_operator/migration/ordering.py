@@ -34,6 +34,9 @@ class Candidate:
     """None for a pod with no controller."""
     passed: bool = False
     """It claims to have been admitted, by Koordinator or just before a restart."""
+    group: str = ""
+    together: int = 1
+    """How many of the group's jobs have yet to be admitted, whether or not they exist."""
 
 
 def in_order(candidates: Iterable[Candidate], moving: Callable[[str], int]) -> list[Candidate]:

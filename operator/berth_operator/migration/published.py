@@ -1,6 +1,7 @@
-"""The operator's migration settings in a ConfigMap, from which `berth drain --dry-run` forecasts its verdicts."""
+"""The operator's settings in ConfigMaps, one a section, from which the command line forecasts its verdicts."""
 
 import logging
+from typing import TypeVar
 
 from berth_core import writes
 from berth_core.api import Api, ApiError
@@ -8,14 +9,14 @@ from berth_core.dispatcher import Dispatcher
 from berth_core.errors import BerthError
 from berth_core.records import Record, key_of
 from berth_core.resources import Resource
+from berth_core.settings import Section
 from berth_operator.migration.settings import MigrationSettings, PriorityThreshold
 
 log = logging.getLogger(__name__)
 CONFIG_MAPS = Resource("", "v1", "configmaps", "ConfigMap")
 PRIORITY_CLASSES = Resource("scheduling.k8s.io", "v1", "priorityclasses", "PriorityClass")
-NAME = "berth-migration"
 _LABEL = "berth.dev/settings"
-_KEY = "migration.json"
+S = TypeVar("S", bound=Section)
 
 
 async def resolve(api: Api, settings: MigrationSettings) -> MigrationSettings:
@@ -28,11 +29,19 @@ async def resolve(api: Api, settings: MigrationSettings) -> MigrationSettings:
 
 
 async def publish(api: Api, dispatcher: Dispatcher, namespace: str, settings: MigrationSettings) -> None:
-    """Nothing reads it back but the forecast, so a failure only warns."""
-    data = {_KEY: settings.model_dump_json(by_alias=True, exclude_defaults=True, exclude={"reservation"})}
-    labels = {_LABEL: "migration", "app.kubernetes.io/part-of": "berth"}
-    document = {"metadata": {"name": NAME, "namespace": namespace, "labels": labels}, "data": data}
-    key = key_of(namespace, NAME)
+    text = settings.model_dump_json(by_alias=True, exclude_defaults=True, exclude={"reservation"})
+    await store(api, dispatcher, namespace, "migration", text)
+
+
+async def fetch(api: Api) -> tuple[MigrationSettings, str]:
+    return await load(api, "migration", MigrationSettings)
+
+
+async def store(api: Api, dispatcher: Dispatcher, namespace: str, section: str, text: str) -> None:
+    """Nothing reads it back but a forecast, so a failure only warns."""
+    name, labels = f"berth-{section}", {_LABEL: section, "app.kubernetes.io/part-of": "berth"}
+    document = {"metadata": {"name": name, "namespace": namespace, "labels": labels}, "data": {f"{section}.json": text}}
+    key = key_of(namespace, name)
     try:
         stored = await api.get(CONFIG_MAPS, key)
         if stored is None:
@@ -42,16 +51,17 @@ async def publish(api: Api, dispatcher: Dispatcher, namespace: str, settings: Mi
             write = writes.patch(CONFIG_MAPS, record, document, current=stored)
         (await dispatcher.submit(write)).require()
     except ApiError as error:
-        log.warning("cannot publish the settings, so `berth drain --dry-run` will assume the defaults: %s", error)
+        log.warning("cannot publish the %s settings, so the command line will assume the defaults: %s", section, error)
 
 
-async def fetch(api: Api) -> tuple[MigrationSettings, str]:
+async def load(api: Api, section: str, model: type[S]) -> tuple[S, str]:
     """The settings and the ConfigMap that held them. Raises `BerthError` unless there is exactly one."""
-    found = await api.documents(CONFIG_MAPS, labels=f"{_LABEL}=migration", fields=f"metadata.name={NAME}")
-    keys = [key_of(each["metadata"]["namespace"], NAME) for each in found]
+    name = f"berth-{section}"
+    found = await api.documents(CONFIG_MAPS, labels=f"{_LABEL}={section}", fields=f"metadata.name={name}")
+    keys = [key_of(each["metadata"]["namespace"], name) for each in found]
     if len(found) != 1:
         raise BerthError(f"several are published: {', '.join(keys)}" if found else "no operator has published any")
     try:
-        return MigrationSettings.model_validate_json(found[0].get("data", {}).get(_KEY, "")), keys[0]
+        return model.model_validate_json(found[0].get("data", {}).get(f"{section}.json", "")), keys[0]
     except ValueError:
         raise BerthError(f"this version cannot read those in ConfigMap {keys[0]}") from None

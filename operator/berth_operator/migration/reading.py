@@ -1,11 +1,15 @@
 """Asks the API itself, for the decisions that must not rest on a cache."""
 
+from collections.abc import Callable, Sequence
+
 import msgspec
 
-from berth_core import pods
-from berth_core.api import Api
+from berth_core import cache, pods
+from berth_core.api import Api, ApiError
 from berth_core.pods import Pod
-from berth_core.resources import PODS
+from berth_core.records import Encoded
+from berth_core.resources import PODS, Resource
+from berth_core.store import R, Store
 
 
 async def read_pod(api: Api, key: str, uid: str) -> Pod | None:
@@ -13,3 +17,17 @@ async def read_pod(api: Api, key: str, uid: str) -> Pod | None:
     found = await api.get(PODS, key)
     pod = pods.decode(msgspec.json.encode(found)) if found else None
     return pod if pod is not None and uid in ("", pod.uid) else None
+
+
+async def listed(
+    api: Api, resource: Resource, decode: Callable[[Encoded], R], namespaces: Sequence[str] = ("",), fields: str = ""
+) -> Store[R]:
+    store = Store(resource, decode)
+    try:
+        for namespace in namespaces:
+            async for page in api.pages(resource, namespace, fields=fields):
+                for item in page.items or ():
+                    store.put(item)
+    except ApiError as error:
+        raise cache.explain(resource, error) from error
+    return store

@@ -15,7 +15,7 @@ from berth_core.writes import Lane
 from berth_operator.cluster import Cluster
 from berth_operator.migration import jobs, status
 from berth_operator.migration.jobs import Job, Why
-from berth_operator.migration.names import Reason
+from berth_operator.migration.names import Phase, Reason
 
 log = logging.getLogger(__name__)
 FINISHED = Counter("berth_migration_jobs_finished_total", "Jobs that the operator finished.", ["phase", "reason"])
@@ -81,6 +81,10 @@ class Report:
     async def fail(self, why: Why) -> None:
         self.status = status.failed(self.status, why.reason, why.message)
         await self._finish(why, self._cluster.events.warning)
+
+    async def abort(self, why: Why) -> None:
+        self.status = status.failed(self.status, why.reason, why.message) | {"phase": Phase.ABORTED.value}
+        await self._finish(why, self._cluster.events.normal)
 
     async def _finish(self, why: Why, post: Callable[..., None]) -> None:
         await self.store()

@@ -3,6 +3,7 @@
 import msgspec
 
 from berth_core import holds, records, writes
+from berth_core.api import Api
 from berth_core.holds import Claim, Hold
 from berth_core.nodes import Node
 from berth_core.pods import Pod
@@ -11,6 +12,16 @@ from berth_core.resources import NODES, PODS, VOLUME_CLAIMS, VOLUMES, Resource
 from berth_core.writes import Lane, Write
 from berth_operator.cluster import Cluster
 from berth_operator.migration.reservation import placeholder
+
+
+async def bound_volumes(api: Api, victim: Document) -> list[Document]:
+    found = []
+    for name in placeholder.claim_names(victim):
+        claim = await api.get(VOLUME_CLAIMS, key_of(victim["metadata"]["namespace"], name))
+        bound_to = claim["spec"].get("volumeName") if claim else None
+        if bound_to and (volume := await api.get(VOLUMES, bound_to)):
+            found.append(volume)
+    return found
 
 
 class Actions:
@@ -23,15 +34,6 @@ class Actions:
         if document is None or document["metadata"]["uid"] != record.uid:
             return None
         return records.identify(msgspec.json.encode({"metadata": document["metadata"]})), document
-
-    async def volumes(self, victim: Document) -> list[Document]:
-        found = []
-        for name in placeholder.claim_names(victim):
-            claim = await self._api.get(VOLUME_CLAIMS, key_of(victim["metadata"]["namespace"], name))
-            bound_to = claim["spec"].get("volumeName") if claim else None
-            if bound_to and (volume := await self._api.get(VOLUMES, bound_to)):
-                found.append(volume)
-        return found
 
     async def store(self, pod: Pod, hold: Hold) -> None:
         await self._swap(PODS, pod, {"metadata": {"annotations": {holds.HOLD: holds.encode(hold)}}})

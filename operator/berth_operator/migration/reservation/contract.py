@@ -16,6 +16,8 @@ class Request:
     reservation: str = ""
     """The name in `reservationRef`."""
     template: Document | None = None
+    target: str = ""
+    """The one node on which the room may be held, if the job names one."""
     created: bool = False
     """The job has had a placeholder, so a missing one is lost and must not be made again."""
     evicted: bool = False

@@ -76,13 +76,14 @@ def build(
     *,
     namespace: str,
     scheduler_name: str,
+    target: str = "",
 ) -> Document:
     """`spec` is the `model`, and `volumes` are the PersistentVolumes bound to the victim's claims."""
     owner = {"apiVersion": MIGRATION_JOBS.api_version, "kind": MIGRATION_JOBS.kind, "name": job.name, "uid": job.uid}
     inits = [_init(f"init-{n}", each, settings) for n, each in enumerate(spec.get("initContainers", ()))]
     optional = {name: spec.get(name) for name in _COPIED} | {
         "initContainers": inits,
-        "affinity": _affinity(spec, volumes, hold.source),
+        "affinity": _affinity(spec, volumes, hold.source, target),
         "tolerations": [each for each in spec.get("tolerations", ()) if each.get("key") != holds.FENCE],
         "imagePullSecrets": [{"name": name} for name in settings.image_pull_secrets],
     }
@@ -141,12 +142,13 @@ def _init(name: str, like: Document, settings: ReservationSettings) -> Document:
     return _container(name, like | {"ports": ()}, settings) | {"command": list(settings.init_command)}
 
 
-def _affinity(spec: Document, volumes: Sequence[Document], source: str) -> Document | None:
+def _affinity(spec: Document, volumes: Sequence[Document], source: str, target: str) -> Document | None:
     own = (spec.get("affinity") or {}).get("nodeAffinity") or {}
     selectors = [own.get(_REQUIRED), *((each["spec"].get("nodeAffinity") or {}).get("required") for each in volumes)]
-    if source:
-        elsewhere = {"key": "metadata.name", "operator": "NotIn", "values": [source]}
-        selectors.append({"nodeSelectorTerms": [{"matchFields": [elsewhere]}]})
+    for operator, node in (("NotIn", source), ("In", target)):
+        if node:
+            by_name = {"key": "metadata.name", "operator": operator, "values": [node]}
+            selectors.append({"nodeSelectorTerms": [{"matchFields": [by_name]}]})
     affinity = {_PREFERRED: own[_PREFERRED]} if own.get(_PREFERRED) else {}
     if present := [selector for selector in selectors if selector]:
         affinity[_REQUIRED] = {"nodeSelectorTerms": _all_of(present)}

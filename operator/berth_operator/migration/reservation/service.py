@@ -17,7 +17,7 @@ from berth_core.resources import PODS
 from berth_core.store import R, Store
 from berth_operator.cluster import Cluster
 from berth_operator.migration.reservation import contract, placeholder, stages
-from berth_operator.migration.reservation.actions import Actions
+from berth_operator.migration.reservation.actions import Actions, bound_volumes
 from berth_operator.migration.reservation.contract import Progress, Request, Step
 from berth_operator.migration.reservation.observed import Observed
 from berth_operator.migration.reservation.settings import ReservationSettings
@@ -128,10 +128,11 @@ class Reservations(Generic[R]):
             request.job,
             placeholder.hold_for(request.job, victim, spec, mark, self._settings),
             spec,
-            await self._actions.volumes(found[1]),
+            await bound_volumes(self._cluster.api, found[1]),
             self._settings,
             namespace=self._cluster.namespace,
             scheduler_name=self._cluster.scheduler_name,
+            target=request.target,
         )
         error_met = (await self._cluster.dispatcher.submit(writes.create(PODS, document))).error
         if error_met is None:
