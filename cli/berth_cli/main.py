@@ -11,7 +11,18 @@ from berth_core.errors import BerthError
 from berth_core.process import Interrupted
 from berth_core.text import printable
 
-COMMANDS = ("demo", "sandbox", "operator", "agent", "extender", "migrate", "drain", "scheduler-config", "status")
+COMMANDS = (
+    "defrag",
+    "demo",
+    "sandbox",
+    "operator",
+    "agent",
+    "extender",
+    "migrate",
+    "drain",
+    "scheduler-config",
+    "status",
+)
 
 
 def _print_version(wanted: bool) -> None:

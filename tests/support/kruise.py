@@ -9,7 +9,13 @@ from berth_operator.uniteddeployment import names
 def crd(plural, kind, versions, **more):
     schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
     served = [
-        {"name": name, "served": True, "storage": name == versions[-1], "schema": schema, "subresources": {"status": {}}}
+        {
+            "name": name,
+            "served": True,
+            "storage": name == versions[-1],
+            "schema": schema,
+            "subresources": {"status": {}},
+        }
         for name in versions
     ]
     spec = {"group": "apps.kruise.io", "scope": "Namespaced", "names": {"plural": plural, "kind": kind}}

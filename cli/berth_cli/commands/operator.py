@@ -1,12 +1,14 @@
 """`berth operator`."""
 
 from collections.abc import Callable
+from functools import cache
 
 from berth_cli import options
 from berth_cli.settings import Settings
 from berth_core.api import Api
 from berth_operator import service
 from berth_operator.cluster import Cluster, Controller
+from berth_operator.defrag.controller import DefragController
 from berth_operator.migration.controller import MigrationController
 from berth_operator.uniteddeployment.controller import UnitedDeploymentController
 
@@ -37,5 +39,7 @@ async def _run(api: Api, settings: Settings) -> None:
     if settings.united_deployment.enabled:
         builders.append(lambda cluster: UnitedDeploymentController(cluster, settings.united_deployment))
     if settings.migration.enabled:
-        builders.append(lambda cluster: MigrationController(cluster, settings.migration))
+        moves = cache(lambda cluster: MigrationController(cluster, settings.migration))
+        builders.append(moves)
+        builders.append(lambda cluster: DefragController(cluster, settings.defrag, settings.migration, moves(cluster)))
     await service.run(api, settings, settings.leader_election, builders)

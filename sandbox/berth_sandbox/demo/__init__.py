@@ -8,7 +8,7 @@ from rich.console import Console
 
 from berth_core import process
 from berth_core.api import connect
-from berth_sandbox.demo import adaptive, migration, numa, reservation
+from berth_sandbox.demo import adaptive, defrag, migration, numa, reservation
 from berth_sandbox.demo.stage import Stage
 
 SCENARIOS: dict[str, tuple[str, Callable[[Stage], Awaitable[None]]]] = {
@@ -16,6 +16,7 @@ SCENARIOS: dict[str, tuple[str, Callable[[Stage], Awaitable[None]]]] = {
     "migration": ("Ten pods leave a node, two at a time", migration.play),
     "numa": ("A pod waits for a NUMA zone that can hold it", numa.play),
     "reservation": ("A pod moves only once room is held for it", reservation.play),
+    "defrag": ("One pod moves, and a large one gets its NUMA zone", defrag.play),
 }
 """Name to title and script. Each keeps to a namespace and nodes of its own, and plays once per cluster."""
 

@@ -1,0 +1,1 @@
+"""Frees NUMA zones for a waiting pod by moving others."""

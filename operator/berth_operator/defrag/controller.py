@@ -1,0 +1,45 @@
+"""The defragmentation controller. It always carries out plans, and makes its own only if asked to."""
+
+import asyncio
+from typing import NoReturn
+
+from berth_operator.cluster import Cluster
+from berth_operator.defrag.automatic import Automatic
+from berth_operator.defrag.observed import Observed
+from berth_operator.defrag.runner import Runner
+from berth_operator.defrag.settings import DefragSettings, Published
+from berth_operator.migration import published
+from berth_operator.migration.controller import MigrationController
+from berth_operator.migration.settings import MigrationSettings
+
+
+class DefragController:
+    """It shares the stores of the migration controller, whose jobs do the moving."""
+
+    def __init__(
+        self, cluster: Cluster, settings: DefragSettings, migration: MigrationSettings, moves: MigrationController
+    ) -> None:
+        self._cluster = cluster
+        self._seen = Observed(
+            settings,
+            migration,
+            pods=cluster.pods,
+            nodes=cluster.nodes,
+            jobs=moves.jobs,
+            budgets=moves.budgets,
+            owners=moves.owners,
+            namespace=cluster.namespace,
+        )
+        self._runner = Runner(cluster, self._seen)
+        self._automatic = Automatic(cluster, self._seen) if settings.automatic else None
+
+    async def run(self) -> NoReturn:
+        cluster, seen = self._cluster, self._seen
+        seen.migration = await published.resolve(cluster.api, seen.migration)
+        text = Published(scheduler_name=cluster.scheduler_name, defrag=seen.settings).model_dump_json(by_alias=True)
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(published.store(cluster.api, cluster.dispatcher, cluster.namespace, "defrag", text))
+            if self._automatic is not None:
+                tasks.create_task(self._automatic.run())
+            await self._runner.run()
+        raise AssertionError("the runner ends only by cancellation")

@@ -1,0 +1,104 @@
+"""The plans, pods and limits in the caches. The operator and `berth defrag` read them alike."""
+
+from collections.abc import Callable, Iterable
+from functools import cached_property
+
+from berth_core import holds
+from berth_core.nodes import Node
+from berth_core.pods import Pod
+from berth_core.records import key_of
+from berth_core.store import Index, Store
+from berth_operator.defrag import plans
+from berth_operator.defrag.allowance import Allowance, UnknownWorkload
+from berth_operator.defrag.plans import Plan
+from berth_operator.defrag.settings import DefragSettings
+from berth_operator.defrag.stages import Member, Stored
+from berth_operator.migration.disruption import DisruptionBudget
+from berth_operator.migration.jobs import Job
+from berth_operator.migration.owners import NotRead, Owners
+from berth_operator.migration.settings import MigrationSettings
+from berth_operator.migration.workloads import Workload
+
+_UNRECORDED = "unrecorded"
+
+
+class Observed:
+    """Indexes over all pods are built on first use, so a cluster that never defragments does not pay for them."""
+
+    def __init__(
+        self,
+        settings: DefragSettings,
+        migration: MigrationSettings,
+        *,
+        pods: Store[Pod],
+        nodes: Store[Node],
+        jobs: Store[Job],
+        budgets: Store[DisruptionBudget],
+        owners: Owners,
+        namespace: str,
+    ) -> None:
+        self._namespace = namespace
+        self.settings, self.migration = settings, migration
+        self.pods, self.nodes, self.jobs, self.owners = pods, nodes, jobs, owners
+        self._budgets = budgets.index(lambda each: (each.namespace,))
+        self._of_plans = jobs.index(_standing)
+
+    @cached_property
+    def on_node(self) -> Index[Pod]:
+        """The pods that occupy a node; under the empty name, those that have none."""
+        return self.pods.index(lambda pod: () if pod.finished else (pod.node_name,))
+
+    def pod(self, key: str, uid: str) -> Pod | None:
+        found = self.pods.get(key)
+        return found if found is not None and found.uid == uid else None
+
+    def unrecorded(self) -> set[Plan]:
+        """The plans with a job that does not state their outcome."""
+        return {plan for job in self._of_plans[_UNRECORDED] if (plan := plans.of(job))}
+
+    def under_way(self) -> list[Stored]:
+        return [stored for stored in map(self.stored, self.unrecorded()) if stored.outcome is None]
+
+    def stored(self, plan: Plan) -> Stored:
+        members = []
+        for name, move in zip(plan.job_names, plan.moves, strict=True):
+            job = self.jobs.get(name)
+            if job is not None and not job.terminating and plans.of(job) == plan:
+                placeholder = self.pods.get(key_of(self._namespace, holds.placeholder_name(job.uid)))
+                members.append(Member(move, job, self.pod(move.pod, move.uid), placeholder))
+        return Stored(plan=plan, members=members)
+
+    def allowance(
+        self,
+        now: float,
+        unread: dict[str, Pod],
+        jobs: Iterable[Job],
+        opted_in: Callable[[str], bool] = lambda namespace: True,
+    ) -> Allowance:
+        """`unread` gains a pod of each controller that only `Owners.read` can tell of."""
+        known: dict[str, Workload | None] = {}
+
+        def workload(pod: Pod) -> Workload | None:
+            uid = pod.controller.uid if pod.controller else ""
+            if uid not in known:
+                try:
+                    known[uid] = self.owners.workload(pod)
+                except NotRead:
+                    unread[uid] = pod
+                    raise UnknownWorkload from None
+            return known[uid]
+
+        allowance = Allowance(
+            self.settings,
+            self.migration,
+            now=now,
+            workload=workload,
+            budgets=self._budgets.__getitem__,
+            opted_in=opted_in,
+        )
+        allowance.recall(jobs, self.pods.get)
+        return allowance
+
+
+def _standing(job: Job) -> tuple[str, ...]:
+    return (_UNRECORDED,) if plans.PLAN in job.annotations and plans.OUTCOME not in job.annotations else ()

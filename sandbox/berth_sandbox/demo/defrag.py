@@ -1,0 +1,72 @@
+"""A pod fits a node's totals but none of its zones, and is placed after one move where two would also do."""
+
+from berth_core import quantity
+from berth_core.records import Document
+from berth_core.resources import DISRUPTION_BUDGETS, MIGRATION_JOBS, NODES, PODS, TOPOLOGIES
+from berth_core.text import printable
+from berth_operator.defrag import ondemand, picture, plans
+from berth_operator.defrag.settings import Published
+from berth_operator.migration.settings import MigrationSettings
+from berth_sandbox.demo import views
+from berth_sandbox.demo.stage import Stage
+
+_NAMESPACE, _POD = "demo-defrag", "trainer"
+_FREED, _TARGET = "roomy", "snug"
+
+
+async def play(stage: Stage) -> None:
+    pods, budgets = await stage.watch(PODS, _NAMESPACE), await stage.watch(DISRUPTION_BUDGETS, _NAMESPACE)
+    topologies, nodes = await stage.watch(TOPOLOGIES), await stage.watch(NODES)
+
+    def free(node: str) -> list[int]:
+        zones = topologies.get(node).get("zones", ())
+        return [quantity.value(r["available"]) for zone in zones for r in zone["resources"] if r["name"] == "cpu"]
+
+    def fenced() -> bool:
+        return any(taint["key"] == plans.FENCE for taint in nodes.get(_FREED)["spec"].get("taints", ()))
+
+    def describe() -> dict[str, str]:
+        shown = {pod["metadata"]["name"]: views.describe_pod(pod).partition(":")[0] for pod in pods}
+        shown |= {f"free CPUs on {n}": " + ".join(map(str, free(n))) for n in (_FREED, _TARGET) if free(n)}
+        return shown | ({"fence": f"taint {plans.FENCE} on {_FREED}"} if fenced() else {})
+
+    stage.show(describe)
+    stage.never("a kubelet refuses a pod", lambda: pods.count(lambda pod: pod["status"].get("phase") == "Failed"))
+
+    stage.step("Small pods hold a part of each zone")
+    await stage.apply("defrag/1-cluster.yaml")
+    await stage.expect("the node reports its zones", lambda: free(_FREED) == [10, 10])
+    await stage.apply("defrag/2-web.yaml")
+    await stage.expect("three pods of 2 CPUs are in zone 0", lambda: free(_FREED) == [4, 10])
+    await stage.apply("defrag/3-cache.yaml")
+    await stage.expect("one of 6 is in zone 1", lambda: free(_FREED) == [4, 4])
+    await stage.apply("defrag/4-second-node.yaml")
+    await stage.expect(
+        "all five are Ready, and the budget allows one disruption",
+        lambda: free(_TARGET) == [0, 6] and pods.count(views.is_ready) == 5 and _allows(budgets.get("cache")),
+    )
+    residents = {pod["metadata"]["uid"] for pod in pods}
+
+    stage.step("A pod of 8 CPUs fits no zone, and nothing that Kubernetes does will change that")
+    await stage.apply("defrag/5-trainer.yaml")
+    await stage.expect("it is Pending", lambda: "no NUMA zone has enough free cpu" in views.refusal(pods.get(_POD)))
+
+    limits = MigrationSettings()
+    seen, survey = await ondemand.look(stage.api, Published(), limits)
+    proposal = await survey.propose(next(pod for pod in seen.pods.values() if pod.key == f"{_NAMESPACE}/{_POD}"))
+    printed = map(printable, picture.lines(picture.document(proposal)))
+    stage.step("\n".join((f"berth defrag {_NAMESPACE}/{_POD} --apply", "", *printed, "")))
+    stage.confirm("one move frees zone 1, where zone 0 would take two", len(proposal.moves) == 1)
+    plan = proposal.as_plan()
+    jobs = await stage.watch(MIGRATION_JOBS, labels=f"{plans.PLAN}={plan.name}")
+    await ondemand.apply(stage.api, plan, limits.default_job_ttl)
+    await stage.expect(f"{_POD} is Ready on {_FREED}", lambda: views.is_ready(pods.get(_POD)))
+    await stage.expect(
+        "the moved pod's replacement is Ready, and the fence is gone",
+        lambda: jobs.count(lambda job: job["status"].get("phase") == "Succeeded") and not fenced(),
+    )
+    await stage.expect("exactly one pod was moved", lambda: len(residents - {p["metadata"]["uid"] for p in pods}) == 1)
+
+
+def _allows(budget: Document) -> bool:
+    return bool(budget["status"].get("disruptionsAllowed"))
