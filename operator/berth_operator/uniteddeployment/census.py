@@ -1,11 +1,13 @@
 """Counts a subset's pods. They are counted rather than read from the workload's status, which lags a scale."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from berth_core.pods import Pod
 from berth_operator.uniteddeployment import kinds, names
 from berth_operator.uniteddeployment.records import Workload
+
+_OWN_REVISION = "controller-revision-hash"  # set by every kind's controller but the Deployment's
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,11 +23,13 @@ class Census:
     placed: int = 0
     movable: int = 0
     """By how much the workload can shrink without losing a pod that has a node."""
+    excused: int = 0
+    """Replicas that a rollout under way may have taken down."""
 
     @property
-    def short(self) -> bool:
-        """Some replica has no node. A surge pod that has none does not make it so."""
-        return self.placed < self.replicas
+    def missing(self) -> int:
+        """Replicas that have no node. A surge pod is not one."""
+        return max(0, self.replicas - self.placed - self.excused)
 
 
 def ordinal(pod: Pod) -> int:
@@ -51,6 +55,22 @@ def take(workload: Workload, pods: Sequence[Pod]) -> Census:
     )
 
 
+def excusing_rollout(workload: Workload, census: Census, revision: str, allowance: int) -> Census:
+    """Moving what a rollout took down would let it take down more: a bad template would end every old pod."""
+    progress = workload.progress
+
+    def is_old(pod: Pod) -> bool:
+        own = pod.labels.get(_OWN_REVISION, "") if progress.update_revision else ""
+        return pod.labels.get(names.REVISION) != revision or not progress.update_revision.endswith(own)
+
+    old = sum(map(is_old, census.active))  # stuck ones too: a rollback is about to replace them
+    if workload.kind is kinds.DEPLOYMENT:
+        old = max(old, progress.replicas - progress.updated_replicas)
+    if not census.placed or old <= (workload.partition if isinstance(workload.partition, int) else 0):
+        return census
+    return replace(census, excused=allowance, movable=max(0, census.movable - allowance))
+
+
 def updated(workload: Workload, census: Census, revision: str, *, before: int) -> tuple[int, int]:
     """How many pods are up to date, and how many of those are ready.
 
@@ -68,6 +88,6 @@ def blocking_rollout(workload: Workload, census: Census, first_updated: int) -> 
     if workload.kind is not kinds.STATEFUL_SET or not workload.observed or not newest:
         return []
     unready = [pod for pod in census.active if not pod.ready]
-    if any(pod.labels.get("controller-revision-hash") == newest for pod in unready):
+    if any(pod.labels.get(_OWN_REVISION) == newest for pod in unready):
         return []  # the new template has yet to prove itself
     return [pod for pod in unready if ordinal(pod) >= first_updated]

@@ -70,7 +70,7 @@ def room_cleared(census: Census, handover: Stall, *, ordinal: bool, grace: float
 def unscheduled(
     census: Census, first_seen: Mapping[str, float], *, patience: float, not_before: float, now: float
 ) -> Verdict:
-    if not census.short:
+    if not census.missing:
         return Verdict()
     due = [(max(born(pod, first_seen), not_before) + patience, pod) for pod in census.refused]
     late = tuple(pod for at, pod in sorted(due, key=lambda each: each[0]) if at <= now)
@@ -86,8 +86,8 @@ def lacks_pods(census: Census, *, one_by_one: bool) -> Hashable:
     return frozenset(pod.uid for pod in census.active), frozenset(pod.uid for pod in census.leaving)
 
 
-def uncreated(shortage: Stall, refusal: str, *, patience: float, now: float) -> Verdict:
-    if shortage.state is None or not refusal:
+def uncreated(census: Census, shortage: Stall, refusal: str, *, patience: float, now: float) -> Verdict:
+    if shortage.state is None or not refusal or not census.missing:
         return Verdict()
     due = shortage.since + patience
     return Verdict(Stuck((), refusal)) if due <= now else Verdict(next_at=due)

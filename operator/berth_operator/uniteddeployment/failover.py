@@ -71,11 +71,10 @@ def replicas_to_move(census: Census, spec: PodSpec, rooms: Rooms) -> int:
     A StatefulSet can shed a stuck pod below a running one only by giving up the running one. That is worth it
     if the stuck pod lacks nothing but that room; otherwise it would go on until no pod was left.
     """
-    missing = census.replicas - census.placed
-    if census.movable >= missing or census.leaving:
+    if census.movable >= census.missing or census.leaving:
         return census.movable
     highest = max((pod for pod in census.active if pod.node_name), key=ordinal)
-    return missing if rooms.accepts(highest.node_name, spec) and not rooms.find(spec) else census.movable
+    return census.missing if rooms.accepts(highest.node_name, spec) and not rooms.find(spec) else census.movable
 
 
 def expiry(condition: Condition, duration: int) -> float:
@@ -107,7 +106,7 @@ def judge(
         return _recover("expired", f"it was skipped for {duration} s", now)
     _keep_watch(before.skip_cause, stuck, lookout, spec, rooms)
     # While the scheduler refuses a pod, its word stands against any node that looks promising.
-    if stuck is None and not (census.refused and census.short):
+    if stuck is None and not (census.refused and census.missing):
         if any(pod.uid in lookout.probes and pod.node_name for pod in census.active):
             return _recover("scheduled", "the scheduler has placed its waiting pods", now)
         lookout.openings = {name for name in lookout.openings if rooms.holds(name, lookout.spec or spec)}

@@ -23,7 +23,7 @@ class Kind:
     """Pods are numbered, and scaling down removes the highest."""
     mutable: tuple[str, ...] | None = None
     """The only fields of its spec that a template may change, if not all."""
-    max_unavailable: str = "20%"
+    max_unavailable: str = "1"
     """Its own default."""
     not_rolling: tuple[str, ...] = ("OnDelete",)
 
@@ -60,7 +60,9 @@ ADVANCED_STATEFUL_SET = Kind(
     ordinal=True,
     mutable=("template", "updateStrategy"),
 )
-CLONE_SET = Kind("cloneSetTemplate", Resource("apps.kruise.io", "v1beta1", "clonesets", "CloneSet"), _ROLLING)
+CLONE_SET = Kind(
+    "cloneSetTemplate", Resource("apps.kruise.io", "v1beta1", "clonesets", "CloneSet"), _ROLLING, max_unavailable="20%"
+)
 OLD_CLONE_SET = replace(CLONE_SET, resource=replace(CLONE_SET.resource, version="v1alpha1"), rolling=_ROLLING[:1])
 ALL = (DEPLOYMENT, STATEFUL_SET, ADVANCED_STATEFUL_SET, CLONE_SET, OLD_CLONE_SET)
 BY_FIELD = {kind.field: kind for kind in reversed(ALL)}

@@ -110,17 +110,23 @@ class Rendering:
         annotations = [workload.annotations.get(key) for key in sorted(self.blueprint.annotations)]
         return names.digest([workload.spec_digest, labels, annotations])
 
+    def allowance(self, replicas: int) -> int:
+        """How many of so many replicas a rolling update may take down at a time."""
+        spec = self.blueprint.workload_spec
+        given = kinds.dig(spec, (*self.kind.rolling, "maxUnavailable"))
+        allowed = str(self.kind.max_unavailable if given is None else given)
+        if not (self.kind.rolls(spec) and allowed.removesuffix("%").isdecimal()):
+            return 0
+        hundredths = replicas * int(allowed[:-1]) if allowed.endswith("%") else int(allowed) * 100
+        if self.kind is not kinds.DEPLOYMENT:
+            return -(-hundredths // 100)
+        return max(hundredths // 100, int(kinds.dig(spec, (*self.kind.rolling, "maxSurge")) in (0, "0%")))
+
     def _pod_template(self) -> Document:
         labels = {names.SUBSET: self.subset, names.REVISION: self.revision}
         return mergepatch.apply(self.layout.pod_template, {"metadata": {"labels": labels}})
 
     def _widened(self) -> Document:
-        spec, path = self.blueprint.workload_spec, (*self.kind.rolling, "maxUnavailable")
-        if not (self.stuck and self.kind.rolls(spec)):
+        if not (self.stuck and self.kind.rolls(self.blueprint.workload_spec)):
             return {}
-        given = kinds.dig(spec, path)
-        allowed = str(self.kind.max_unavailable if given is None else given)
-        if not allowed.removesuffix("%").isdecimal():
-            return {}  # the API server will say what is wrong with it
-        own = self.replicas * int(allowed[:-1]) // 100 if allowed.endswith("%") else int(allowed)
-        return kinds.nest(path, self.stuck + own)
+        return kinds.nest((*self.kind.rolling, "maxUnavailable"), self.stuck + self.allowance(self.replicas))

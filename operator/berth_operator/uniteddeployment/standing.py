@@ -53,6 +53,8 @@ def assess(view: View, rendering: Rendering, before: SubsetStatus, workload: Wor
     spec, now = rendering.blueprint.spec, view.now
     # A workload that is missing comes back with the replicas that it had.
     counted = census.take(workload, view.pods[workload.uid]) if workload else Census(before.replicas)
+    if workload is not None and not spec.reserves:
+        counted = census.excusing_rollout(workload, counted, rendering.revision, rendering.allowance(workload.replicas))
     ask_at = _follow_shortage(rendering, workload, counted, notes, now)
     refusal = workload.refusal or notes.refusal if workload else ""
     verdict, mark, reservation = Verdict(), Mark(before.schedulable, before.skip_cause), Reservation()
@@ -117,5 +119,5 @@ def _verdict(view: View, rendering: Rendering, counted: Census, notes: Notes, re
     # A terminating pod holds its quota and its name, and a StatefulSet lets each pod settle before the next.
     settling = rendering.blueprint.pacing.min_ready_seconds or 0 if rendering.kind.ordinal else 0
     excused = (grace if counted.leaving else 0) + settling
-    missing = deadlines.uncreated(notes.shortage, refusal, patience=patience + excused, now=now)
+    missing = deadlines.uncreated(counted, notes.shortage, refusal, patience=patience + excused, now=now)
     return Verdict(waiting.stuck or missing.stuck, min(waiting.next_at, missing.next_at))

@@ -224,6 +224,28 @@ def test_a_rolling_update_ends_with_the_split_that_it_began_with(kube, pools):
     assert {pod["spec"]["containers"][0]["image"] for pod in web.pods()} == {"app:2"}
 
 
+def test_a_template_that_fits_nowhere_stalls_the_rollout_and_drains_no_subset(kube, pools):
+    subsets, rolling = [pools.subset("a", 8), pools.subset("b", 8)], {"rollingUpdate": {"maxUnavailable": 1}}
+    both = [
+        United.create(kube, 3, subsets, workload={"strategy": rolling}, strategy=adaptive(0)),
+        United.create(kube, 3, subsets, name="store", kind=kinds.STATEFUL_SET, strategy=adaptive(0)),
+    ]
+    huge = {"name": "app", "image": "app:2", "resources": {"requests": {"cpu": "100"}}}
+    for united in both:
+        united.settle(a=3, b=0)
+        united.edit_workload(template={"spec": {"containers": [huge]}})
+
+    def standing():
+        return [(each.split(), sum(map(is_ready, each.pods())), each.status()["updatedReplicas"] > 0) for each in both]
+
+    stalled = [({"a": 3, "b": 0}, 2, True)] * 2
+    wait_until(standing, equals=stalled)
+    stays(standing, equals=stalled, seconds=1.5)
+    for united in both:
+        united.set_image("app:1")
+        united.settle(a=3, b=0)
+
+
 def test_reserve_mode_runs_stand_ins_until_the_stuck_pods_have_proved_ready(kube, pools):
     strategy = adaptive(1, 2, reserveUnschedulablePods=True)
     web = United.create(kube, 2, [pools.subset("a", 1), pools.subset("b", 8)], strategy=strategy)

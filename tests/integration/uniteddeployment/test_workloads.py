@@ -1,13 +1,18 @@
 """Workloads from creation to deletion, against the real workload controllers and garbage collector."""
 
+import asyncio
+import contextlib
 import re
 
+import aiohttp
 import pytest
 import yaml
+from aiohttp import web as http
 
 from berth_core.resources import UNITED_DEPLOYMENTS
 from berth_operator.uniteddeployment import kinds, names
 from tests.support import kruise, manual
+from tests.support.proxy import FaultyProxy
 from tests.support.united import United, is_ready, manifest, pod_template, subset
 from tests.support.waiting import stays, wait_until
 
@@ -346,3 +351,46 @@ def test_openkruise_kinds_wait_for_their_crds(kube):
         assert united.split() == {"a": 2, "b": 2}
     clones.edit(replicas=6)
     wait_until(clones.split, equals={"a": 3, "b": 3})
+
+
+class LaggingProxy(FaultyProxy):
+    """Holds back the events of the watches whose path ends in `lagging`."""
+
+    lagging = ()
+
+    async def _stream(self, request, upstream):
+        response = http.StreamResponse(headers={"Content-Type": "application/json"})
+        with contextlib.suppress(aiohttp.ClientError):
+            await response.prepare(request)
+            async for chunk in upstream.content.iter_any():
+                while request.path.endswith(self.lagging):
+                    await asyncio.sleep(0.02)
+                await response.write(chunk)
+        return response
+
+
+def test_a_stale_cache_doubles_nothing_and_adopts_nothing_for_a_deleted_object(cluster, kube):
+    def failed_passes():
+        return cluster.metrics().value("berth_queue_runs_total", queue="uniteddeployment", outcome="error")
+
+    with LaggingProxy(cluster) as proxy:
+        cluster.run("operator", kubeconfig=proxy.kubeconfig)
+        try:
+            proxy.lagging = ("/deployments",)
+            web = United.create(kube, 2, TWO)
+            wait_until(web.split, equals={"a": 1, "b": 1})
+            web.edit(replicas=4)
+            wait_until(failed_passes, "a pass that takes the workloads for missing")
+            assert len(kube.list("Deployment")) == 2
+            proxy.lagging = ()
+            web.settle(a=2, b=2)
+
+            proxy.lagging, before, pods = ("/uniteddeployments",), failed_passes(), web.pod_uids()
+            kube.delete(UNITED_DEPLOYMENTS, "web", propagationPolicy="Orphan")
+            wait_until(web.get, equals=None)
+            wait_until(lambda: failed_passes() > before + 2, "passes that take the orphans for their own")
+            assert [each["metadata"].get("ownerReferences") for each in web.workloads().values()] == [None, None]
+            assert web.pod_uids() == pods
+        finally:
+            proxy.lagging = ()
+            cluster.run("operator")

@@ -169,6 +169,24 @@ def test_a_surge_pod_is_no_reason_to_fail_over():
     assert (world.run(1000), world.skipped()) == ((1, 0), False)
 
 
+@pytest.mark.parametrize(("old_pods", "targets"), [(6, (8, 0)), (4, (6, 2)), (0, (0, 8))])
+def test_only_what_a_rollout_cannot_have_taken_down_fails_over(old_pods, targets):
+    world = World(8)
+    for index in range(8):
+        old = index < old_pods
+        world.pod(f"p{index}", "ready" if old else "refused", revision="old" if old else None)
+
+    assert world.run(T + 1) == targets
+
+
+def test_a_stuck_pod_that_a_rollback_is_about_to_replace_does_not_fail_over():
+    world = World(2, kind=kinds.STATEFUL_SET)
+    world.pod("s-0", "ready")
+    world.pod("s-1", "refused", revision="withdrawn")
+
+    assert world.run(T + 1) == (2, 0)
+
+
 @pytest.mark.parametrize(("goes_at", "deadline"), [(25, 25 + T), (None, 30 + T)])
 def test_a_new_pod_waits_for_the_room_of_an_old_one_but_not_beyond_its_grace(goes_at, deadline):
     world = World(1)
