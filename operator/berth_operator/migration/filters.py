@@ -51,9 +51,12 @@ class Filters:
     def refusal(self, pod: Pod, workload: Workload | None, mode: Mode) -> str | None:
         if is_placeholder(pod):
             return "the pod holds room for another migration: abort that job instead"
-        if not forced(pod) and (found := _immovable(pod) or self._protected(pod, workload)):
+        if not forced(pod) and (found := _immovable(pod)):
             return found
-        return contract.refusal(pod) if mode is Mode.RESERVATION_FIRST else None
+        # Both at once, or lifting one would only reveal the other.
+        protected = None if forced(pod) else self._protected(pod, workload)
+        unreservable = contract.refusal(pod) if mode is Mode.RESERVATION_FIRST else None
+        return "; also, ".join(filter(None, (protected, unreservable))) or None
 
     def _protected(self, pod: Pod, workload: Workload | None) -> str | None:
         found = next((why for gate, check in self._gated if gate not in self._skipped and (why := check(pod))), None)

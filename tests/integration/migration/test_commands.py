@@ -27,12 +27,33 @@ def node(cluster, kube):
     kube.delete_all(NODES)
 
 
+@pytest.fixture(scope="module")
+def drainer(cluster):
+    """The kubeconfig of a user with only the rights that the manual lists for a drain."""
+    rules = [
+        {"apiGroups": [""], "resources": ["nodes"], "verbs": ["get", "patch"]},
+        {"apiGroups": [""], "resources": ["pods"], "verbs": ["get", "list", "watch"]},
+        {
+            "apiGroups": [MIGRATION_JOBS.group],
+            "resources": [MIGRATION_JOBS.plural],
+            "verbs": ["get", "list", "watch", "create", "delete"],
+        },
+    ]
+    named = {"metadata": {"name": "drainer"}}
+    cluster.kube.create({"kind": "ServiceAccount"} | named)
+    cluster.kube.create({"kind": "ClusterRole", "rules": rules} | named)
+    role = {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "drainer"}
+    subject = {"kind": "ServiceAccount", "namespace": "default", "name": "drainer"}
+    cluster.kube.create({"kind": "ClusterRoleBinding", "roleRef": role, "subjects": [subject]} | named)
+    return cluster.kubeconfig_of("default", "drainer")
+
+
 @pytest.fixture
-def berth(cluster):
+def berth(cluster, drainer):
     started = []
 
     def start(*arguments):
-        environment = os.environ | {"KUBECONFIG": str(cluster.kubeconfig)}
+        environment = os.environ | {"KUBECONFIG": str(cluster.kubeconfig if "--dry-run" in arguments else drainer)}
         argv = [sys.executable, "-m", "berth_cli", *arguments]
         started.append(
             subprocess.Popen(argv, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
@@ -47,6 +68,7 @@ def berth(cluster):
 
 def finished(process):
     output, _ = process.communicate(timeout=90)
+    print(output)  # noqa: T201 (shown if the test fails)
     assert "Traceback" not in output, output
     return process.returncode, output
 

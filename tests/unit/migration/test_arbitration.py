@@ -152,14 +152,7 @@ def test_ten_times_the_jobs_cost_about_ten_times_as_much(record_property):
         # One huge workload and many small ones, so that neither shape may be quadratic.
         sizes = {"huge": count // 2} | {f"w{n}": 10 for n in range(count // 20)}
         victims = [(f"{name}-{n}", name) for name, size in sizes.items() for n in range(size)]
-        scene = Scene(
-            {
-                "limits": {},
-                "workloads": [],
-                "pods": [],
-                "jobs": [],
-            }
-        )
+        scene = Scene({"limits": {}, "workloads": [], "pods": [], "jobs": []})
         for name, size in sizes.items():
             scene.workloads[name] = {"kind": "Deployment"}
             scene.add_workload(name, "Deployment", size)

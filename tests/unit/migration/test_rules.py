@@ -177,6 +177,7 @@ def test_no_room_is_held_for_a_bare_pod_even_if_it_is_forced():
 
     assert "EvictDirectly" in judge.refusal(forced, None, Mode.RESERVATION_FIRST)
     assert judge.refusal(forced, None, Mode.EVICT_DIRECTLY) is None
+    assert re.search("evictAllBarePods.*EvictDirectly", judge.refusal(pod(node="n1"), None, Mode.RESERVATION_FIRST))
 
 
 def test_an_edited_admission_annotation_is_no_admission():
