@@ -5,6 +5,7 @@ import pytest
 from berth_core.errors import BerthError
 from berth_core.numa import topology
 from berth_core.resources import NODES, PODS, TOPOLOGIES
+from berth_sandbox import manifests
 from berth_sandbox.nodes import records
 from tests.support.objects import encoded
 from tests.support.waiting import stays, wait_until
@@ -135,3 +136,12 @@ def test_the_operator_restarts_on_its_port_with_other_settings(cluster):
 
     assert again.url == url
     wait_until(lambda: cluster.metrics().value("berth_leader", lease="other"), equals=1)
+
+
+@pytest.mark.parametrize("scenario", ["adaptive", "migration", "numa"])
+def test_kubectl_takes_the_examples_as_they_are(cluster, scenario):
+    cluster.new_namespace(f"demo-{scenario}")
+
+    applied = cluster.kubectl("apply", "--dry-run=server", "-f", manifests.EXAMPLES / scenario)
+
+    assert applied.count("created (server dry run)") == {"adaptive": 3, "migration": 23, "numa": 4}[scenario]
