@@ -12,6 +12,7 @@ import yaml
 from pydantic import BaseModel, ValidationError
 from pydantic.fields import FieldInfo
 
+from berth_cli import yamlfiles
 from berth_core.errors import BerthError
 from berth_core.records import Document
 
@@ -52,29 +53,8 @@ def variable(path: Sequence[str]) -> str:
     return PREFIX + "__".join(re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", key).upper() for key in path)
 
 
-class _StrictLoader(yaml.SafeLoader):
-    """YAML lets the last of two equal keys win, which would silently drop a limit."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if isinstance(key, yaml.ScalarNode):
-                if key.value in seen:
-                    raise yaml.MarkedYAMLError(problem=f"{key.value!r} is set twice", problem_mark=key.start_mark)
-                seen.add(key.value)
-        return super().construct_mapping(node, deep)
-
-
 def _read(file: Path) -> Document:
-    try:
-        documents = [each for each in yaml.load_all(file.read_bytes(), _StrictLoader) if each is not None]
-    except OSError as error:
-        raise BerthError(f"cannot read {str(file)!r} ({error.strerror}): check --config") from None
-    except yaml.MarkedYAMLError as error:
-        line = f" line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise BerthError(f"{str(file)!r}{line} is not valid YAML: {error.problem}") from None
-    except (yaml.YAMLError, ValueError) as error:
-        raise BerthError(f"cannot read {str(file)!r} ({str(error).splitlines()[0]}): save it as UTF-8 YAML") from None
+    documents = yamlfiles.documents(file, "--config")
     if len(documents) > 1 or not all(isinstance(each, dict) for each in documents):
         raise BerthError(f"{str(file)!r} must hold one YAML mapping of settings, such as `logLevel: info`")
     return documents[0] if documents else {}

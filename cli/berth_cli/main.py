@@ -22,6 +22,8 @@ COMMANDS = (
     "drain",
     "scheduler-config",
     "status",
+    "explain",
+    "topology",
 )
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Coroutine
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,6 +12,7 @@ from berth_cli import configuration
 from berth_cli.settings import Settings
 from berth_core import logs, process
 from berth_core.api import Api, connect
+from berth_core.errors import BerthError
 from berth_core.records import Document
 
 Config = Annotated[Path | None, typer.Option("--config", envvar="BERTH_CONFIG", help="A YAML file of settings.")]
@@ -22,6 +24,25 @@ SchedulerName = Annotated[
 Host = Annotated[str | None, typer.Option("--host", help="The address to listen on.", show_default="127.0.0.1")]
 Port = Annotated[int | None, typer.Option("--port", help="The port to listen on.")]
 LogLevel = Annotated[str | None, typer.Option("--log-level", help="debug, info, warning or error.")]
+
+
+class Output(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+Format = Annotated[Output, typer.Option("--output", "-o", help="The format of the output.")]
+PodNamespace = Annotated[
+    str | None, typer.Option("--namespace", "-n", help="The pod's namespace.", show_default="the context's")
+]
+
+
+def split_pod(pod: str, namespace: str | None) -> tuple[str | None, str]:
+    """Namespace and name from NAME, NAMESPACE/NAME, or pod/NAME as `kubectl get -o name` prints it."""
+    named_in, _, name = pod.removeprefix("pod/").rpartition("/")
+    if named_in and namespace not in (None, named_in):
+        raise BerthError(f"{pod!r} and --namespace {namespace!r} disagree: give the namespace once")
+    return named_in or namespace, name
 
 
 def run_role(

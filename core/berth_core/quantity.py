@@ -67,6 +67,15 @@ def amounts(resources: Mapping[str, Quantity] | None) -> dict[str, int]:
     return result
 
 
+def spelt(resource: str, amount: int) -> str:
+    """Whole units for people to read. Bytes are rounded down to a tenth of Ki, Mi or Gi."""
+    if resource == "memory" or resource.startswith("hugepages-"):
+        for unit in ("Gi", "Mi", "Ki"):
+            if amount >= (size := int(_SUFFIXES[unit])):
+                return f"{amount * 10 // size / 10:g}{unit}"
+    return str(amount)
+
+
 def total(*parts: Amounts) -> dict[str, int]:
     result: dict[str, int] = {}
     for part in parts:

@@ -25,9 +25,7 @@ from berth_operator.migration.reading import listed, read_pod
 
 def command(
     pod: Annotated[str, typer.Argument(help="The pod to move: NAME or NAMESPACE/NAME.", show_default=False)],
-    namespace: Annotated[
-        str | None, typer.Option("--namespace", "-n", help="The pod's namespace.", show_default="the context's")
-    ] = None,
+    namespace: options.PodNamespace = None,
     mode: flags.Mode = None,
     wait: Annotated[bool, typer.Option("--wait", help="Follow the job, and exit with 0 only if it succeeds.")] = False,
     ttl: Annotated[str, typer.Option(help="The job fails after this long.")] = "15m",
@@ -38,14 +36,11 @@ def command(
     """Move one pod off its node, by creating a PodMigrationJob."""
     flags.seconds("--ttl", ttl)
     order = Order(mode=mode, ttl=ttl, grace_period=grace_period, ignore_rate_limits=ignore_rate_limits)
-    # `kubectl get pods -o name` prints pod/NAME.
-    named_in, _, name = pod.removeprefix("pod/").rpartition("/")
-    if named_in and namespace not in (None, named_in):
-        raise BerthError(f"{pod!r} and --namespace {namespace!r} disagree: give the namespace once")
+    namespace, name = options.split_pod(pod, namespace)
 
     async def run() -> bool:
         async with connect(context) as api:
-            job = await _start(api, order, key_of(named_in or namespace or api.credentials.namespace, name))
+            job = await _start(api, order, key_of(namespace or api.credentials.namespace, name))
             try:
                 return not wait or await _follow(api, job)
             except asyncio.CancelledError:

@@ -1,0 +1,41 @@
+"""`berth topology`."""
+
+import json
+from typing import Annotated
+
+import typer
+
+from berth_cli import options
+from berth_cli.explaining import pictures, reports
+from berth_core import process
+from berth_core.api import connect
+from berth_core.errors import BerthError
+from berth_core.ledger import samples
+from berth_core.records import Document, identify
+from berth_core.resources import NODES, TOPOLOGIES
+from berth_operator.migration.reading import listed
+
+
+def command(
+    node: Annotated[str | None, typer.Argument(help="One node.", show_default="every node")] = None,
+    output: options.Format = options.Output.TEXT,
+    context: options.Context = None,
+) -> None:
+    """Show each node's NUMA zones and what is free in them."""
+    wanted = node and node.removeprefix("node/")
+
+    async def run() -> list[Document]:
+        async with connect(context) as api:
+            published, nodes = await listed(api, TOPOLOGIES, samples.decode), await listed(api, NODES, identify)
+        names = sorted({each.name for each in (*published.values(), *nodes.values())})
+        if wanted is not None and wanted not in names:
+            raise BerthError(f"there is no node {wanted!r}: see `kubectl get nodes`")
+        return [reports.topology(name, published.get(name)) for name in ([wanted] if wanted else names)]
+
+    items = process.run(run())
+    if output is options.Output.JSON:
+        typer.echo(json.dumps({"items": items}, indent=2))
+    else:
+        pictures.show(
+            [line for item in items for line in pictures.topology(item)] or [("the cluster has no nodes", "")]
+        )

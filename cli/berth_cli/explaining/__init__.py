@@ -1,0 +1,1 @@
+"""What `berth explain` and `berth topology` read, work out and draw."""
