@@ -12,7 +12,7 @@ from pathlib import Path
 from benchmarks import chart, figures
 from benchmarks.figures import Figure, Run
 
-SECTIONS = ("throughput", "latency", "footprint", "dispatching", "scaling", "idle")
+SECTIONS = ("throughput", "latency", "footprint", "dispatching", "scaling", "idle", "defrag")
 
 
 def main() -> None:
