@@ -71,7 +71,7 @@ def _pod_of(document: Document) -> Document | None:
     if holder is document and document.get("kind") != "Pod":
         return None
     # A StatefulSet adds these volumes itself, and the pod is invalid without them.
-    volumes = [{"name": _mapping(claim, "metadata").get("name"), "emptyDir": {}} for claim in claims]
+    volumes: list[Document] = [{"name": _mapping(claim, "metadata").get("name"), "emptyDir": {}} for claim in claims]
     spec = holder["spec"] | ({"volumes": [*(holder["spec"].get("volumes") or ()), *volumes]} if volumes else {})
     identity = {"name": own.get("name") or own.get("generateName") or "unnamed", "namespace": own.get("namespace")}
     return {"apiVersion": "v1", "kind": "Pod", "metadata": _mapping(holder, "metadata") | identity, "spec": spec}
