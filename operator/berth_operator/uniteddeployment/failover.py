@@ -77,6 +77,12 @@ def replicas_to_move(census: Census, spec: PodSpec, rooms: Rooms) -> int:
     return census.missing if rooms.accepts(highest.node_name, spec) and not rooms.find(spec) else census.movable
 
 
+def cause_of(stuck: Stuck, spec: PodSpec, rooms: Rooms) -> Cause:
+    if not stuck.pods:
+        return Cause.FORBIDDEN
+    return Cause.REFUSED if rooms.find(spec) else Cause.NO_ROOM
+
+
 def expiry(condition: Condition, duration: int) -> float:
     return condition.since + ROUNDING + duration
 
@@ -117,7 +123,7 @@ def judge(
 
 
 def _skip(stuck: Stuck, lookout: Lookout, spec: PodSpec, rooms: Rooms, duration: int, now: float) -> Mark:
-    cause = Cause.FORBIDDEN if not stuck.pods else Cause.REFUSED if rooms.find(spec) else Cause.NO_ROOM
+    cause = cause_of(stuck, spec, rooms)
     lookout.rest()
     lookout.searched_for = spec
     if cause is Cause.NO_ROOM:

@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from enum import Enum, auto
+from functools import partial
 
 from berth_core.pods import Pod
-from berth_operator.uniteddeployment import allocation, census, names, reserve, revisions, standing
+from berth_operator.uniteddeployment import allocation, census, failover, names, reserve, revisions, standing
 from berth_operator.uniteddeployment.blueprint import Blueprint
 from berth_operator.uniteddeployment.deadlines import NEVER
 from berth_operator.uniteddeployment.failover import Mark
@@ -120,9 +121,16 @@ def _step(view: View, stands: Standing, target: int, notes: Notes) -> Step:
     unready = max(0, min(target, counted.replicas) - counted.ready)
     rendering = replace(stands.rendering, replicas=target, stuck=min(stands.reservation.replicas, unready))
     if rendering.blueprint.spec.reserves:
+        explain = partial(failover.cause_of, spec=rendering.layout.pod_spec, rooms=view.rooms)
         grows = target > counted.replicas
         mark = reserve.mark(
-            stands.before, stands.reservation, stands.stuck, added=stands.added, grows=grows, now=view.now
+            stands.before,
+            stands.reservation,
+            stands.stuck,
+            explain=explain,
+            added=stands.added,
+            grows=grows,
+            now=view.now,
         )
     action, digest, revert_at = Action.CREATE, "", NEVER
     if workload is not None:

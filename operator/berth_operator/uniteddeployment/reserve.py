@@ -1,5 +1,6 @@
 """`reserveUnschedulablePods`: stuck pods stay, labelled as reserved, while stand-ins run elsewhere."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from berth_core.pods import Pod
@@ -42,7 +43,14 @@ def review(
 
 
 def mark(
-    before: SubsetStatus, reservation: Reservation, stuck: Stuck | None, *, added: bool, grows: bool, now: float
+    before: SubsetStatus,
+    reservation: Reservation,
+    stuck: Stuck | None,
+    *,
+    explain: Callable[[Stuck], Cause],
+    added: bool,
+    grows: bool,
+    now: float,
 ) -> Mark:
     old = before.schedulable
 
@@ -52,8 +60,7 @@ def mark(
     if added:
         return Mark(condition(False, "created", "the subset is new: stand-ins stay until its pods have proved ready"))
     if stuck is not None and not (before.marked and before.skip_cause):
-        cause = Cause.REFUSED if stuck.pods else Cause.FORBIDDEN
-        return Mark(condition(False, "reschedule", stuck.message), cause.value)
+        return Mark(condition(False, "reschedule", stuck.message), explain(stuck).value)
     if before.marked and (reservation.pods or reservation.replicas or grows):
         return Mark(old, before.skip_cause)
     if reservation.pods:

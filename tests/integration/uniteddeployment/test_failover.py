@@ -192,6 +192,18 @@ def test_a_subset_whose_pods_a_quota_forbids_fails_over(kube, pools, kind):
     wait_until(lambda: web.condition("SubsetFailure"), equals={})
 
 
+def test_a_subset_whose_pods_an_admission_rule_forbids_fails_over(kube, pools):
+    kube.patch(
+        "Namespace", kube.namespace, {"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "baseline"}}}
+    )
+    subsets = [pools.subset("a", 8, patch={"spec": {"hostPID": True}}), pools.subset("b", 8)]
+
+    web = United.create(kube, 1, subsets, strategy=adaptive(0))
+
+    web.settle(a=0, b=1)
+    assert "violates PodSecurity" in web.schedulable("a")["message"]
+
+
 def test_a_statefulset_keeps_the_pods_that_are_still_starting(kube, pools):
     slow = {"metadata": {"annotations": {"berth.dev/simulated-ready-after": "never"}}}
     subsets = [pools.subset("a", 2, patch=slow), pools.subset("b", 8)]
@@ -257,6 +269,7 @@ def test_reserve_mode_runs_stand_ins_until_the_stuck_pods_have_proved_ready(kube
     wait_until(lambda: [web.status()[key] for key in ("replicas", "readyReplicas", "reservedPods")], equals=[2, 2, 1])
     assert web.split() == {"a": 2, "b": 1}
     assert "Insufficient cpu" in web.schedulable("a")["message"]
+    assert web.entry("a")["skipCause"] == "NoRoom"
     scale = kube.request("GET", kube.path(UNITED_DEPLOYMENTS, "web", "scale"))
     assert scale["status"] == {"replicas": 2, "selector": f"app=web,{names.RESERVED}=false"}
 
