@@ -24,6 +24,7 @@ COMMANDS = (
     "status",
     "explain",
     "topology",
+    "doctor",
 )
 
 

@@ -1,0 +1,67 @@
+"""`berth doctor`."""
+
+import asyncio
+import dataclasses
+import json
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+from rich.console import Console
+from rich.text import Text
+
+from berth_cli import configuration, options
+from berth_cli.doctor import checks, observe, placement
+from berth_cli.doctor.snapshot import Level
+from berth_cli.settings import Settings
+from berth_core import process
+from berth_core.api import connect
+from berth_core.text import printable
+
+_SECOND_LOOK = 2.0
+_STYLES = {Level.OK: "green", Level.SKIPPED: "dim", Level.WARNING: "yellow", Level.PROBLEM: "bold red"}
+
+
+class Output(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+def command(
+    namespace: Annotated[
+        str | None, typer.Option("--namespace", "-n", help="Berth's own namespace.", show_default="where it is found")
+    ] = None,
+    scheduler_name: options.SchedulerName = None,
+    output: Annotated[Output, typer.Option("--output", "-o", help="The format.")] = Output.TEXT,
+    config: options.Config = None,
+    context: options.Context = None,
+) -> None:
+    """Check an installation and name each fix. It changes nothing, and exits with 1 on a problem."""
+    flags = {"namespace": namespace, "schedulerName": scheduler_name, "context": context}
+    report = process.run(_examine(configuration.load(Settings, config, flags)))
+    if output is Output.JSON:
+        findings = [{"check": name} | dataclasses.asdict(each) for name, found in report.items() for each in found]
+        typer.echo(json.dumps({"findings": findings}, indent=2))
+    else:
+        _print(report, Console(highlight=False, soft_wrap=True))
+    raise typer.Exit(1 if checks.has_problem(report) else 0)
+
+
+async def _examine(settings: Settings) -> checks.Report:
+    async with connect(settings.context) as api:
+        seen = await observe.snapshot(api, settings)
+        if placement.mismatched(seen):
+            await asyncio.sleep(_SECOND_LOOK)
+            earlier, seen = seen, await observe.snapshot(api, settings)
+            seen.mismatched_before = placement.mismatched(earlier)
+        return checks.examine(seen)
+
+
+def _print(report: checks.Report, console: Console) -> None:
+    width = max(map(len, report))
+    for name, findings in report.items():
+        for each in findings:
+            level = (f"{each.level:8}", _STYLES[each.level])
+            console.print(Text.assemble(level, " ", (name.ljust(width), "bold"), "  ", printable(each.message)))
+            if each.fix:
+                console.print(Text(f"{'':{width + 11}}fix: {printable(each.fix)}"))

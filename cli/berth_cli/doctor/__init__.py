@@ -1,0 +1,1 @@
+"""`berth doctor`: `observe` reads a `Snapshot` of the cluster, and `checks` judges it."""

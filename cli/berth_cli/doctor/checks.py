@@ -1,0 +1,46 @@
+"""Runs every check over a snapshot."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from berth_cli.doctor import installation, placement
+from berth_cli.doctor.snapshot import Finding, Level, Snapshot
+
+
+class Check(NamedTuple):
+    run: Callable[[Snapshot], Iterator[Finding]]
+    reads: str
+    """The fields of the snapshot without which it would mislead."""
+    fine: str
+
+
+CHECKS = {
+    "crds": Check(installation.crds, "crds", "the CRDs are installed and up to date"),
+    "workloads": Check(installation.workloads, "workloads", "every pod of Berth's is ready"),
+    "permissions": Check(installation.permissions, "workloads settings denied", "each role may do what it needs"),
+    "leader": Check(installation.leader, "settings operator_leases", "an operator leads"),
+    "scheduler": Check(
+        placement.scheduler, "settings pods scheduler_leases", "the scheduler leads, and no pod is left untried"
+    ),
+    "topologies": Check(placement.topologies, "pods nodes topologies", "every topology is usable and current"),
+    "rivals": Check(installation.rivals, "workloads settings operator_leases", "no known rival controller runs"),
+    "bypass": Check(placement.bypass, "settings pods topologies", "no pinned pod has bypassed the extender"),
+    "leftovers": Check(installation.leftovers, "pods nodes operator_leases", "no taint or placeholder is abandoned"),
+}
+
+Report = dict[str, list[Finding]]
+
+
+def examine(seen: Snapshot) -> Report:
+    """At least one finding for each check."""
+    return {name: _findings(check, seen) for name, check in CHECKS.items()}
+
+
+def has_problem(report: Report) -> bool:
+    return any(finding.level is Level.PROBLEM for findings in report.values() for finding in findings)
+
+
+def _findings(check: Check, seen: Snapshot) -> list[Finding]:
+    if refusal := next((seen.unread[name] for name in check.reads.split() if name in seen.unread), None):
+        return [Finding(Level.SKIPPED, f"not checked: {refusal}", "run it as a cluster administrator")]
+    return list(check.run(seen)) or [Finding(Level.OK, check.fine)]

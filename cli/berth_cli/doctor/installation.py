@@ -1,0 +1,123 @@
+"""Checks of Berth's own parts. Each is a pure function of a snapshot."""
+
+from collections.abc import Iterator
+
+from berth_cli.doctor.snapshot import PART_OF, Finding, Level, Snapshot, some
+from berth_core import holds
+from berth_core.records import Document
+from berth_core.resources import MIGRATION_JOBS, TOPOLOGIES, UNITED_DEPLOYMENTS
+
+_RESTORE = "run `helm upgrade` or `kubectl apply -k` again"
+_TAINTS = (holds.FENCE, "berth.dev/defragmenting")
+_EXPORTERS = ("resource-topology-exporter", "nfd-topology-updater", "topology-updater", "koordlet")
+
+
+def crds(seen: Snapshot) -> Iterator[Finding]:
+    operator = seen.expects("operator")
+    needed = {
+        UNITED_DEPLOYMENTS: operator and seen.settings.united_deployment.enabled,
+        MIGRATION_JOBS: operator and seen.settings.migration.enabled,
+        TOPOLOGIES: seen.expects("extender") or seen.expects("agent"),
+    }
+    shipped = {each["metadata"]["name"]: each for each in seen.shipped_crds}
+    for resource in filter(needed.get, needed):
+        name = resource.full_name
+        found, apply = seen.crds.get(name), f"kubectl apply -f crds/{name}.yaml"
+        if found is None:
+            yield Finding(Level.PROBLEM, f"the CRD {name} is missing", apply)
+            continue
+        ours = found["metadata"].get("labels", {}).get(PART_OF) == "berth"
+        replace = apply if ours else f"once that project's controller is gone for good: {apply}"
+        if (schema := _schema(found, resource.version)) is None:
+            yield Finding(Level.PROBLEM, f"the CRD {name} does not serve {resource.version}", replace)
+        elif schema == _schema(shipped[name], resource.version):
+            continue
+        elif ours:
+            yield Finding(Level.WARNING, f"the CRD {name} is from another version of Berth than this command", apply)
+        else:
+            message = f"the CRD {name} is another project's, and may drop fields that Berth writes"
+            yield Finding(Level.WARNING, message, replace)
+
+
+def _schema(crd: Document, version: str) -> Document | None:
+    served = (each for each in crd["spec"]["versions"] if each["name"] == version and each["served"])
+    return next((_as_stored(each.get("schema", {})) for each in served), None)
+
+
+def _as_stored(schema: Document) -> Document:
+    """The API server drops an empty mapping, such as the properties of an object that has none."""
+    return {key: _as_stored(each) if isinstance(each, dict) else each for key, each in schema.items() if each != {}}
+
+
+def workloads(seen: Snapshot) -> Iterator[Finding]:
+    if seen.settings_error:
+        yield Finding(Level.PROBLEM, seen.settings_error, "correct the chart's `settings`, or use Berth's own version")
+    if not seen.own:
+        yield Finding(Level.SKIPPED, f"no Deployment or DaemonSet of Berth's is in the namespace {seen.namespace}")
+    for each in seen.own:
+        if each.ready < each.wanted:
+            level = Level.WARNING if each.ready else Level.PROBLEM
+            look = f"kubectl -n {each.namespace} describe {each.kind.lower()}/{each.name}"
+            fix = f"see why with `{look}` and its pods' logs; docs/troubleshooting.md has the usual causes"
+            yield Finding(level, f"{each} has {each.ready} of {each.wanted} pods ready", fix)
+
+
+def permissions(seen: Snapshot) -> Iterator[Finding]:
+    if not seen.own:
+        yield Finding(Level.SKIPPED, "there is no service account to check")
+    for account, denied in seen.denied.items():
+        if denied:
+            message = f"the service account {account} may not {some(denied)}"
+            yield Finding(Level.PROBLEM, message, f"{_RESTORE}, to restore its roles")
+
+
+def leader(seen: Snapshot) -> Iterator[Finding]:
+    election = seen.settings.leader_election
+    if not seen.expects("operator"):
+        yield Finding(Level.SKIPPED, "the operator is switched off")
+    elif not election.enabled:
+        yield Finding(Level.SKIPPED, "leader election is switched off")
+    elif not any(each.namespace == seen.namespace and each.held(seen.now) for each in seen.operator_leases):
+        logs = f"read `kubectl -n {seen.namespace} logs deployment/berth-operator`"
+        fix = logs if seen.runs("operator") else "start the operator (docs/install.md), or pass its --namespace"
+        yield Finding(Level.PROBLEM, f"no operator holds the lease {seen.namespace}/{election.lease_name}", fix)
+
+
+def rivals(seen: Snapshot) -> Iterator[Finding]:
+    operator, settings = seen.expects("operator"), seen.settings
+    contested = (
+        (operator and settings.united_deployment.enabled, ("kruise-manager",), "settings.unitedDeployment.enabled"),
+        (operator and settings.migration.enabled, ("koord-descheduler",), "settings.migration.enabled"),
+        (seen.runs("agent"), _EXPORTERS, "agent.enabled"),
+    )
+    for each in seen.workloads:
+        programs = {*each.images, *map(_program, each.images.values())}
+        for active, names, switch in contested:
+            if active and each.wanted and programs.intersection(names):
+                fix = f"remove it, or switch Berth's off with --set {switch}=false"
+                yield Finding(Level.PROBLEM, f"{each} writes the same objects as Berth", fix)
+    leading = {each.namespace for each in seen.operator_leases if each.held(seen.now)}
+    if len(leading) > 1:
+        message = f"several operators lead, in the namespaces {some(leading)}, each with limits of its own"
+        yield Finding(Level.PROBLEM, message, "keep one installation, or give them all the same --namespace")
+
+
+def _program(image: str) -> str:
+    return image.partition("@")[0].rpartition("/")[2].partition(":")[0]
+
+
+def leftovers(seen: Snapshot) -> Iterator[Finding]:
+    """A running operator clears these itself."""
+    if seen.settings.migration.enabled and seen.expects("operator") and not _lacks_leader(seen):
+        return
+    for key in _TAINTS:
+        if tainted := [node.key for node in seen.nodes if any(taint.key == key for taint in node.taints)]:
+            message = f"no operator will lift the taint {key} from {some(tainted)}"
+            yield Finding(Level.PROBLEM, message, f"start the operator, or: kubectl taint node NODE {key}-")
+    if left := [pod.key for pod in seen.pods if holds.is_placeholder(pod, seen.namespace)]:
+        fix = f"start the operator, or: kubectl -n {seen.namespace} delete pods -l berth.dev/placeholder"
+        yield Finding(Level.PROBLEM, f"no operator will free the room that {some(left)} holds", fix)
+
+
+def _lacks_leader(seen: Snapshot) -> bool:
+    return any(finding.level is Level.PROBLEM for finding in leader(seen))

@@ -1,0 +1,137 @@
+"""Reads a snapshot. It stores nothing: an access review is a question, although it is a POST."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+import yaml
+
+from berth_cli import crds
+from berth_cli.doctor import permissions
+from berth_cli.doctor.permissions import Permission
+from berth_cli.doctor.snapshot import Lease, Snapshot, Workload, some
+from berth_cli.settings import Settings
+from berth_core import nodes, pods
+from berth_core.api import Api, ApiError, decode
+from berth_core.errors import BerthError
+from berth_core.ledger import samples
+from berth_core.records import Encoded, key_of
+from berth_core.resources import CRDS, DAEMON_SETS, DEPLOYMENTS, LEASES, NODES, PODS, TOPOLOGIES, Resource
+from berth_extender import scheduler_config
+from berth_operator.migration.published import CONFIG_MAPS
+
+T = TypeVar("T")
+_REVIEWS = Resource("authorization.k8s.io", "v1", "subjectaccessreviews", "SubjectAccessReview")
+_AT_ONCE = 16
+
+
+async def snapshot(api: Api, given: Settings) -> Snapshot:
+    """The installed settings apply, unless `given` sets the same key."""
+    seen = Snapshot(now=await _server_time(api), settings=given, shipped_crds=crds.definitions())
+    with _unless_forbidden(seen, "workloads"):
+        seen.workloads = [*await _workloads(api, DEPLOYMENTS), *await _workloads(api, DAEMON_SETS)]
+    with _unless_forbidden(seen, "operator_leases"):
+        seen.operator_leases = await _leases(api, given.leader_election.lease_name)
+    seen.namespace = given.namespace or _home(seen) or api.credentials.namespace
+    with _unless_forbidden(seen, "settings"):
+        await _read_settings(api, seen)
+    with _unless_forbidden(seen, "operator_leases"):
+        if seen.settings.leader_election.lease_name != given.leader_election.lease_name:
+            seen.operator_leases = await _leases(api, seen.settings.leader_election.lease_name)
+    with _unless_forbidden(seen, "scheduler_leases"):
+        seen.scheduler_leases = await _leases(api, scheduler_config.lease_name(seen.settings.scheduler_name))
+    with _unless_forbidden(seen, "crds"):
+        names = [each["metadata"]["name"] for each in seen.shipped_crds]
+        seen.crds = {name: found for name in names if (found := await api.get(CRDS, name))}
+    with _unless_forbidden(seen, "denied"):
+        seen.denied = {each.account: await _denied(api, each, seen.settings) for each in seen.own}
+    with _unless_forbidden(seen, "nodes"):
+        seen.nodes = await _listed(api, NODES, nodes.decode)
+    with _unless_forbidden(seen, "pods"):
+        seen.pods = await _listed(api, PODS, pods.decode)
+    with _unless_forbidden(seen, "topologies"):
+        seen.topologies = await _listed(api, TOPOLOGIES, samples.decode)
+    return seen
+
+
+@contextlib.contextmanager
+def _unless_forbidden(seen: Snapshot, field: str) -> Iterator[None]:
+    try:
+        yield
+    except ApiError as error:
+        if error.status == 403:
+            seen.unread[field] = error.message
+        elif error.status != 404:  # a missing CRD, which has a check of its own
+            raise
+
+
+async def _server_time(api: Api) -> float:
+    """To within 10 s: each API server renews a Lease that often. This machine's clock may be off by more."""
+    with contextlib.suppress(ApiError):
+        if found := await api.documents(LEASES, "kube-system", labels="apiserver.kubernetes.io/identity"):
+            return max(Lease.read(each).renewed for each in found)
+    return time.time()
+
+
+def _home(seen: Snapshot) -> str:
+    found = {each.namespace for each in seen.workloads if each.berths}
+    if len(found) > 1:
+        raise BerthError(f"Berth seems to be installed in {some(found)}: choose one with --namespace")
+    latest = max(seen.operator_leases, key=lambda lease: lease.renewed, default=None)
+    return found.pop() if found else latest.namespace if latest else ""
+
+
+async def _read_settings(api: Api, seen: Snapshot) -> None:
+    async def stored(name: str, key: str) -> str | None:
+        found = await api.get(CONFIG_MAPS, key_of(seen.namespace, name))
+        return found.get("data", {}).get(key) if found else None
+
+    seen.scheduler_config = await stored("berth-scheduler", "config.yaml")
+    try:
+        installed = Settings.model_validate(yaml.safe_load(await stored("berth-settings", "operator.yaml") or "") or {})
+    except (ValueError, yaml.YAMLError):
+        seen.settings_error = f"this version cannot read the settings in ConfigMap {seen.namespace}/berth-settings"
+    else:
+        given = seen.settings
+        seen.settings = installed.model_copy(update={name: getattr(given, name) for name in given.model_fields_set})
+
+
+async def _denied(api: Api, workload: Workload, settings: Settings) -> list[Permission]:
+    namespace, slots = workload.namespace, asyncio.Semaphore(_AT_ONCE)
+    subject = {
+        "user": f"system:serviceaccount:{namespace}:{workload.account}",
+        "groups": ["system:authenticated", "system:serviceaccounts", f"system:serviceaccounts:{namespace}"],
+    }
+
+    async def allowed(asked: Permission) -> bool:
+        resource, _, subresource = asked.resource.partition("/")
+        attributes = {"verb": asked.verb, "group": asked.group, "resource": resource, "subresource": subresource}
+        attributes |= {"name": asked.name, "namespace": namespace if asked.own_namespace else ""}
+        async with slots:
+            review = {"spec": subject | {"resourceAttributes": attributes}}
+            return bool(decode(await api.request("POST", _REVIEWS.collection(), review))["status"]["allowed"])
+
+    needed = sorted({each for role in workload.images for each in permissions.needed(role, settings)})
+    # The first goes alone, so that a user who may not ask is refused once.
+    answers = [await allowed(each) for each in needed[:1]] + await asyncio.gather(*map(allowed, needed[1:]))
+    return [each for each, answer in zip(needed, answers, strict=True) if not answer]
+
+
+async def _workloads(api: Api, resource: Resource) -> list[Workload]:
+    return await _listed(api, resource, lambda item: Workload.read(resource.kind, decode(item)))
+
+
+async def _leases(api: Api, name: str) -> list[Lease]:
+    escaped = name.replace("\\", "\\\\").replace(",", "\\,").replace("=", "\\=")
+    return [Lease.read(each) for each in await api.documents(LEASES, fields=f"metadata.name={escaped}")]
+
+
+async def _listed(api: Api, resource: Resource, read: Callable[[Encoded], T]) -> list[T]:
+    found = []
+    async for page in api.pages(resource):
+        for item in page.items or ():
+            with contextlib.suppress(ValueError):  # Berth's caches pass over such an object too
+                found.append(read(item))
+    return found

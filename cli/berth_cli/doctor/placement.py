@@ -1,0 +1,162 @@
+"""Checks of the path from a pod to a NUMA zone. Each is a pure function of a snapshot."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+
+import yaml
+
+from berth_cli.doctor.snapshot import Finding, Level, Snapshot, some
+from berth_core.ledger.entries import BOUND_ON_VERSION
+from berth_core.ledger.samples import Sample
+from berth_core.numa import admission, fingerprint, refusals, shape
+from berth_core.numa.fingerprint import Method
+from berth_core.numa.machine import Machine, Policy
+from berth_core.numa.shape import Shape
+from berth_core.pods import Pod
+from berth_extender import scheduler_config
+
+PATIENCE = 30.0
+"""Seconds after which a pod that no scheduler has tried, or that no topology shows, is a fault."""
+_MUST_MATCH = ("filterVerb", "prioritizeVerb", "bindVerb", "preemptVerb", "nodeCacheCapable", "ignorable")
+_REWIRE = "start it with the configuration that `berth scheduler-config` prints"
+
+
+def scheduler(seen: Snapshot) -> Iterator[Finding]:
+    name = seen.settings.scheduler_name
+    own = [pod for pod in seen.pods if pod.spec.scheduler_name == name]
+    if untried := [pod.key for pod in own if _untried(pod) and seen.now - pod.created > PATIENCE]:
+        fix = "start the scheduler (docs/install.md), or remove schedulerName from their workloads"
+        yield Finding(Level.PROBLEM, f"no scheduler named {name} has tried {some(untried)}", fix)
+    if failed := [pod.key for pod in own if pod.unscheduled and pod.unscheduled.reason == "SchedulerError"]:
+        fix = "`kubectl describe pod` shows the error; if it names the extender, read the extender's log"
+        yield Finding(Level.WARNING, f"the scheduler met an error on {some(failed)}", fix)
+    if seen.scheduler_config is not None and (fault := _miswiring(seen.scheduler_config, name)):
+        yield Finding(Level.PROBLEM, f"the scheduler's configuration {fault}", _REWIRE)
+    if not any(lease.held(seen.now) for lease in seen.scheduler_leases):
+        message = f"no scheduler holds the lease {scheduler_config.lease_name(name)}"
+        if any("kube-scheduler" in each.images for each in seen.own):
+            logs = f"kubectl -n {seen.namespace} logs deployment/berth-scheduler --all-containers"
+            yield Finding(Level.PROBLEM, message, f"read `{logs}`: kube-scheduler runs only beside a ready extender")
+        elif seen.expects("extender"):
+            yield Finding(Level.WARNING, message, f"unless it runs without leader election, {_REWIRE}")
+        else:
+            yield Finding(Level.SKIPPED, "the scheduler is switched off")
+
+
+def _untried(pod: Pod) -> bool:
+    return not (pod.node_name or pod.unscheduled or pod.terminating or pod.finished)
+
+
+def _miswiring(text: str, name: str) -> str:
+    wanted = scheduler_config.build("http://127.0.0.1")["extenders"][0]
+    try:
+        document = yaml.safe_load(text)
+        names = [each.get("schedulerName", scheduler_config.DEFAULT_SCHEDULER) for each in document["profiles"]]
+        extenders = document.get("extenders") or ()
+        wrong = [[key for key in _MUST_MATCH if each.get(key, False) != wanted[key]] for each in extenders]
+    except (yaml.YAMLError, AttributeError, KeyError, TypeError):
+        return "is not a KubeSchedulerConfiguration with profiles"
+    if name not in names:
+        return f"has no profile named {name}"
+    if not wrong:
+        return "has no extender"
+    closest = min(wrong, key=len)
+    return f"has the wrong {', '.join(closest)}" if closest else ""
+
+
+def topologies(seen: Snapshot) -> Iterator[Finding]:
+    if not seen.topologies and not seen.runs("agent"):
+        yield Finding(Level.SKIPPED, "no node publishes a topology")
+        return
+    exporter = "read the log of the agent, or the other exporter, on those nodes"
+    nodes = {node.key for node in seen.nodes}
+    current = [each for each in seen.topologies if each.key in nodes]
+    if stale := _stale(seen) & nodes:
+        yield Finding(Level.PROBLEM, f"the topology of {some(stale)} does not show the pods that run there", exporter)
+    if unusable := [each for each in current if each.problem]:
+        first = min(unusable, key=lambda each: each.key)
+        message = f"the topology of {some(each.key for each in unusable)} is unusable ({first.key}: {first.detail})"
+        yield Finding(Level.PROBLEM, message, f"{exporter}; see Unusable data in docs/numa.md")
+    if orphans := [each.key for each in seen.topologies if each.key not in nodes]:
+        fix = "kubectl delete noderesourcetopology NAME"
+        yield Finding(Level.WARNING, f"no node goes with the topology {some(orphans)}", fix)
+    served = {pod.node_name for pod in seen.pods if pod.namespace == seen.namespace and _is_agent(pod)}
+    if silent := served.intersection(nodes) - {each.key for each in current}:
+        yield Finding(Level.WARNING, f"the agent has published no topology of {some(silent)}", exporter)
+    if current and not unusable and not any(map(_aligns, current)):
+        fix = "for NUMA alignment set topologyManagerPolicy in the kubelets' configuration (docs/numa.md)"
+        yield Finding(Level.WARNING, "every kubelet has the topology policy none, so nothing is aligned", fix)
+
+
+def mismatched(seen: Snapshot) -> frozenset[tuple[str, int]]:
+    """The name and version of each topology whose fingerprint is not that of its node's pods."""
+    residents, found = _residents(seen), set()
+    for sample in seen.topologies:
+        pods = residents[sample.key]
+        listed = pods if sample.method is Method.ALL else _pinned(sample, pods)
+        # While a pod starts or stops, the kubelet may or may not list it.
+        settled = all(pod.started and not pod.terminating for pod in listed)
+        if sample.machine and settled and sample.fingerprint not in ("", fingerprint.of(pod.key for pod in listed)):
+            found.add((sample.key, sample.version))
+    return frozenset(found)
+
+
+def _stale(seen: Snapshot) -> set[str]:
+    """Age alone says nothing, because an exporter need not write while nothing changes."""
+    residents = _residents(seen)
+    unanswered = {
+        sample.key
+        for sample in seen.topologies
+        for pod in _pinned(sample, residents[sample.key])
+        if pod.started and 0 < sample.written < pod.created < seen.now - PATIENCE and not sample.fingerprint
+    }
+    return unanswered | {name for name, _ in mismatched(seen) & seen.mismatched_before}
+
+
+def bypass(seen: Snapshot) -> Iterator[Finding]:
+    name, residents = seen.settings.scheduler_name, _residents(seen)
+    pinned = [
+        pod
+        for sample in filter(_aligns, seen.topologies)
+        for pod in _pinned(sample, residents[sample.key])
+        if "kubernetes.io/config.mirror" not in pod.annotations
+    ]
+    risk = "Berth learns of them late, and may send another pod to a zone that they have just filled"
+    if foreign := [pod.key for pod in pinned if pod.spec.scheduler_name != name]:
+        message = f"another scheduler placed the pinned pods {some(foreign)}: {risk}"
+        yield Finding(Level.WARNING, message, f"set schedulerName: {name} in their workloads")
+    if unseen := [p.key for p in pinned if p.spec.scheduler_name == name and BOUND_ON_VERSION not in p.annotations]:
+        message = f"the extender did not check the pinned pods {some(unseen)}, although they name its scheduler"
+        fix = f"unless they set nodeName, or are older than Berth or their node's topology, {_REWIRE}"
+        yield Finding(Level.WARNING, message, fix)
+
+
+def _residents(seen: Snapshot) -> dict[str, list[Pod]]:
+    by_node = defaultdict(list)
+    for pod in seen.pods:
+        if pod.occupies_node:
+            by_node[pod.node_name].append(pod)
+    return by_node
+
+
+def _is_agent(pod: Pod) -> bool:
+    return pod.started and pod.labels.get("app.kubernetes.io/component") == "agent"
+
+
+def _aligns(sample: Sample) -> bool:
+    return sample.machine is not None and sample.machine.policies.topology is not Policy.NONE
+
+
+def _pinned(sample: Sample, pods: Sequence[Pod]) -> list[Pod]:
+    pinnable = [pod for pod in pods if shape.of(pod.spec).needs_alignment]
+    if sample.machine is None or not pinnable:
+        return []
+    empty = sample.machine.emptied()
+    return [pod for pod in pinnable if _pins(empty, shape.of(pod.spec))]
+
+
+@lru_cache(maxsize=4096)
+def _pins(machine: Machine, wanted: Shape) -> bool:
+    verdict = admission.admit(machine, wanted)
+    return isinstance(verdict, refusals.Refusal) or verdict.exclusive

@@ -1,0 +1,123 @@
+"""What the doctor sees of a cluster, and what it can say about it."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from berth_cli.doctor.permissions import Permission
+from berth_cli.settings import Settings
+from berth_core.ledger.samples import Sample
+from berth_core.nodes import Node
+from berth_core.pods import Pod
+from berth_core.records import Document, key_of, seconds
+
+PART_OF = "app.kubernetes.io/part-of"
+_NAMED = 5
+
+
+class Level(StrEnum):
+    OK = "ok"
+    SKIPPED = "skipped"
+    WARNING = "warning"
+    PROBLEM = "problem"
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    level: Level
+    message: str
+    fix: str = ""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Workload:
+    """A Deployment or a DaemonSet."""
+
+    kind: str
+    namespace: str
+    name: str
+    berths: bool = False
+    account: str = "default"
+    images: Mapping[str, str] = field(default_factory=dict)
+    """By the name of the container."""
+    wanted: int = 1
+    ready: int = 1
+
+    @classmethod
+    def read(cls, kind: str, document: Document) -> "Workload":
+        metadata, status, pod = document["metadata"], document.get("status", {}), document["spec"]["template"]["spec"]
+        return cls(
+            kind=kind,
+            namespace=metadata["namespace"],
+            name=metadata["name"],
+            berths=metadata.get("labels", {}).get(PART_OF) == "berth",
+            account=pod.get("serviceAccountName") or "default",
+            images={c["name"]: c.get("image", "") for c in (*pod.get("initContainers", ()), *pod["containers"])},
+            wanted=document["spec"].get("replicas", status.get("desiredNumberScheduled", 0)),
+            ready=status.get("readyReplicas", status.get("numberReady", 0)),
+        )
+
+    def __str__(self) -> str:
+        return f"{self.kind} {key_of(self.namespace, self.name)}"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Lease:
+    namespace: str
+    holder: str
+    renewed: float
+    duration: float
+
+    @classmethod
+    def read(cls, document: Document) -> "Lease":
+        spec = document.get("spec", {})
+        return cls(
+            namespace=document["metadata"]["namespace"],
+            holder=spec.get("holderIdentity") or "",
+            renewed=seconds(spec.get("renewTime")),
+            duration=spec.get("leaseDurationSeconds") or 0,
+        )
+
+    def held(self, now: float) -> bool:
+        return bool(self.holder) and now <= self.renewed + self.duration
+
+
+@dataclass(slots=True, kw_only=True)
+class Snapshot:
+    now: float
+    """By the API server's clock, as every other time here is."""
+    namespace: str = ""
+    settings: Settings = field(default_factory=Settings)
+    settings_error: str = ""
+    unread: dict[str, str] = field(default_factory=dict)
+    """The fields that the user may not read, each with the refusal."""
+    crds: Mapping[str, Document] = field(default_factory=dict)
+    shipped_crds: Sequence[Document] = ()
+    workloads: Sequence[Workload] = ()
+    denied: Mapping[str, Sequence[Permission]] = field(default_factory=dict)
+    """By service account."""
+    operator_leases: Sequence[Lease] = ()
+    scheduler_leases: Sequence[Lease] = ()
+    scheduler_config: str | None = None
+    pods: Sequence[Pod] = ()
+    nodes: Sequence[Node] = ()
+    topologies: Sequence[Sample] = ()
+    mismatched_before: frozenset[tuple[str, int]] = frozenset()
+    """From a look a moment earlier: every change of pods leaves a topology behind for an instant."""
+
+    @property
+    def own(self) -> list[Workload]:
+        return [each for each in self.workloads if each.berths and each.namespace == self.namespace]
+
+    def runs(self, role: str) -> bool:
+        return any(role in each.images and each.wanted for each in self.own)
+
+    def expects(self, role: str) -> bool:
+        """With no workload to go by, Berth runs outside the cluster or is missing, and either is worth a look."""
+        return not self.own or any(role in each.images for each in self.own)
+
+
+def some(names: Iterable[object]) -> str:
+    ordered = sorted(map(str, names))
+    rest = f" and {len(ordered) - _NAMED} more" if len(ordered) > _NAMED else ""
+    return ", ".join(ordered[:_NAMED]) + rest
