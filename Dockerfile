@@ -1,0 +1,34 @@
+# One image for every role: `berth operator`, `berth extender` or `berth agent`.
+ARG BASE=python:3.11-slim
+
+FROM ${BASE} AS build
+WORKDIR /src
+# Dependencies first, so that a change to Berth's code reuses this layer.
+# py-rattler only fetches the sandbox's control plane, which has no place in a cluster.
+COPY requirements.txt ./
+RUN python -m venv --without-pip /opt/berth \
+ && grep -v '^py-rattler==' requirements.txt > runtime.txt \
+ && python -m pip --python /opt/berth/bin/python install --no-cache-dir --no-deps --only-binary :all: -r runtime.txt
+COPY pyproject.toml README.md ./
+COPY crds crds
+COPY examples examples
+COPY agent agent
+COPY cli cli
+COPY core core
+COPY extender extender
+COPY operator operator
+COPY sandbox sandbox
+RUN python -m pip --python /opt/berth/bin/python install --no-cache-dir --no-deps .
+
+FROM ${BASE}
+LABEL org.opencontainers.image.title="berth" \
+      org.opencontainers.image.description="Spread, migrate and NUMA-align pods on the stock kube-scheduler"
+COPY --from=build /opt/berth /opt/berth
+# pip has compiled the bytecode, and the root file system is read-only.
+ENV PATH=/opt/berth/bin:$PATH \
+    PYTHONDONTWRITEBYTECODE=1 \
+    PYTHONUNBUFFERED=1 \
+    HOME=/tmp
+USER 65532:65532
+ENTRYPOINT ["berth"]
+CMD ["--help"]

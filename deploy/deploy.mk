@@ -1,0 +1,37 @@
+IMAGE ?= berth
+TAG ?= $(shell sed -n 's/^appVersion: //p' deploy/helm/berth/Chart.yaml)
+KIND_CLUSTER ?= berth
+KIND_VARIANT ?= second-scheduler
+KIND_NODE ?= kindest/node:v1.34.0
+
+.PHONY: image push kind-up kind-test kind-down manifests
+
+need = $(foreach tool,$(1),command -v $(tool) >/dev/null || { echo "make $@ needs $(tool) on the PATH" >&2; exit 1; };)
+
+image:
+	@$(call need,docker)
+	docker build --tag '$(IMAGE):$(TAG)' .
+
+push:
+	@case '$(IMAGE)' in */*) ;; *) echo "name your registry: make image push IMAGE=registry.example.com/berth" >&2; exit 1;; esac
+	@$(call need,docker)
+	docker push '$(IMAGE):$(TAG)'
+
+kind-up:
+	@$(call need,docker kind kubectl helm)
+	$(MAKE) image
+	deploy/kind/up.sh '$(KIND_CLUSTER)' '$(KIND_VARIANT)' '$(KIND_NODE)' '$(IMAGE)' '$(TAG)'
+
+kind-test: install
+	@$(call need,kubectl)
+	deploy/kind/test.sh 'kind-$(KIND_CLUSTER)' $(BIN)/berth
+
+kind-down:
+	@$(call need,kind)
+	kind delete cluster --name '$(KIND_CLUSTER)'
+
+# The values schema, the dashboard, the kustomization and kind's scheduler configuration.
+manifests: install
+	$(BIN)/python -m deploy.generate
+
+generate: manifests

@@ -1,0 +1,1 @@
+"""Writes the files under deploy/ that follow from others: `make generate`."""

@@ -1,0 +1,77 @@
+# A Prometheus rule file. The jobs are named as the Services are: berth-operator, berth-extender and berth-agent.
+# The chart leaves out the group of a role that is switched off.
+groups:
+  - name: berth
+    rules:
+      - alert: BerthWatchFailing
+        expr: rate(berth_watch_failures_total[5m]) > 0 and berth_watch_connected == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.job }} cannot watch {{ $labels.resource }}, and acts on old data."
+      - alert: BerthWritesFailing
+        expr: sum by (job) (rate(berth_dispatcher_retries_total[5m])) > 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The API server keeps throttling or failing the writes of {{ $labels.job }}."
+  - name: berth-operator
+    rules:
+      - alert: BerthOperatorHasNoLeader
+        expr: absent(berth_leader == 1)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No operator leads, so nothing fails over or migrates.
+      - alert: BerthSubsetUnschedulable
+        expr: max(berth_uniteddeployment_unschedulable_subsets) > 0
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: A UnitedDeployment has been skipping a subset for an hour. `berth status -A` says why.
+      - alert: BerthMigrationsFailing
+        expr: sum by (reason) (increase(berth_migration_jobs_finished_total{phase="Failed"}[30m])) > 5
+        labels: {severity: warning}
+        annotations:
+          summary: "Migrations keep failing with {{ $labels.reason }}."
+  - name: berth-extender
+    rules:
+      - alert: BerthExtenderDown
+        expr: absent(up{job="berth-extender"} == 1)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No extender answers, so the pods of its scheduler stay Pending.
+      - alert: BerthExtenderSlow
+        expr: histogram_quantile(0.99, sum by (le) (rate(berth_extender_verb_duration_seconds_bucket{verb="filter"}[5m]))) > 0.25
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The filter takes over 250 ms, and pods are scheduled one at a time.
+      - alert: BerthTopologyStale
+        # An idle node's topology is rightly old. It is stale when a pod was bound and it does not follow.
+        expr: max(berth_extender_oldest_charge_seconds) > 300
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A node's topology does not show a pod that was bound minutes ago. `berth doctor` names the node.
+      - alert: BerthTopologyUnusable
+        expr: max by (problem) (berth_extender_unusable_topologies) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Topology data is unusable ({{ $labels.problem }}). `berth doctor` names the nodes."
+  - name: berth-agent
+    rules:
+      - alert: BerthAgentCannotReadKubelet
+        expr: berth_agent_kubelet_up == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The agent {{ $labels.instance }} gets no answer from its kubelet."
+      - alert: BerthAgentCannotPublish
+        expr: rate(berth_agent_publish_failures_total[5m]) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The agent {{ $labels.instance }} cannot write its node's topology."

@@ -1,0 +1,188 @@
+{{/* Names do not carry the release's: a cluster has room for one Berth, and Helm then refuses a second. */}}
+
+{{/* Takes (list $ COMPONENT). */}}
+{{- define "berth.selector" -}}
+app.kubernetes.io/name: berth
+app.kubernetes.io/component: {{ index . 1 }}
+{{- end }}
+
+{{- define "berth.labels" -}}
+{{- $ := index . 0 -}}
+{{ include "berth.selector" . }}
+app.kubernetes.io/instance: {{ $.Release.Name | quote }}
+app.kubernetes.io/part-of: berth
+app.kubernetes.io/version: {{ $.Chart.AppVersion | quote }}
+{{- end }}
+
+{{/* Takes (list $ COMPONENT NAME). */}}
+{{- define "berth.clusterMetadata" -}}
+name: {{ index . 2 | quote }}
+labels:
+  {{- include "berth.labels" . | nindent 2 }}
+{{- end }}
+
+{{- define "berth.metadata" -}}
+namespace: {{ (index . 0).Release.Namespace | quote }}
+{{ include "berth.clusterMetadata" . }}
+{{- end }}
+
+{{/* Takes (list IMAGE DEFAULT_TAG). */}}
+{{- define "berth.image" -}}
+{{- $image := index . 0 -}}
+{{- $name := list (trimSuffix "/" $image.registry) $image.repository | compact | join "/" -}}
+{{- if $image.digest -}}
+image: {{ printf "%s@%s" $name $image.digest | quote }}
+{{- else -}}
+image: {{ printf "%s:%s" $name (default (index . 1) $image.tag) | quote }}
+{{- end }}
+imagePullPolicy: {{ $image.pullPolicy }}
+{{- end }}
+
+{{/* Takes (list $ COMPONENT PART_VALUES CHECKSUMMED_TEXT). */}}
+{{- define "berth.podMetadata" -}}
+{{- $part := index . 2 -}}
+labels:
+  {{- merge (include "berth.labels" . | fromYaml) ($part.podLabels | default dict) | toYaml | nindent 2 }}
+annotations:
+  {{- merge (dict "berth.dev/settings-checksum" (index . 3 | sha256sum)) ($part.podAnnotations | default dict) | toYaml | nindent 2 }}
+{{- end }}
+
+{{/* Takes (list $ COMPONENT PART_VALUES). */}}
+{{- define "berth.podSpec" -}}
+{{- $ := index . 0 -}}
+serviceAccountName: berth-{{ index . 1 }}
+# Otherwise every Service named berth-* would add BERTH_* variables.
+enableServiceLinks: false
+{{- with $.Values.priorityClass.name }}
+priorityClassName: {{ . | quote }}
+{{- end }}
+{{- with $.Values.imagePullSecrets }}
+imagePullSecrets:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- range $key, $value := pick (index . 2) "nodeSelector" "tolerations" "affinity" }}
+{{- if $value }}
+{{ $key }}:
+  {{- toYaml $value | nindent 2 }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{/* Takes (list $ COMPONENT). */}}
+{{- define "berth.spread" -}}
+topologySpreadConstraints:
+  {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
+  - topologyKey: {{ . }}
+    maxSkew: 1
+    whenUnsatisfiable: ScheduleAnyway
+    labelSelector:
+      matchLabels:
+        {{- include "berth.selector" $ | nindent 8 }}
+  {{- end }}
+{{- end }}
+
+{{/* Takes the UID. */}}
+{{- define "berth.securityContext" -}}
+securityContext:
+  runAsUser: {{ . }}
+  runAsGroup: 65532
+  runAsNonRoot: {{ ne . 0 }}
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
+  seccompProfile:
+    type: RuntimeDefault
+{{- end }}
+
+{{/* Listing a large cluster takes minutes, during which /healthz answers and /readyz does not. */}}
+{{- define "berth.probes" -}}
+startupProbe:
+  httpGet: {path: {{ . }}, port: metrics}
+  periodSeconds: 2
+  timeoutSeconds: 2
+  failureThreshold: 300
+readinessProbe:
+  httpGet: {path: /readyz, port: metrics}
+  periodSeconds: 5
+  timeoutSeconds: 5
+livenessProbe:
+  httpGet: {path: /healthz, port: metrics}
+  periodSeconds: 10
+  timeoutSeconds: 5
+  failureThreshold: 6
+{{- end }}
+
+{{- define "berth.mounts" -}}
+- {name: settings, mountPath: /etc/berth, readOnly: true}
+- {name: tmp, mountPath: /tmp}
+{{- end }}
+
+{{- define "berth.volumes" -}}
+- name: settings
+  configMap: {name: berth-settings}
+- name: tmp
+  emptyDir: {sizeLimit: 16Mi}
+{{- end }}
+
+{{/* Takes (list $ COMPONENT PART_VALUES). */}}
+{{- define "berth.disruptionBudget" -}}
+{{- $budget := (index . 2).podDisruptionBudget -}}
+{{- if $budget.enabled }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  {{- include "berth.metadata" (list (index . 0) (index . 1) (print "berth-" (index . 1))) | nindent 2 }}
+spec:
+  maxUnavailable: {{ $budget.maxUnavailable }}
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      {{- include "berth.selector" . | nindent 6 }}
+{{- end }}
+{{- end }}
+
+{{/* Takes (list $ COMPONENT). */}}
+{{- define "berth.serviceAccount" -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "berth.metadata" (append . (print "berth-" (index . 1))) | nindent 2 }}
+{{- end }}
+
+{{/* Grants a role to a component's account. Takes (list $ COMPONENT BINDING_NAME ROLE_KIND ROLE_NAME). */}}
+{{- define "berth.binding" -}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ index . 3 }}Binding
+metadata:
+  {{- include (ternary "berth.metadata" "berth.clusterMetadata" (eq (index . 3) "Role")) . | nindent 2 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: {{ index . 3 }}
+  name: {{ index . 4 }}
+subjects:
+  - kind: ServiceAccount
+    name: berth-{{ index . 1 }}
+    namespace: {{ (index . 0).Release.Namespace | quote }}
+{{- end }}
+
+{{/* The component whose pods hold the extender; empty if none does. */}}
+{{- define "berth.extenderHost" -}}
+{{- if .Values.scheduler.enabled }}scheduler{{ else if .Values.extender.controlPlaneNodes }}extender{{ end -}}
+{{- end }}
+
+{{- define "berth.extenderContainer" -}}
+name: extender
+{{ include "berth.image" (list .Values.image .Chart.AppVersion) }}
+args: [extender, --config=/etc/berth/extender.yaml, --host=127.0.0.1, --port=8888, --probe-port=8081]
+ports:
+  - {name: metrics, containerPort: 8081}
+{{ include "berth.probes" "/readyz" }}
+resources:
+  {{- toYaml .Values.extender.resources | nindent 2 }}
+{{ include "berth.securityContext" 65532 }}
+terminationMessagePolicy: FallbackToLogsOnError
+volumeMounts:
+  {{- include "berth.mounts" . | nindent 2 }}
+{{- end }}

@@ -1,0 +1,51 @@
+{{/* Each role gets only the settings that it reads, so that a new migration limit restarts no agent. */}}
+
+{{- define "berth.operatorSettings" -}}
+{{- $settings := omit (deepCopy .Values.settings) "extender" "agent" -}}
+{{- $secrets := list -}}
+{{- range .Values.imagePullSecrets }}{{ $secrets = append $secrets .name }}{{ end -}}
+{{- if $secrets -}}
+{{- $settings = merge $settings (dict "migration" (dict "reservation" (dict "imagePullSecrets" $secrets))) -}}
+{{- end -}}
+{{- toYaml $settings -}}
+{{- end }}
+
+{{- define "berth.extenderSettings" -}}
+{{- $settings := pick (deepCopy .Values.settings) "logLevel" "logFormat" "schedulerName" "extender" -}}
+{{- merge $settings (dict "extender" (dict "probeHost" .Values.listenAddress)) | toYaml -}}
+{{- end }}
+
+{{- define "berth.agentSettings" -}}
+{{- pick .Values.settings "logLevel" "logFormat" "agent" | toYaml -}}
+{{- end }}
+
+{{- define "berth.schedulerLease" -}}
+berth-scheduler{{ if ne .Values.settings.schedulerName "berth" }}-{{ .Values.settings.schedulerName }}{{ end }}
+{{- end }}
+
+{{/* What `berth scheduler-config` prints: a test keeps the two equal. */}}
+{{- define "berth.schedulerConfig" -}}
+apiVersion: kubescheduler.config.k8s.io/v1
+kind: KubeSchedulerConfiguration
+profiles:
+  - schedulerName: {{ .Values.settings.schedulerName | quote }}
+extenders:
+  - urlPrefix: http://127.0.0.1:8888
+    filterVerb: filter
+    prioritizeVerb: prioritize
+    bindVerb: bind
+    preemptVerb: preempt
+    weight: 2
+    nodeCacheCapable: true
+    ignorable: false
+    httpTimeout: 10s
+leaderElection:
+  leaderElect: true
+  resourceName: {{ include "berth.schedulerLease" . }}
+  resourceNamespace: {{ .Release.Namespace | quote }}
+{{- end }}
+
+{{/* "true" unless the operator's election is switched off. */}}
+{{- define "berth.elects" -}}
+{{- if ne (toString (.Values.settings.leaderElection | default dict).enabled) "false" }}true{{ end -}}
+{{- end }}

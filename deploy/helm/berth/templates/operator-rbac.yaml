@@ -1,0 +1,62 @@
+{{- if .Values.operator.enabled }}
+{{- $settings := .Values.settings }}
+{{ include "berth.serviceAccount" (list . "operator") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- include "berth.clusterMetadata" (list . "operator" "berth-operator") | nindent 2 }}
+rules:
+  - {apiGroups: [""], resources: [pods], verbs: [list, watch, patch, delete]}
+  - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [events], verbs: [create]}
+  {{- if $settings.unitedDeployment.enabled }}
+  - {apiGroups: [apps.kruise.io], resources: [uniteddeployments], verbs: [get, list, watch]}
+  - {apiGroups: [apps.kruise.io], resources: [uniteddeployments/status], verbs: [patch]}
+  - {apiGroups: [apps.kruise.io], resources: [uniteddeployments/finalizers], verbs: [update]}
+  - {apiGroups: [apps], resources: [deployments, statefulsets], verbs: [get, list, watch, create, update, patch, delete]}
+  - {apiGroups: [apps.kruise.io], resources: [clonesets, statefulsets], verbs: [get, list, watch, create, update, patch, delete]}
+  - {apiGroups: [apps], resources: [controllerrevisions], verbs: [get, list, watch, create, patch, delete]}
+  - {apiGroups: [""], resources: [events], verbs: [list]}
+  {{- end }}
+  {{- if $settings.migration.enabled }}
+  - {apiGroups: [scheduling.koordinator.sh], resources: [podmigrationjobs], verbs: [get, list, watch, patch, delete]}
+  - {apiGroups: [scheduling.koordinator.sh], resources: [podmigrationjobs/status], verbs: [patch]}
+  - {apiGroups: [""], resources: [pods, persistentvolumeclaims, persistentvolumes], verbs: [get]}
+  - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+  - {apiGroups: [""], resources: [nodes], verbs: [get, patch]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
+  - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: [get, list, watch]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch]}
+  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [get]}
+  # Defragmentation.
+  - {apiGroups: [scheduling.koordinator.sh], resources: [podmigrationjobs], verbs: [create]}
+  - {apiGroups: [topology.node.k8s.io], resources: [noderesourcetopologies], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
+  {{- range .Values.operator.scalableResources }}
+  - {apiGroups: [{{ .apiGroup | quote }}], resources: [{{ .resource }}/scale], verbs: [get]}
+  {{- end }}
+  {{- end }}
+---
+{{ include "berth.binding" (list . "operator" "berth-operator" "ClusterRole" "berth-operator") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "berth.metadata" (list . "operator" "berth-operator") | nindent 2 }}
+rules:
+  # RBAC cannot limit `create` by name.
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [{{ ($settings.leaderElection | default dict).leaseName | default "berth-operator" | quote }}]
+    verbs: [get, update]
+  {{- if $settings.migration.enabled }}
+  # Placeholders, which live in this namespace alone.
+  - {apiGroups: [""], resources: [pods], verbs: [create]}
+  - {apiGroups: [""], resources: [configmaps], verbs: [create]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [berth-migration, berth-defrag], verbs: [get, patch]}
+  {{- end }}
+---
+{{ include "berth.binding" (list . "operator" "berth-operator" "Role" "berth-operator") }}
+{{- end }}

@@ -1,0 +1,28 @@
+{{- /*
+A UnitedDeployment can do no more than the workloads that `edit` already allows in its namespace.
+PodMigrationJob is left out: it is cluster-scoped, and whoever may create one can remove any pod.
+*/ -}}
+{{- if and .Values.operator.enabled .Values.settings.unitedDeployment.enabled }}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- include "berth.clusterMetadata" (list . "operator" "berth-view") | nindent 2 }}
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+  - apiGroups: [apps.kruise.io]
+    resources: [uniteddeployments, uniteddeployments/scale, uniteddeployments/status]
+    verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- include "berth.clusterMetadata" (list . "operator" "berth-edit") | nindent 2 }}
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+rules:
+  - apiGroups: [apps.kruise.io]
+    resources: [uniteddeployments]
+    verbs: [create, update, patch, delete, deletecollection]
+  - apiGroups: [apps.kruise.io]
+    resources: [uniteddeployments/scale]
+    verbs: [update, patch]
+{{- end }}

@@ -1,0 +1,120 @@
+# Berth's image. None is published: build and push your own with `make image push IMAGE=...`.
+image:
+  registry: ""
+  repository: berth
+  tag: ""  # by default the chart's appVersion
+  digest: ""  # sha256:..., which wins over the tag
+  pullPolicy: IfNotPresent
+
+# [{name: SECRET}], in the release's namespace. Placeholder pods use them too.
+imagePullSecrets: []
+
+# Any key of docs/settings.md but those that the chart sets itself (addresses, ports, paths, namespace).
+# A change restarts the parts that read it.
+settings:
+  schedulerName: berth
+  unitedDeployment:
+    enabled: true  # off where OpenKruise runs
+  migration:
+    enabled: true  # off where Koordinator's descheduler runs
+
+# Where probes and metrics listen: "::" on an IPv6 pod network. The extender's verbs stay on loopback.
+listenAddress: 0.0.0.0
+
+crds:
+  # Create the CRDs that the cluster lacks. One that exists is never changed, and none is ever deleted.
+  create: true
+
+priorityClass:
+  create: true  # false to use an existing class
+  name: berth-critical
+  value: 1000000000
+
+operator:
+  enabled: true
+  replicas: 2
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+    limits: {memory: 2Gi}
+  podDisruptionBudget:
+    enabled: true
+    maxUnavailable: 1
+  # A migration reads the replicas of other kinds of workload from their scale subresource.
+  scalableResources:
+    - {apiGroup: "", resource: replicationcontrollers}
+    - {apiGroup: apps.kruise.io, resource: clonesets}
+    - {apiGroup: apps.kruise.io, resource: statefulsets}
+    - {apiGroup: argoproj.io, resource: rollouts}
+  nodeSelector: {kubernetes.io/os: linux}
+  tolerations: []
+  affinity: {}
+  podLabels: {}
+  podAnnotations: {}
+
+# The stock kube-scheduler, as a second scheduler, with the extender beside it.
+scheduler:
+  enabled: true
+  replicas: 2
+  image:
+    registry: registry.k8s.io
+    repository: kube-scheduler
+    tag: ""  # by default the cluster's version, without any vendor suffix
+    digest: ""
+    pullPolicy: IfNotPresent
+  extraArgs: []
+  resources:
+    requests: {cpu: 100m, memory: 128Mi}
+  podDisruptionBudget:
+    enabled: true
+    maxUnavailable: 1
+  nodeSelector: {kubernetes.io/os: linux}
+  tolerations: []
+  affinity: {}
+  podLabels: {}
+  podAnnotations: {}
+
+extender:
+  resources:
+    requests: {cpu: 200m, memory: 256Mi}
+    limits: {memory: 2Gi}
+  # To wire the default scheduler instead: the nodes that run it. Each gets an extender on its host network.
+  # Needs scheduler.enabled=false and settings.schedulerName=default-scheduler.
+  controlPlaneNodes: []
+  apiServerPort: 6443  # on those nodes
+
+agent:
+  enabled: true  # off where another exporter writes NodeResourceTopology objects
+  # Paths on the nodes, all mounted read-only.
+  kubeletRoot: /var/lib/kubelet
+  kubeletConfig: ""  # the kubelet's --config; by default config.yaml in its root
+  kubeletConfigDir: ""  # its --config-dir, if it has one
+  # The checkpoints show what init containers hold. The kubelet replaces them by renaming, so they need the whole root.
+  # With false only the socket and the configuration are mounted, and pods with init containers may be misjudged.
+  mountKubeletRoot: true
+  # Folders in that root that are covered up, because they hold secrets or volumes. Each must exist.
+  hiddenFolders: [pods, pki, plugins]
+  admissionPolicy:
+    enabled: true  # lets each agent write its own node's object alone
+  resources:
+    requests: {cpu: 20m, memory: 128Mi}
+    limits: {memory: 256Mi}
+  nodeSelector: {kubernetes.io/os: linux}
+  tolerations:
+    - operator: Exists
+  affinity: {}
+  podLabels: {}
+  podAnnotations: {}
+
+monitoring:
+  # These two need the Prometheus Operator's CRDs. `labels` are whatever your Prometheus selects by.
+  serviceMonitor:
+    enabled: false
+    interval: 30s
+    labels: {}
+  prometheusRule:
+    enabled: false
+    labels: {}
+  # A ConfigMap for Grafana's dashboard sidecar.
+  dashboard:
+    enabled: false
+    labels: {grafana_dashboard: "1"}

@@ -1,0 +1,255 @@
+"""What the chart renders, and which values it refuses."""
+
+import re
+import subprocess
+from functools import cache
+
+import pytest
+import yaml
+
+from berth_cli import configuration
+from berth_cli.doctor import permissions
+from berth_cli.doctor.permissions import Permission
+from berth_cli.settings import Settings
+from berth_extender import scheduler_config
+from berth_sandbox import binaries
+from deploy.generate import files
+from tests.support import chart
+
+WORKLOADS = ("Deployment/berth-operator", "Deployment/berth-scheduler", "DaemonSet/berth-agent")
+stock = cache(chart.render)
+
+
+def settings_of(rendered, role, tmp_path):
+    file = tmp_path / "settings.yaml"
+    file.write_text(rendered["ConfigMap/berth-settings"]["data"][f"{role}.yaml"])
+    return configuration.load(Settings, file, {}, {})
+
+
+def granted(rendered, name):
+    return {
+        Permission(verb, group, resource, kind == "Role", only)
+        for kind in ("ClusterRole", "Role")
+        for rule in rendered.get(f"{kind}/{name}", {}).get("rules", ())
+        for verb in rule["verbs"]
+        for group in rule["apiGroups"]
+        for resource in rule["resources"]
+        for only in rule.get("resourceNames", [""])
+    }
+
+
+def test_the_generated_files_are_current():
+    """`make generate` mends a failure."""
+    assert [path.name for path, content in files.contents() if path.read_text() != content] == []
+
+
+def test_the_chart_passes_lint_and_has_the_packages_version():
+    assert "0 chart(s) failed" in chart.helm("lint", "--strict", files.CHART, values=chart.MONITORED)
+    version = re.search(r'^version = "(.*)"', (chart.ROOT / "pyproject.toml").read_text(), re.MULTILINE)[1]
+    assert yaml.safe_load((files.CHART / "Chart.yaml").read_text())["appVersion"] == version
+
+
+def test_the_kustomization_gives_the_charts_objects_and_their_namespace():
+    command = [binaries.control_plane() / "kubectl", "kustomize", files.DEPLOY / "kustomize"]
+    built = chart.objects(subprocess.run(command, capture_output=True, text=True, check=True).stdout)
+
+    namespace = built.pop(f"Namespace/{chart.NAMESPACE}")
+
+    assert built == stock()
+    assert namespace["metadata"]["labels"]["pod-security.kubernetes.io/enforce"] == "privileged"
+
+
+def test_without_a_cluster_to_look_at_no_crd_is_rendered():
+    assert "CustomResourceDefinition" not in chart.helm("template", files.CHART, "--include-crds")
+
+
+@pytest.mark.parametrize("name", ["berth", "numa.example"])
+def test_the_scheduler_has_the_configuration_that_berth_prints(name, tmp_path):
+    rendered = chart.render({"settings": {"schedulerName": name}})
+
+    config = yaml.safe_load(rendered["ConfigMap/berth-scheduler"]["data"]["config.yaml"])
+
+    assert config == scheduler_config.build("http://127.0.0.1:8888", name, namespace=chart.NAMESPACE)
+    assert {each.name for each in granted(rendered, "berth-scheduler")} == {"", scheduler_config.lease_name(name)}
+    assert {settings_of(rendered, role, tmp_path).scheduler_name for role in ("operator", "extender")} == {name}
+
+
+@pytest.mark.parametrize("version", ["v1.31.4", "v1.31.4-eks-2d5f260", "v1.31.4-gke.1256000", "v1.31.4+k3s1"])
+def test_the_schedulers_tag_follows_the_cluster(version):
+    scheduler = chart.containers(chart.render(version=version)["Deployment/berth-scheduler"])["kube-scheduler"]
+    assert scheduler["image"] == "registry.k8s.io/kube-scheduler:v1.31.4"
+
+
+def test_registries_digests_and_pull_secrets_reach_every_pod(tmp_path):
+    digest = "sha256:" + "a" * 64
+    rendered = chart.render(
+        {
+            "image": {"registry": "mirror.example:5000/", "digest": digest},
+            "scheduler": {"image": {"registry": "mirror.example:5000", "tag": "v1.33.0"}},
+            "imagePullSecrets": [{"name": "pull"}],
+        }
+    )
+
+    images = {each["image"] for name in WORKLOADS for each in chart.containers(rendered[name]).values()}
+
+    assert images == {f"mirror.example:5000/berth@{digest}", "mirror.example:5000/kube-scheduler:v1.33.0"}
+    assert all(chart.pod_spec(rendered[name])["imagePullSecrets"] == [{"name": "pull"}] for name in WORKLOADS)
+    assert list(settings_of(rendered, "operator", tmp_path).migration.reservation.image_pull_secrets) == ["pull"]
+
+
+@pytest.mark.parametrize("name", WORKLOADS)
+def test_every_pod_is_confined(name):
+    spec = chart.pod_spec(stock()[name])
+    volumes = {each["name"]: each for each in spec["volumes"]}
+
+    assert spec["enableServiceLinks"] is False
+    assert f"PriorityClass/{spec['priorityClassName']}" in stock()
+    for role, container in chart.containers(stock()[name]).items():
+        context, mounts = container["securityContext"], container["volumeMounts"]
+        assert (context["runAsUser"] == 0) == (role == "agent")
+        assert (context["readOnlyRootFilesystem"], context["allowPrivilegeEscalation"]) == (True, False)
+        assert context["capabilities"] == {"drop": ["ALL"]}
+        writable = [
+            (each["mountPath"], "emptyDir" in volumes[each["name"]]) for each in mounts if not each.get("readOnly")
+        ]
+        assert writable == ([] if role == "kube-scheduler" else [("/tmp", True)])
+        assert {"livenessProbe", "readinessProbe"} <= container.keys()
+        assert container["resources"]["requests"]
+
+
+def test_the_extender_starts_first_and_shows_only_its_probe_port():
+    (extender,), (scheduler,) = map(chart.pod_spec(stock()[WORKLOADS[1]]).get, ("initContainers", "containers"))
+
+    assert (extender["restartPolicy"], extender["startupProbe"]["httpGet"]["path"]) == ("Always", "/readyz")
+    assert {"--host=127.0.0.1", "--probe-port=8081"} <= set(extender["args"])
+    assert [port["containerPort"] for port in extender["ports"]] == [8081]
+    assert [port["targetPort"] for port in stock()["Service/berth-extender"]["spec"]["ports"]] == [8081]
+    assert "--secure-port=0" in scheduler["args"]
+
+
+@pytest.mark.parametrize("values", [{}, chart.DEFAULT_SCHEDULER])
+def test_the_service_monitor_reaches_the_metrics_port_of_every_role(values):
+    rendered = chart.render(values | chart.MONITORED)
+    monitor = rendered["ServiceMonitor/berth"]["spec"]
+    workloads = [each for each in rendered.values() if each["kind"] in ("Deployment", "DaemonSet")]
+
+    for role in ("operator", "extender", "agent"):
+        service = rendered[f"Service/berth-{role}"]
+        selector, (port,) = service["spec"]["selector"].items(), service["spec"]["ports"]
+        (selected,) = (each for each in workloads if selector <= each["spec"]["template"]["metadata"]["labels"].items())
+        assert monitor["selector"]["matchLabels"].items() <= service["metadata"]["labels"].items()
+        assert port["name"] == monitor["endpoints"][0]["port"]
+        assert port["targetPort"] == chart.containers(selected)[role]["ports"][0]["containerPort"]
+    assert rendered["PrometheusRule/berth"]["spec"] == yaml.safe_load((files.CHART / "files/alerts.yaml").read_text())
+    assert (
+        rendered["ConfigMap/berth-dashboard"]["data"]["berth.json"]
+        == (files.CHART / "files/dashboard.json").read_text()
+    )
+
+
+@pytest.mark.parametrize("off", ["", "migration", "unitedDeployment"])
+def test_each_role_is_granted_exactly_what_it_needs(off, tmp_path):
+    rendered = chart.render(
+        {"settings": {off: {"enabled": False}} if off else {}, "operator": {"scalableResources": []}}
+    )
+    settings = settings_of(rendered, "operator", tmp_path)
+
+    for role in ("operator", "extender", "agent"):
+        assert granted(rendered, f"berth-{role}") == permissions.needed(role, settings)
+    assert ("ClusterRole/berth-edit" in rendered) == (off != "unitedDeployment")
+
+
+def test_no_role_has_a_wildcard_secrets_or_pods_of_its_own_elsewhere():
+    everything = {each for name in stock() for each in granted(stock(), name.partition("/")[2])}
+
+    assert Permission("get", "argoproj.io", "rollouts/scale") in everything
+    assert [each for each in everything if "*" in str(each) or each.resource == "secrets"] == []
+    assert [each.own_namespace for each in everything if (each.verb, each.resource) == ("create", "pods")] == [True]
+
+
+@pytest.mark.parametrize(
+    ("part", "words"),
+    [("operator", "operator|edit|view"), ("scheduler", "scheduler|extender"), ("agent", "agent")],
+)
+def test_a_part_that_is_off_leaves_nothing(part, words):
+    rendered = chart.render({part: {"enabled": False}, "monitoring": {"prometheusRule": {"enabled": True}}})
+
+    groups = rendered.pop("PrometheusRule/berth")["spec"]["groups"]
+
+    assert rendered == {name: each for name, each in stock().items() if not re.search(words, name)}
+    assert len(groups) == 3
+    assert not any(re.search(words, group["name"]) for group in groups)
+
+
+@pytest.mark.parametrize(
+    ("agent", "paths"),
+    [
+        ({}, {"/var/lib/kubelet"}),
+        ({"mountKubeletRoot": False}, {"/var/lib/kubelet/pod-resources", "/var/lib/kubelet/config.yaml"}),
+        (
+            {"kubeletRoot": "/k/", "kubeletConfig": "/etc/k.json", "kubeletConfigDir": "/etc/k.d"},
+            {"/k", "/etc/k.json", "/etc/k.d"},
+        ),
+    ],
+)
+def test_the_agent_mounts_what_the_values_name(agent, paths):
+    spec = chart.pod_spec(chart.render({"agent": agent})["DaemonSet/berth-agent"])
+
+    assert {each["hostPath"]["path"] for each in spec["volumes"] if "hostPath" in each} == {
+        *paths,
+        "/sys/devices/system",
+    }
+    assert {each["name"] for each in spec["containers"][0]["volumeMounts"]} == {
+        each["name"] for each in spec["volumes"]
+    }
+
+
+def test_settings_arrive_as_they_were_written(tmp_path):
+    given = {
+        "logLevel": "debug",
+        "leaderElection": {"enabled": False},
+        "migration": {
+            "maxMigratingPerWorkload": "20%",
+            "maxMigratingPerNode": 0,
+            "priorityThreshold": {"value": 1_000_000_000},
+            "objectLimiters": {"workload": {"duration": 0}, "namespace": {"duration": "1h30m"}},
+        },
+        "extender": {"maxBodyBytes": 1 << 30},
+        "agent": {"pollSeconds": 0.5},
+    }
+    rendered, wanted = chart.render({"settings": given, "operator": {"replicas": 1}}), Settings.model_validate(given)
+
+    operator, extender, agent = (settings_of(rendered, role, tmp_path) for role in ("operator", "extender", "agent"))
+
+    assert (operator.migration, extender.extender, agent.agent) == (wanted.migration, wanted.extender, wanted.agent)
+    assert {operator.log_level, extender.log_level, agent.log_level} == {"debug"}
+    assert rendered["Deployment/berth-operator"]["spec"]["strategy"] == {"type": "Recreate"}
+
+
+@pytest.mark.parametrize(
+    ("values", "named"),
+    [
+        ("{operater: {}}", "operater"),
+        ("{operator: {replicas: two}}", "replicas"),
+        ("{operator: {scalableResources: [{apiGroup: '*', resource: '*'}]}}", "scalableResources"),
+        ("{settings: {migration: {maxMigratingPerNod: 1}}}", "maxMigratingPerNod"),
+        ("{settings: {migration: {maxMigratingPerNode: -1}}}", "maxMigratingPerNode"),
+        ("{settings: {migration: {maxMigratingPerNode: off}}}", "maxMigratingPerNode"),
+        ("{settings: {migration: {maxMigratingPerWorkload: half}}}", "maxMigratingPerWorkload"),
+        ("{settings: {migration: {defaultJobTTL: 300}}}", "defaultJobTTL"),
+        ("{settings: {migration: {defaultJobTTL: 5 minutes}}}", "defaultJobTTL"),
+        ("{settings: {migration: {evictionPolicy: Kill}}}", "evictionPolicy"),
+        ("{settings: {migration: {enabled: null}}}", "enabled"),
+        ("{settings: {migration: {namespaces: {include: [a], exclude: [b]}}}}", "not both"),
+        ("{settings: {migration: {priorityThreshold: {name: a, value: 0}}}}", "not both"),
+        ("{settings: {migration: {enabled: false}, unitedDeployment: {enabled: false}}}", "operator.enabled=false"),
+        ("{settings: {host: 0.0.0.0}}", "host"),
+        ("{settings: {leaderElection: {enabled: false}}}", "operator.replicas=1"),
+        ("{settings: {leaderElection: {leaseSeconds: 5}}}", "renewDeadlineSeconds < leaseSeconds"),
+        ("{settings: {schedulerName: default-scheduler}}", "scheduler.enabled=false"),
+        ("{extender: {controlPlaneNodes: [cp]}}", "schedulerName=default-scheduler"),
+    ],
+)
+def test_bad_values_are_refused_by_name(values, named):
+    with pytest.raises(chart.HelmError, match=re.escape(named)):
+        chart.render(yaml.safe_load(values))
