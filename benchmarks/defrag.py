@@ -13,7 +13,7 @@ from msgspec import structs
 
 from benchmarks.figures import Figure, Run, table
 from berth_core import holds, nodes, pods
-from berth_core.ledger import forecast
+from berth_core.ledger import forecast, samples
 from berth_core.numa import encoding, holdings, machine, residents, shape
 from berth_core.numa.admission import Admission
 from berth_core.numa.holdings import Holding
@@ -106,10 +106,10 @@ class _Host:
         """Through the topology that an agent would publish."""
         if self.site is None:
             listed = residents.attributes(self.state.layout, {key: each[1] for key, each in self.running.items()})
-            listing = sites.decode(
+            sample = samples.decode(
                 msgspec.json.encode(encoding.encode(self.name, self.state, self.running, extra=listed))
             )
-            self.site = sites.build(_node(self.name), (each[0] for each in self.running.values()), listing)
+            self.site = sites.build(_node(self.name), (each[0] for each in self.running.values()), sample)
         return self.site
 
 

@@ -9,12 +9,13 @@ from typing import NoReturn
 from prometheus_client import Counter, Histogram
 
 from berth_core import namespaces, workers, writes
+from berth_core.ledger import samples
 from berth_core.namespaces import Namespace
 from berth_core.pods import Pod
 from berth_core.queue import Backoff, DoesNotFit, WorkQueue
 from berth_core.resources import MIGRATION_JOBS, NAMESPACES, PODS, TOPOLOGIES
 from berth_operator.cluster import Cluster
-from berth_operator.defrag import planner, plans, sites
+from berth_operator.defrag import planner, plans
 from berth_operator.defrag.observed import Observed
 from berth_operator.defrag.planner import Finding, Proposal
 from berth_operator.defrag.survey import Survey
@@ -38,7 +39,7 @@ class _Changed:
 class Automatic:
     def __init__(self, cluster: Cluster, seen: Observed) -> None:
         self._cluster, self._seen = cluster, seen
-        self._topologies = cluster.watch(TOPOLOGIES, sites.decode, optional=True)
+        self._topologies = cluster.watch(TOPOLOGIES, samples.decode, optional=True)
         self._namespaces = cluster.watch(NAMESPACES, namespaces.decode)
         self._survey = Survey(
             cluster.api,

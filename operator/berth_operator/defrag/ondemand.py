@@ -5,8 +5,8 @@ import asyncio
 from berth_core import namespaces, nodes, pods, writes
 from berth_core.api import Api, ApiError
 from berth_core.errors import BerthError
+from berth_core.ledger import samples
 from berth_core.resources import DISRUPTION_BUDGETS, MIGRATION_JOBS, NAMESPACES, NODES, PODS, TOPOLOGIES
-from berth_operator.defrag import sites
 from berth_operator.defrag.observed import Observed
 from berth_operator.defrag.plans import Plan
 from berth_operator.defrag.settings import Published
@@ -29,7 +29,7 @@ async def look(api: Api, settings: Published, migration: MigrationSettings) -> t
         owners=owners.Owners(api, all_pods, dict(zip(owners.WATCHED, controllers, strict=True))),
         namespace="",  # placeholders matter only to the operator, which carries plans out
     )
-    topologies = await listed(api, TOPOLOGIES, sites.decode)
+    topologies = await listed(api, TOPOLOGIES, samples.decode)
     labelled = await listed(api, NAMESPACES, namespaces.decode)
     return seen, Survey(api, seen, topologies, labelled, scheduler_name=settings.scheduler_name, opted_in_only=False)
 

@@ -10,6 +10,7 @@ import msgspec
 from prometheus_client import Counter, Gauge
 
 from berth_core import holds, selectors, workers, writes
+from berth_core.ledger import samples
 from berth_core.nodes import Node
 from berth_core.pods import Pod
 from berth_core.queue import Backoff, WorkQueue
@@ -105,8 +106,8 @@ class Runner:
         for victim in victims:
             await seen.owners.read(victim)
         document, node = await self._cluster.api.get(TOPOLOGIES, name), seen.nodes.get(name)
-        listing = sites.decode(msgspec.json.encode(document)) if document else None
-        site = sites.build(node, seen.on_node[name], listing) if node else None
+        sample = samples.decode(msgspec.json.encode(document)) if document else None
+        site = sites.build(node, seen.on_node[name], sample) if node else None
         if site is None or site.closed == sites.UNLISTED:
             return End(Outcome.OUTDATED, f"the topology of {name} no longer says which pod holds what")
         if site.closed or site.admits(pod) or seen.stored(stored.plan) != stored:

@@ -3,12 +3,9 @@
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 
-import msgspec
-from msgspec import Struct, structs
-
 from berth_core import holds, quantity
 from berth_core.capacity import Room
-from berth_core.ledger import forecast, samples
+from berth_core.ledger import forecast
 from berth_core.ledger.account import Account
 from berth_core.ledger.samples import Sample
 from berth_core.nodes import Node
@@ -18,36 +15,10 @@ from berth_core.numa.machine import Machine
 from berth_core.numa.residents import Residents
 from berth_core.pods import Pod
 from berth_core.quantity import Amounts
-from berth_core.records import Encoded
 
 UNLISTED = "its topology does not list which pod holds what: run `berth agent` there"
 CHANGING = "pods are starting or stopping there, or its topology is out of date"
 RESERVED = "room is held there for a migration"
-
-
-class Listing(Sample, frozen=True, kw_only=True):
-    """A topology with its list of holdings, which is read only for the nodes that a search looks at."""
-
-    holdings: str = ""
-
-
-class _Attribute(Struct, gc=False):
-    name: str = ""
-    value: str = ""
-
-
-class _Wire(Struct, gc=False):
-    attributes: tuple[_Attribute, ...] | None = None
-
-
-_DECODER = msgspec.json.Decoder(_Wire)
-
-
-def decode(encoded: Encoded) -> Listing:
-    sample = samples.decode(encoded)
-    stated = _DECODER.decode(encoded).attributes if sample.machine is not None else None
-    text = next((each.value for each in stated or () if each.name == residents.HOLDINGS), "")
-    return Listing(**structs.asdict(sample), holdings=text)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -109,20 +80,20 @@ class Site:
         )
 
 
-def build(node: Node, pods: Iterable[Pod], listing: Listing | None) -> Site | None:
+def build(node: Node, pods: Iterable[Pod], sample: Sample | None) -> Site | None:
     """`pods` are those that occupy the node. None if its topology is unusable, so that nothing can be promised."""
     present = tuple(pods)
     site = Site(node=node, pods=present, free=_adjusted(node.allocatable, present, -1), closed=UNLISTED)
     cleared: tuple[Machine, ...] = ()
-    if listing is not None:
+    if sample is not None:
         # The filter's own ledger, so that pods which the data does not show yet count here as they do there.
         account = Account(lambda: 0.0)
         for pod in present:
             account.observe(pod)
-        account.take(listing)
-        if listing.machine is None or (expected := account.forecast()) is None:
+        account.take(sample)
+        if sample.machine is None or (expected := account.forecast()) is None:
             return None
-        held, closed = _residents(listing.machine, listing.holdings, present)
+        held, closed = _residents(sample.machine, sample.holdings, present)
         if not closed and any(entry.shape.needs_alignment for entry in account.entries.values()):
             closed = CHANGING
         site = replace(site, machines=expected.machines, held=held, closed=closed)

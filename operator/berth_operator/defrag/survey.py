@@ -11,6 +11,7 @@ import msgspec
 
 from berth_core import holds
 from berth_core.api import Api, ApiError
+from berth_core.ledger.samples import Sample
 from berth_core.namespaces import Namespace
 from berth_core.pods import Pod
 from berth_core.records import Record
@@ -22,7 +23,7 @@ from berth_operator.defrag import planner, plans, sites
 from berth_operator.defrag.observed import Observed
 from berth_operator.defrag.planner import Finding, Proposal, Search
 from berth_operator.defrag.scene import Scene
-from berth_operator.defrag.sites import Listing, Site
+from berth_operator.defrag.sites import Site
 from berth_operator.migration import names
 from berth_operator.migration.reservation import actions
 
@@ -36,7 +37,7 @@ class Survey:
         self,
         api: Api,
         seen: Observed,
-        topologies: Store[Listing],
+        topologies: Store[Sample],
         namespaces: Store[Namespace],
         *,
         scheduler_name: str,
