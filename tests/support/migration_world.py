@@ -6,7 +6,7 @@ import itertools
 import json
 import re
 
-from berth_core import mergepatch
+from berth_core import holds, mergepatch
 from berth_core.api import Api, ApiError
 from berth_core.dispatcher import Dispatcher
 from berth_core.records import timestamp
@@ -14,7 +14,7 @@ from berth_operator.cluster import Cluster
 from berth_operator.migration.controller import MigrationController
 from berth_operator.migration.settings import MigrationSettings
 from tests.support.migrations import is_available, job_document
-from tests.support.objects import encoded, pod_document
+from tests.support.objects import encoded, node_document, pod_document
 
 JOBS = "podmigrationjobs"
 READY = {"status": {"conditions": [{"type": "Ready", "status": "True"}]}}
@@ -28,12 +28,12 @@ class World:
     def __init__(self, **settings):
         quick = {"objectLimiters": {"workload": {"duration": "0"}}}
         self.settings = MigrationSettings.model_validate(mergepatch.apply(quick, settings))
-        self.objects = {kind: {} for kind in (JOBS, "pods", "replicasets")}
+        self.objects = {kind: {} for kind in (JOBS, "pods", "replicasets", "nodes", "priorityclasses")}
         self.evictions, self.requests, self.log = [], [], []
         self.lagging, self.delivered = set(), dict.fromkeys(self.objects, 0)
         self.hook = self.after = self.on_write = lambda *_: None
         self._numbers, self._ticks = itertools.count(1), itertools.count()
-        self._stores, self._task, self._api = {}, None, None
+        self._stores, self._task, self.api = {}, None, None
 
     def now(self):
         # Each reading is later, or a deadline between two ticks of the virtual clock would never come.
@@ -50,8 +50,8 @@ class World:
 
     def start(self):
         """A new leader. Its jobs are current, and its other caches lag as much as the last one's."""
-        self._api = _Server(self)
-        cluster = Cluster(self._api, Dispatcher(self._api), namespace="berth", scheduler_name="berth")
+        self.api = _Server(self)
+        cluster = Cluster(self.api, Dispatcher(self.api), namespace="berth", scheduler_name="berth")
         controller = MigrationController(cluster, self.settings, now=self.now, clock=self.now)
         self._stores = {store.resource.plural: store for store in (*cluster.caches, *cluster.mirrors)}
         self.delivered[JOBS] = len(self.log)
@@ -63,7 +63,7 @@ class World:
         self._task = asyncio.create_task(controller.run())
 
     def kill(self):
-        self._api.dead = True
+        self.api.dead = True
         self._stores = {}
         self._task.cancel()
 
@@ -112,7 +112,17 @@ class World:
         return name
 
     def pods_of(self, app):
-        return {name: pod for name, pod in self.objects["pods"].items() if pod["metadata"]["labels"]["app"] == app}
+        return {name: pod for name, pod in self.objects["pods"].items() if pod["metadata"]["labels"].get("app") == app}
+
+    def placeholders(self):
+        return [name for name, pod in self.objects["pods"].items() if holds.LABEL in pod["metadata"]["labels"]]
+
+    def give_room(self, node):
+        """A node joins, and the one placeholder starts on it."""
+        (name,) = self.placeholders()
+        self.put("nodes", node_document(node))
+        self.patch("pods", name, {"spec": {"nodeName": node}, "status": {"phase": "Running"}})
+        return name
 
     def available(self, app):
         return sum(map(is_available, self.pods_of(app).values()))
@@ -156,7 +166,7 @@ class _Server:
     def _answer(self, method, kind, name, part, body):
         world = self._world
         if not name:
-            return body
+            return world.put(kind, body) if kind == "pods" else body
         if (found := world.objects.get(kind, {}).get(name)) is None:
             raise ApiError(404, "not found")
         if method == "GET":

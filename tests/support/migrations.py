@@ -82,7 +82,7 @@ class Moves:
         self.kube.patch(MIGRATION_JOBS, name, {"status": {"phase": "Aborted"}}, "status")
 
     def evictions(self):
-        """The pods whose eviction the API server accepted, in order. It counts a rehearsal too."""
+        """The pods whose eviction the API server accepted, in order."""
         return [each.name for each in self.requests() if each.code < 300]
 
     def requests(self):

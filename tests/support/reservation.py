@@ -2,8 +2,6 @@
 
 import contextlib
 import itertools
-import json
-from pathlib import Path
 
 from berth_core import holds, mergepatch
 from berth_core.resources import MIGRATION_JOBS, NODES, PODS
@@ -16,8 +14,7 @@ REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 def parts(**reservation):
     """For `start_cluster`. Arbitration lets everything through at once."""
-    audit = f"--audit-policy-file={Path(__file__).with_name('audit-evictions.yaml')}"
-    return {"settings": _settings(reservation), "flags": {"apiserver": [audit]}}
+    return {"settings": _settings(reservation)}
 
 
 def _settings(reservation):
@@ -163,11 +160,5 @@ class Scene:
 
     def evicted(self):
         """The name in each eviction that the API server has granted, dry runs aside."""
-        entries = map(json.loads, (self.cluster.family.folder / "audit").read_text().split("\n")[:-1])
-        return [
-            entry["objectRef"]["name"]
-            for entry in entries
-            if entry["objectRef"]["namespace"] == self.kube.namespace
-            and entry["responseStatus"]["code"] < 300
-            and "dryRun" not in entry["requestObject"]["deleteOptions"]
-        ]
+        requests = self.cluster.writes(resource="pods/eviction", namespace=self.kube.namespace)
+        return [each.name for each in requests if each.code < 300]

@@ -66,7 +66,7 @@ class MigrationController:
         self._reservations = Reservations(
             cluster, settings.reservation, self.jobs, is_live=lambda job: job.live, wake=self._add
         )
-        self._lifecycle = Lifecycle(self._evictor, self._reservations.advance, dry_run=settings.dry_run)
+        self._lifecycle = Lifecycle(self._evictor, self._reservations, dry_run=settings.dry_run)
         self._leading = False
         self._deleted: dict[str, list[Job]] = {}
         self._timed_out_at: dict[str, float] = {}

@@ -1,6 +1,6 @@
 """The eviction step: the last checks, the record, and then the one write that cannot be undone."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import NoReturn
 
 from prometheus_client import Counter
@@ -12,9 +12,10 @@ from berth_core.resources import DISRUPTION_BUDGETS, PODS
 from berth_operator.cluster import Cluster
 from berth_operator.migration import budget, disruption, names, policies
 from berth_operator.migration.disruption import DisruptionBudget
+from berth_operator.migration.filters import Filters
 from berth_operator.migration.jobs import Admission, Job, Why
 from berth_operator.migration.limiters import ObjectLimiters, Rate
-from berth_operator.migration.names import Reason
+from berth_operator.migration.names import Mode, Reason
 from berth_operator.migration.owners import NotRead, Owners
 from berth_operator.migration.pacing import Line
 from berth_operator.migration.reading import read_pod
@@ -26,6 +27,7 @@ from berth_operator.migration.workloads import Workload
 EVICTIONS = Counter("berth_migration_evictions_total", "Eviction requests, by answer.", ["policy", "outcome"])
 _REFUND = "refund"
 _UNANSWERED = (0, 408, 502, 503, 504)
+LEFT = Why(Reason.MISSING_POD, "the pod was deleted before the job could evict it")
 
 
 class Evictor:
@@ -42,6 +44,7 @@ class Evictor:
     ) -> None:
         self._cluster, self._settings, self._owners = cluster, settings, finder
         self._queue, self._waits, self._now, self._on_spared = queue, waits, now, on_spared
+        self._filters = Filters(settings)
         self.limiters = ObjectLimiters(settings)
         self.line = Line(Rate(1 / settings.evict_qps, settings.evict_burst), self._call)
         self.evicted: dict[str, str] = {}
@@ -71,14 +74,15 @@ class Evictor:
         if not job.eviction_began:
             return False
         if job.uid not in self._sent:
-            pod = await read_pod(self._cluster.api, admission.pod, admission.uid)
-            if not (pod is None or pod.terminating or policies.asked_softly(job, pod)):
+            if not await self._leaving(job, admission):
                 self._spare(job, admission)
                 return False
             self._sent.add(job.uid)
         return True
 
-    async def evict(self, report: Report, admission: Admission, pod: Pod) -> None:
+    async def evict(
+        self, report: Report, admission: Admission, pod: Pod, confirm_room: Callable[[Job], Awaitable[None]]
+    ) -> None:
         """Return once the request is accepted or the pod has gone by itself; else park or raise."""
         job, settings = report.job, self._settings
         watched = self._watch_budgets(job, pod)
@@ -88,11 +92,11 @@ class Evictor:
             outcome = rehearsal and await self._cluster.dispatcher.submit(rehearsal)
             if outcome and outcome.error and not outcome.gone:
                 await self._refused(report, outcome.error, watched)
-        await self._take_turn(report, admission, pod)
+        workload = await self._take_turn(report, admission, pod)
         try:
-            live = await read_pod(self._cluster.api, admission.pod, admission.uid)
-            if live is None or live.terminating:
-                raise PodLeft
+            live = await self._still_movable(admission, workload)
+            if admission.mode is Mode.RESERVATION_FIRST:
+                await confirm_room(job)
             policy = policies.choose(settings, job, live)
             report.set(names.EVICTION, False, Reason.EVICTING, f"pod {pod.key} is asked to leave, by policy {policy}")
             await report.store_or_confirm()
@@ -100,7 +104,9 @@ class Evictor:
             self._spare(job, admission)
             raise
         outcome = await self._cluster.dispatcher.submit(policies.removal(settings, report.job, live))
-        if outcome.error is None or outcome.gone:
+        # A 500 is mostly a refusal, but is also the answer when etcd is slow to confirm a write that it makes.
+        unsure = outcome.error is not None and outcome.error.status == 500
+        if outcome.error is None or outcome.gone or (unsure and await self._leaving(report.job, admission)):
             self._sent.add(job.uid)
             EVICTIONS.labels(policy, "gone" if outcome.gone else "accepted").inc()
             self._cluster.events.normal(PODS, live, "Migrating", f"PodMigrationJob {job.key} moves the pod")
@@ -125,7 +131,22 @@ class Evictor:
                 self._spare(job, admission)
         self._sent.discard(job.uid)
 
-    async def _take_turn(self, report: Report, admission: Admission, pod: Pod) -> None:
+    async def _leaving(self, job: Job, admission: Admission) -> bool:
+        pod = await read_pod(self._cluster.api, admission.pod, admission.uid)
+        return pod is None or pod.terminating or policies.asked_softly(job, pod)
+
+    async def _still_movable(self, admission: Admission, workload: Workload | None) -> Pod:
+        """The pod as it is now. Minutes may have passed since the filters let it through."""
+        pod = await read_pod(self._cluster.api, admission.pod, admission.uid)
+        if pod is None or pod.terminating:
+            raise CannotEvict(LEFT)
+        if self._filters.refusal(pod, workload, admission.mode) and (
+            refusal := self._filters.refusal(pod, await self._owners.read(pod), admission.mode)
+        ):
+            raise CannotEvict(Why(Reason.FORBIDDEN, refusal))
+        return pod
+
+    async def _take_turn(self, report: Report, admission: Admission, pod: Pod) -> Workload | None:
         job = report.job
         self._waits.add(job.key, admission.workload)
         try:
@@ -138,7 +159,7 @@ class Evictor:
         elif self.line.take(job.key, self._now()):
             self.limiters.spend(job.uid, admission, self._now())
             self.evicted[admission.uid] = job.uid
-            return
+            return workload
         await report.store()
         raise DoesNotFit
 
@@ -194,5 +215,9 @@ class Evictor:
             self.evicted.pop(old.uid, None)
 
 
-class PodLeft(Exception):
-    """Someone else removed the pod before the job could."""
+class CannotEvict(Exception):
+    """The job must fail: its pod has gone by itself, or may no longer move."""
+
+    def __init__(self, why: Why) -> None:
+        super().__init__(why.message)
+        self.why = why

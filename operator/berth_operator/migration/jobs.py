@@ -100,7 +100,7 @@ class Job(Record, frozen=True, kw_only=True, gc=False):
     @property
     def eviction_began(self) -> bool:
         """The eviction was sent, or was about to be."""
-        return self.condition(names.EVICTION).get("reason") in (Reason.EVICTING, Reason.EVICT_COMPLETE)
+        return _eviction_began(self.status)
 
     @property
     def evicted_at(self) -> float:
@@ -158,7 +158,7 @@ def decode(encoded: Encoded) -> Job:
         delete_options=spec.delete_options,
         reservation=spec.reservation_options.reservation_ref.name,
         template=spec.reservation_options.template,
-        fault=_bad_reference(spec.pod_ref, admission) or bad_ttl or _bad_options(spec),
+        fault=_bad_reference(spec.pod_ref, admission, wire.status) or bad_ttl or _bad_options(spec),
         admission=admission,
         phase=wire.status.get("phase") or Phase.PENDING,
         status=wire.status,
@@ -185,7 +185,11 @@ def _ttl(text: str) -> tuple[float, Why | None]:
         return 0.0, Why(Reason.INVALID_TTL, f"spec.ttl: {error}")
 
 
-def _bad_reference(pod: _Reference, admission: Admission | None) -> Why | None:
+def _eviction_began(stored: Document) -> bool:
+    return status.condition(stored, names.EVICTION).get("reason") in (Reason.EVICTING, Reason.EVICT_COMPLETE)
+
+
+def _bad_reference(pod: _Reference, admission: Admission | None, stored: Document) -> Why | None:
     if not (pod.namespace.strip() and pod.name.strip()):
         return Why(Reason.INVALID_POD_REF, "spec.podRef needs both a namespace and a name")
     key = key_of(pod.namespace, pod.name)
@@ -195,6 +199,9 @@ def _bad_reference(pod: _Reference, admission: Admission | None) -> Why | None:
         return Why(Reason.INVALID_POD_REF, f"spec.podRef: no pod can be named {key[:300]!r}")
     if admission is not None and (key != admission.pod or pod.uid not in ("", admission.uid)):
         return Why(Reason.INVALID_POD_REF, "spec.podRef changed after the job was admitted: create a new job")
+    # As after `kubectl replace`. Judged again, the job would move a StatefulSet's replacement too.
+    if admission is None and not pod.uid and _eviction_began(stored):
+        return Why(Reason.INVALID_POD_REF, "spec.podRef.uid was removed after the eviction began: create a new job")
     return None
 
 

@@ -1,24 +1,21 @@
 """Takes a running job one step further: hold room, evict, see the pod gone, finish."""
 
-from collections.abc import Awaitable, Callable
 from typing import NoReturn
 
 from berth_core.queue import DoesNotFit
 from berth_operator.migration import names
 from berth_operator.migration.arbiter import DRY_RUN
-from berth_operator.migration.eviction import Evictor, PodLeft
-from berth_operator.migration.jobs import Admission, Why
+from berth_operator.migration.eviction import LEFT, CannotEvict, Evictor
+from berth_operator.migration.jobs import Admission, Job, Why
 from berth_operator.migration.names import Mode, Reason, Stage
 from berth_operator.migration.report import Report
 from berth_operator.migration.reservation.contract import Progress, Request
-
-Reserve = Callable[[Request], Awaitable[Progress]]
-_LEFT = Why(Reason.MISSING_POD, "the pod was deleted before the job could evict it")
+from berth_operator.migration.reservation.service import Reservations
 
 
 class Lifecycle:
-    def __init__(self, evictor: Evictor, reserve: Reserve, *, dry_run: bool) -> None:
-        self._evictor, self._reserve, self._dry_run = evictor, reserve, dry_run
+    def __init__(self, evictor: Evictor, reservations: Reservations[Job], *, dry_run: bool) -> None:
+        self._evictor, self._reservations, self._dry_run = evictor, reservations, dry_run
 
     async def advance(self, report: Report, admission: Admission) -> None:
         """Return once the job is finished or paused; park it while it waits."""
@@ -29,14 +26,14 @@ class Lifecycle:
         try:
             if evicted or await self._evict(report, admission):
                 await self._complete(report, admission)
-        except PodLeft:
-            await report.fail(_LEFT)
+        except CannotEvict as error:
+            await report.fail(error.why)
 
     async def _evict(self, report: Report, admission: Admission) -> bool:
         """False if the job ended without an eviction."""
         pod = await self._evictor.locate(admission)
         if pod is None or pod.terminating:
-            raise PodLeft
+            raise CannotEvict(LEFT)
         if self._dry_run:
             report.set(names.EVICTION, False, DRY_RUN.reason, DRY_RUN.message)
             await _park(report)
@@ -51,7 +48,7 @@ class Lifecycle:
             why = f"the job waits while its annotation {names.WAIT_BEFORE} is {gate[:40]!r}"
             report.set(names.EVICTION, False, Reason.GATED, why)
             await _park(report)
-        await self._evictor.evict(report, admission, pod)
+        await self._evictor.evict(report, admission, pod, self._reservations.confirm)
         return True
 
     async def _complete(self, report: Report, admission: Admission) -> None:
@@ -75,11 +72,12 @@ class Lifecycle:
     async def _follow_reservation(self, report: Report, admission: Admission, *, evicted: bool) -> Progress:
         job = report.job
         known = job.status.get("podRef") or {}
-        progress = await self._reserve(
+        progress = await self._reservations.advance(
             Request(
                 job=job,
                 victim_key=admission.pod,
                 victim_uid=admission.uid,
+                pending=not admission.node,
                 reservation=job.reservation,
                 template=job.template,
                 target=job.annotations.get(names.TARGET_NODE, ""),

@@ -4,11 +4,12 @@ from collections.abc import Callable, Sequence
 
 import msgspec
 
-from berth_core import cache, pods
+from berth_core import cache, nodes, pods
 from berth_core.api import Api, ApiError
+from berth_core.nodes import Node
 from berth_core.pods import Pod
 from berth_core.records import Encoded
-from berth_core.resources import PODS, Resource
+from berth_core.resources import NODES, PODS, Resource
 from berth_core.store import R, Store
 
 
@@ -17,6 +18,11 @@ async def read_pod(api: Api, key: str, uid: str) -> Pod | None:
     found = await api.get(PODS, key)
     pod = pods.decode(msgspec.json.encode(found)) if found else None
     return pod if pod is not None and uid in ("", pod.uid) else None
+
+
+async def read_node(api: Api, name: str) -> Node | None:
+    found = await api.get(NODES, name)
+    return nodes.decode(msgspec.json.encode(found)) if found else None
 
 
 async def listed(

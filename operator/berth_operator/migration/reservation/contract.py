@@ -13,6 +13,8 @@ class Request:
     job: Record
     victim_key: str
     victim_uid: str
+    pending: bool = False
+    """The victim had no node when the job was admitted."""
     reservation: str = ""
     """The name in `reservationRef`."""
     template: Document | None = None
@@ -55,6 +57,8 @@ def refusal(victim: Pod) -> str | None:
     """Why no room can be held for this pod, if so."""
     if victim.spec.has_resource_claims:
         return "a placeholder cannot hold the devices of the pod's resource claims: use mode EvictDirectly"
+    if victim.finished:
+        return "the pod has finished, so it needs no room: use mode EvictDirectly"
     if victim.controller is None and victim.node_name:
         return "the pod has no controller, so no replacement would take the room: use mode EvictDirectly"
     return None

@@ -16,6 +16,7 @@ _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 _COPIED = ("nodeSelector", "priorityClassName", "runtimeClassName", "resources")
 _MODELLED = (*_COPIED, "containers", "initContainers", "tolerations", "affinity", "topologySpreadConstraints")
+_SIZING = ("containers", "initContainers", "resources", "runtimeClassName")
 _NOBODY = 65535
 
 
@@ -25,10 +26,7 @@ class TemplateError(ValueError):
 
 def model(victim: Document, template: Document | None) -> Document:
     """The victim's spec, with the fields that the pod template in a Reservation `template` sets."""
-    given: object = template or {}
-    for step in ("spec", "template", "spec"):
-        given = (given.get(step) or {}) if isinstance(given, dict) else None
-    if not isinstance(given, dict):
+    if (given := _pod_spec(template)) is None:
         raise TemplateError("spec.template.spec must be a pod spec")
     spec: Document = victim["spec"] | {name: given[name] for name in _MODELLED if given.get(name)}
     try:
@@ -38,6 +36,12 @@ def model(victim: Document, template: Document | None) -> Document:
     except ValueError as error:
         raise TemplateError(str(error)) from None
     return spec
+
+
+def sized_by(template: Document | None) -> bool:
+    """Whether the template, and not the victim, says how large the replacement will be."""
+    given = _pod_spec(template) or {}
+    return any(given.get(name) for name in _SIZING)
 
 
 def claim_names(victim: Document) -> list[str]:
@@ -113,6 +117,13 @@ def build(
             **{name: value for name, value in optional.items() if value},
         },
     }
+
+
+def _pod_spec(template: Document | None) -> Document | None:
+    given: object = template or {}
+    for step in ("spec", "template", "spec"):
+        given = (given.get(step) or {}) if isinstance(given, dict) else None
+    return given if isinstance(given, dict) else None
 
 
 def _container(name: str, like: Document, settings: ReservationSettings) -> Document:

@@ -13,9 +13,11 @@ from berth_core.api import ApiError
 from berth_core.holds import Mark
 from berth_core.pods import Pod
 from berth_core.queue import Backoff, WorkQueue
+from berth_core.records import Record
 from berth_core.resources import PODS
 from berth_core.store import R, Store
 from berth_operator.cluster import Cluster
+from berth_operator.migration.reading import read_node, read_pod
 from berth_operator.migration.reservation import contract, placeholder, stages
 from berth_operator.migration.reservation.actions import Actions, bound_volumes
 from berth_operator.migration.reservation.contract import Progress, Request, Step
@@ -94,6 +96,13 @@ class Reservations(Generic[R]):
             return decision.progress
         return replace(decision.progress, reservation=stages.reference(view.placeholder))
 
+    async def confirm(self, job: Record) -> None:
+        """Raise unless the API itself shows the room held: `advance` goes by caches, and an eviction is final."""
+        api = self._cluster.api
+        pod = await read_pod(api, self._seen.placeholder_key(job.uid), "")
+        if not (pod and pod.node_name and stages.usable(pod, await read_node(api, pod.node_name))):
+            raise ApiError(409, "the caches do not yet show that the room is lost")
+
     def _view(self, request: Request, memory: _Memory) -> stages.View:
         seen = self._seen
         pod, hold = seen.placeholder(request.job.uid)
@@ -114,8 +123,11 @@ class Reservations(Generic[R]):
     async def _create(self, request: Request, victim: Pod | None, memory: _Memory) -> Progress:
         if memory.refused is not None and time.monotonic() < memory.create_at:
             return memory.refused
-        found = await self._actions.read(PODS, victim) if victim is not None else None
-        if victim is None or found is None:
+        if victim is None:
+            return Progress()  # the job has found it in the API, so the watch is about to show it
+        if request.pending and victim.node_name:
+            return stages.scheduled(victim)
+        if (found := await self._actions.read(PODS, victim)) is None:
             return Progress(failure=("MissingPod", f"pod {request.victim_key} is gone"))
         if why := contract.refusal(victim):
             return Progress(failure=("ForbiddenMigratePod", why))

@@ -12,6 +12,7 @@ from berth_core.pods import Pod
 from berth_core.podspec import Qos
 from berth_core.records import Document
 from berth_operator.migration.reservation.contract import Progress, Request, Step
+from berth_operator.migration.reservation.placeholder import sized_by
 from berth_operator.migration.reservation.settings import ReservationSettings
 
 _SCHEDULER_SILENCE = 5.0
@@ -82,12 +83,14 @@ def decide(request: Request, view: View, settings: ReservationSettings) -> Decis
             return Decision(_arrived(view, claimant, claim))
         if not claimant.terminating:
             return _hand_over(view, claimant, claim, settings)
+    if not (request.evicted or request.pending) and view.victim is not None and view.victim.finished:
+        return _failed("MissingPod", f"pod {view.victim.key} finished before the job could evict it")
     if request.replacement is not None:
         return _failed("ReplacementLost", f"the replacement {request.replacement[0]} was deleted before it was ready")
     if placeholder is None or hold is None or placeholder.terminating:
         return _failed("MissingReservation", "the placeholder is gone: it was deleted, or preempted by higher priority")
     if not hold.source and view.victim is not None and view.victim.node_name:
-        return Decision(_scheduled(view.victim))
+        return Decision(scheduled(view.victim))
     if placeholder.finished:
         why = placeholder.reason or placeholder.phase
         return _failed("Unschedulable", f"the kubelet of {placeholder.node_name} refused the placeholder: {why}")
@@ -100,6 +103,12 @@ def decide(request: Request, view: View, settings: ReservationSettings) -> Decis
 
 def reference(pod: Pod) -> Document:
     return {"apiVersion": "v1", "kind": "Pod", "namespace": pod.namespace, "name": pod.name, "uid": pod.uid}
+
+
+def usable(placeholder: Pod, target: Node | None) -> bool:
+    """Whether the placeholder holds room that a replacement could take."""
+    running = placeholder.phase == "Running" and not placeholder.terminating
+    return running and target is not None and holds.unfenced(target).accepts(placeholder.spec)
 
 
 def _failed(reason: str, message: str) -> Decision:
@@ -129,9 +138,9 @@ def _holding(request: Request, view: View, placeholder: Pod, hold: Hold) -> Deci
     target = view.node(placeholder.node_name)
     if placeholder.node_name == hold.source:
         return _failed("ForbiddenMigratePod", f"the room is held on the pod's own node, {hold.source}")
-    if target is None or not holds.unfenced(target).accepts(placeholder.spec):
+    if not usable(placeholder, target):
         return _failed("MissingReservation", f"node {placeholder.node_name} would no longer accept the replacement")
-    if view.victim is not None and not request.template and not _stands_for(placeholder, view.victim):
+    if view.victim is not None and not sized_by(request.template) and not _stands_for(placeholder, view.victim):
         return _failed(
             "MissingReservation",
             "the placeholder is smaller than the pod, or of another QoS class:"
@@ -229,14 +238,14 @@ def _in_the_way(view: View, claimant: Pod, target: Node) -> bool:
     return claimant.spec.has_volume_claims or any(t.topology_key in shared for t in claimant.spec.pod_anti_affinity)
 
 
-def _scheduled(pod: Pod) -> Progress:
+def scheduled(pod: Pod) -> Progress:
     steps = (Step("PodScheduled", True),)
     return Progress(steps=steps, node_name=pod.node_name, succeeded=True, message=f"bound to {pod.node_name}")
 
 
 def _arrived(view: View, pod: Pod, claim: Claim) -> Progress:
     if not claim.source:
-        return _scheduled(pod)
+        return scheduled(pod)
     bound = Progress(steps=(*_PLACED, _BOUND), node_name=pod.node_name, replacement=reference(pod))
     if pod.node_name == claim.source:
         why = f"{pod.spec.scheduler_name!r} put the replacement {pod.key} back on {claim.source}: cordon the node first"
