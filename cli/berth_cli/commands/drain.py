@@ -31,7 +31,7 @@ def command(
         bool, typer.Option("--dry-run", help="Show the order of the moves, and change nothing.")
     ] = False,
     mode: flags.Mode = None,
-    timeout: Annotated[str, typer.Option(help="Give up on the whole drain after this long; 0 is never.")] = "30m",
+    timeout: Annotated[str, typer.Option(help="Give up on the whole drain after this long.")] = "30m",
     patience: Annotated[
         str,
         typer.Option(help="Give up on a pod that finds no room or no budget for this long; 0 is never."),

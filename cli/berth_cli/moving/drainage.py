@@ -19,6 +19,7 @@ from berth_operator.migration.reading import listed
 
 _NO_HOLD = (telling.NO_ROOM, "WaitForScheduler", "FailedCreateReservation")
 _NO_BUDGET = (Reason.FAILED_EVICT, Gate.UNAVAILABLE)
+_PACED = (Reason.WORKLOAD_LIMITER, Reason.NAMESPACE_LIMITER)
 
 
 def on_node(node: str) -> str:
@@ -59,6 +60,7 @@ class Drainage:
         self._moves: dict[str, _Move] = {}
         self._original = {pod.uid for pod in on_the_node.values()}
         self._seen: set[str] = set()
+        self._told_of_pacing = False
         self._returned_once: set[str] = set()
         self._returners: dict[str, Stuck] = {}
 
@@ -151,12 +153,19 @@ class Drainage:
             move.refused_since = math.inf
         else:
             self._tell(move, telling.state(job))
+            if job.why.reason in _PACED and not self._told_of_pacing:
+                self._told_of_pacing = True
+                telling.say("  to move pods without such waits, press Ctrl-C and run again with --ignore-rate-limits")
 
     def _refused(self, job: Job) -> bool:
         """Whether the job is held by something that the drain's own progress will not lift."""
         if job.why.reason in _NO_BUDGET:
             others = (self._jobs.get(each.job.key) for each in self._moves.values() if not each.ended)
-            return not any(other and other.running and other.eviction_began for other in others)
+            # A job that waits for a token counts as unavailable, but takes nothing of a disruption budget.
+            paced = _PACED if job.why.reason == Gate.UNAVAILABLE else ()
+            return not any(
+                each and each.running and (each.eviction_began or each.why.reason in paced) for each in others
+            )
         return job.why.reason in _NO_HOLD and not job.eviction_began
 
     def _end(self, move: _Move, line: str, stuck: Stuck | None) -> None:
