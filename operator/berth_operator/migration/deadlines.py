@@ -23,7 +23,9 @@ def timeout(job: Job) -> Why:
     else:
         cause = "the TTL ran out" if job.ttl else "the job has no TTL, and was due for clean-up after 30m"
     when = "after the eviction" if job.eviction_began else "before the eviction"
-    last = f" ({job.why.reason}: {job.why.message})" if job.why.reason else ""
+    # The newest condition may be one that came true, such as the old pod's end.
+    unmet = [each for each in job.status.get("conditions") or () if each.get("status") == "False"]
+    last = f" ({unmet[-1].get('reason', '')}: {unmet[-1].get('message', '')})" if unmet else ""
     return Why(Reason.TIMEOUT, f"{cause}, {when}{last}")
 
 

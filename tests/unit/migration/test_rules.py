@@ -8,7 +8,7 @@ import pytest
 from berth_cli import configuration
 from berth_cli.settings import Settings
 from berth_core.errors import BerthError
-from berth_operator.migration import durations, jobs, ordering, status
+from berth_operator.migration import deadlines, durations, jobs, ordering, status
 from berth_operator.migration.filters import Filters
 from berth_operator.migration.limiters import Bucket, Rate
 from berth_operator.migration.names import ADMISSION, Gate, Mode, Reason
@@ -206,6 +206,14 @@ def test_a_changed_condition_leads_the_status_unless_it_is_reservation_bound():
     assert (bound["status"], bound["reason"], complete.get("message")) == ("Eviction", "Evicting", None)
     times = status.condition(complete, "Eviction")
     assert (times["lastProbeTime"][-3:], times["lastTransitionTime"][-3:]) == ("10Z", "30Z")
+
+
+def test_a_timeout_names_what_was_awaited_and_not_what_came_true_last():
+    stored = status.with_condition({}, "BoundPodReady", False, "WaitForBoundPodReady", "not ready", 0)
+    stored = status.with_condition(stored, "Eviction", True, Reason.EVICT_COMPLETE, "gone", 1)
+    job = jobs.decode(encoded({"metadata": metadata("job"), "spec": {"ttl": "1m"}, "status": stored}))
+
+    assert deadlines.timeout(job).message == "the TTL ran out, after the eviction (WaitForBoundPodReady: not ready)"
 
 
 def test_a_bucket_keeps_its_rate_over_a_long_run():
