@@ -19,7 +19,8 @@ CHECKPOINT_USED = Gauge(
 
 _LONGEST_WAIT = 1.0  # for a gap between admissions
 # A kubelet answers before its managers have started and before it has heard of its pods.
-_START_SECONDS = 5.0
+_MANAGERS_START_SECONDS = 60.0  # not for ever: a flag may have turned off what the file turns on
+_PODS_RETURN_SECONDS = 5.0
 
 
 class Observer:
@@ -31,7 +32,7 @@ class Observer:
         nothing = Allocatable(frozenset(), frozenset(), {})
         self._inventory = Inventory(kubelet_config.read(settings), sysfs.read(settings.sysfs), nothing, {})
         self._client: PodResources | None = None
-        self._socket_made = 0.0
+        self._socket_made = self._last_idle = 0.0
         self._census = Census()
         self._usage: Usage | None = None
         self._document: Document | None = None
@@ -53,7 +54,8 @@ class Observer:
         except BerthError:
             await self.close()
             raise
-        if contents != checkpoints.read(root):
+        # A new kubelet may have replaced the socket since `_connect` looked at it.
+        if contents != checkpoints.read(root) or self._socket_time() != self._socket_made:
             return None
         sample = Sample(listed, checkpoints.parse(contents), started)
         for manager in checkpoints.FILES:
@@ -72,14 +74,17 @@ class Observer:
             self._document = report.document(self._node, inventory, usage)
         return self._document
 
-    async def _connect(self) -> PodResources:
+    def _socket_time(self) -> float:
         try:
-            made = self._socket.stat().st_mtime
+            return self._socket.stat().st_mtime
         except OSError as error:
             raise BerthError(
                 f"cannot reach {str(self._socket)!r} ({error.strerror}): check that the kubelet runs,"
                 " and agent.kubeletRoot or agent.podResourcesSocket"
             ) from None
+
+    async def _connect(self) -> PodResources:
+        made = self._socket_time()
         if made != self._socket_made:
             # A new kubelet, which is when an edit of its configuration takes effect.
             await self.close()
@@ -90,10 +95,13 @@ class Observer:
         return self._client
 
     def _is_starting(self, sample: Sample, allocatable: Allocatable) -> bool:
-        if not 0 <= time.time() - self._socket_made < _START_SECONDS:
-            return False
-        config = self._inventory.config
-        self._awaited -= {key for key, containers in sample.listed.items() if containers}
+        config, now = self._inventory.config, time.time()
         idle = (config.static_cpu and not allocatable.cpus) or (config.static_memory and not allocatable.memory)
+        if idle and 0 <= now - self._socket_made < _MANAGERS_START_SECONDS:
+            self._last_idle = now
+            return True
+        if not 0 <= now - max(self._socket_made, self._last_idle) < _PODS_RETURN_SECONDS:
+            return False
+        self._awaited -= {key for key, containers in sample.listed.items() if containers}
         unheard = self._usage is None and sample.checkpoints.pods and not any(sample.listed.values())
-        return bool(idle or unheard or self._awaited)
+        return bool(unheard or self._awaited)

@@ -152,6 +152,40 @@ def test_it_repairs_its_object(kube, empty):
     wait_until(lambda: published(kube).machine, equals=empty.machine)
 
 
+def test_the_object_passes_to_a_node_that_is_made_anew(cluster, kube, n1):
+    """A second agent on the same kubelet, which is also denied the checkpoints."""
+    paths = {"podResourcesSocket": f"{n1.home}/pod-resources/kubelet.sock", "kubeletConfig": f"{n1.home}/config.yaml"}
+    settings = {"kubeletRoot": f"{n1.root}/absent", "sysfs": f"{n1.root}/sys", "repairSeconds": 0.5, **paths}
+    wait_for_books(kube, n1, {"a": run(kube, n1, "a", container("app", 10, "20Gi", **{GPU: "1"}))})
+    agent = cluster.run("agent", "--node-name=twin", name="agent-twin", settings={"agent": settings}, wait=False)
+    wait_until(lambda: "the cluster has no Node of that name" in agent.output(), timeout=60)
+
+    for _ in range(2):
+        uid = kube.create({"kind": "Node", "metadata": {"name": "twin"}})["metadata"]["uid"]
+        wait_until(lambda: (kube.get(TOPOLOGIES, "twin") or {})["metadata"]["ownerReferences"][0]["uid"], equals=uid)
+        assert kube.get(TOPOLOGIES, "twin")["zones"] == kube.get(TOPOLOGIES, "n1")["zones"]
+        kube.delete(NODES, "twin")
+        kube.delete(TOPOLOGIES, "twin")  # as the garbage collector would
+    assert agent.stop() == 0
+
+
+@pytest.mark.parametrize("version", ["v1alpha1", "v1alpha2"])
+def test_the_crd_takes_a_stock_exporters_object(cluster, kube, version):
+    resources = [
+        {"name": "cpu", "capacity": "32", "allocatable": 30, "available": "12"},
+        {"name": "memory", "capacity": "65775784Ki", "allocatable": "66179149824", "available": "1.5e9"},
+    ]
+    zone = {"name": "node-0", "type": "Node", "costs": [{"name": "node-0", "value": 10}], "resources": resources}
+    document = {"apiVersion": f"{TOPOLOGIES.group}/{version}", "kind": TOPOLOGIES.kind, "metadata": {"name": version}}
+    document |= {"topologyPolicies": ["SingleNUMANodePodLevel"], "zones": [zone]}
+
+    cluster.kubectl("apply", "-f", "-", stdin=json.dumps(document))
+
+    machine = topology.decode(json.dumps(kube.get(TOPOLOGIES, version)).encode()).machine
+    assert machine.policies == Policies(Policy.SINGLE_NUMA_NODE, Scope.POD)
+    assert machine.free == ((12,), (1_500_000_000,))
+
+
 def test_it_follows_a_kubelet_through_a_restart(cluster, kube, n1):
     pods = {"a": run(kube, n1, "a", container("app", 4, "4Gi"))}
     wait_for_books(kube, n1, pods)
