@@ -187,8 +187,13 @@ class Account:
         if self.charges:
             shown = [pod for uid, pod in self.pods.items() if uid not in self.entries]
             shown += [entry.pod for entry in self.entries.values() if entry.standing is Standing.SHOWN]
+            # The last sample may have shown these late. This one was taken after they ended.
+            shown += [
+                e.pod for e in self.entries.values() if e.standing is Standing.CHARGED and e.ended_at < last.seen_at
+            ]
             baseline = usage.unexplained(last.machine, shown)
-        return Evidence(sample, machine, now, now, last.changed_at, baseline, same_fingerprint)
+        stuck = last.stuck and same_fingerprint
+        return Evidence(sample, machine, now, now, last.changed_at, baseline, same_fingerprint, stuck)
 
     def _settle(self) -> None:
         if self._evidence is not None:

@@ -13,7 +13,7 @@ from berth_core.pods import Pod
 from berth_core.quantity import Amounts
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Evidence:
     """A node's latest usable sample, and the ticks at which it and those before it came."""
 
@@ -27,6 +27,8 @@ class Evidence:
     """The use that no pod explained before that change."""
     same_fingerprint: bool = False
     """That change left the fingerprint as it was."""
+    stuck: bool = False
+    """The numbers have shown pods that this fingerprint leaves out, so it says nothing until it changes."""
 
     def covers(self, pod: Pod) -> bool:
         """Whether the fingerprint would name the pod."""
@@ -39,14 +41,14 @@ def settle(evidence: Evidence, pods: Mapping[str, Pod], entries: dict[str, Entry
     """Remove from `entries` what the data now has right. Returns whether the fingerprint was understood."""
     settled = [pod for uid, pod in pods.items() if uid not in entries]
     keys = None
-    if evidence.sample.fingerprint:
+    if evidence.sample.fingerprint and not evidence.stuck:
         certain = (pod.key for pod in settled if evidence.covers(pod))
         covered = [entry for entry in entries.values() if evidence.covers(entry.pod)]
         keys = matching.named(evidence.sample.fingerprint, certain, covered)
     if not entries:
         return keys is not None
     if keys is not None and _is_stuck(evidence, settled, entries.values(), keys):
-        keys = None
+        evidence.stuck, keys = True, None
     for entry in [entry for entry in entries.values() if entry.leaving]:
         _settle_leaving(evidence, entry, entries, keys)
     charged = [entry for entry in entries.values() if entry.standing is Standing.CHARGED and not entry.ended]
@@ -109,10 +111,10 @@ def _is_counted(evidence: Evidence, entry: Entry, spare: Amounts) -> bool:
         return True
     if entry.found or entry.started_at < evidence.seen_at:
         return _accounts_for(evidence, entry, spare)
-    if not usage.held(evidence.machine.layout, entry.shape):
-        return False
-    risen = {name: amount - max(0, evidence.baseline.get(name, 0)) for name, amount in spare.items()}
-    return entry.noted_at < evidence.changed_at and _accounts_for(evidence, entry, risen)
+    layout = evidence.machine.layout
+    sought = usage.telltale(layout, entry.shape) or usage.peak(layout, entry.shape)
+    risen = (spare[name] - max(0, evidence.baseline.get(name, 0)) >= size for name, size in sought.items())
+    return bool(sought) and entry.noted_at < evidence.changed_at and all(risen)
 
 
 def _accounts_for(evidence: Evidence, entry: Entry, spare: Amounts) -> bool:
@@ -120,15 +122,25 @@ def _accounts_for(evidence: Evidence, entry: Entry, spare: Amounts) -> bool:
 
 
 def _is_stuck(evidence: Evidence, settled: list[Pod], entries: Collection[Entry], keys: frozenset[str]) -> bool:
-    """Whether the fingerprint stood still while use rose by exactly the first few pods that it leaves out."""
-    if not evidence.same_fingerprint:
+    """Whether the numbers show exactly the first few pods that the fingerprint leaves out.
+
+    That is asked if it stood still while they changed, and of the first sample, which has nothing to compare with.
+    """
+    layout, sample = evidence.machine.layout, evidence.sample
+    if evidence.same_fingerprint:
+        suspects = [entry for entry in entries if entry.noted_at < evidence.changed_at]
+    elif not evidence.changed_at:
+        suspects = [entry for entry in entries if entry.found and entry.started and not entry.is_newer_than(sample)]
+    else:
         return False
-    layout = evidence.machine.layout
-    left = usage.unexplained(evidence.machine, (*settled, *(e.pod for e in entries if e.standing is Standing.SHOWN)))
-    for entry in entries:
+    shown = [*settled, *(entry.pod for entry in entries if entry.pod.key in keys)]
+    left, expected = usage.unexplained(evidence.machine, shown), [evidence.baseline] if evidence.changed_at else []
+    if not any(usage.may_hold_more(layout, shape.of(pod.spec)) for pod in shown):
+        expected.append({})
+    for entry in suspects:
         telltale = usage.telltale(layout, entry.shape)
-        if telltale and entry.pod.key not in keys and not entry.leaving and entry.noted_at < evidence.changed_at:
+        if telltale and entry.pod.key not in keys and not entry.leaving:
             usage.deduct(left, usage.held(layout, entry.shape))
-            if all(left[name] == evidence.baseline.get(name, 0) for name in telltale):
+            if any(all(left[name] == rest.get(name, 0) for name in telltale) for rest in expected):
                 return True
     return False

@@ -25,6 +25,16 @@ def telltale(layout: Layout, of: Shape) -> Amounts:
     return {name: count for name, count in amounts.items() if not is_memory(name)} or amounts
 
 
+def peak(layout: Layout, of: Shape) -> Amounts:
+    """The most that the pod holds at one time."""
+    return {name: size for name, size in of.total if size and name in layout.rows}
+
+
+def may_hold_more(layout: Layout, of: Shape) -> bool:
+    """Whether its init containers may leave the pod with more than `held`."""
+    return any(each.role is Role.INIT and name in layout.rows for each in of.demands for name, _ in each.amounts)
+
+
 def unexplained(machine: Machine, pods: Iterable[Pod]) -> dict[str, int]:
     """What is in use beyond what these pods hold; negative if the data cannot be showing them all."""
     layout = machine.layout

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.extender import pinned_pod
 from tests.support.ledger import Books
 
 BOGUS = "pfp0v0010123456789abcdef"
@@ -269,3 +270,52 @@ def test_churn_on_frozen_data_leaves_the_ledger_bounded(books):
 
     books.samples.remove("n1", "uid-n1")
     assert books.ledger.accounts == {}
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_a_fingerprint_that_stood_still_is_not_believed_again_until_it_moves(books, restart):
+    books.bind("a", 5)
+    books.publish(3, 8, pods=[])
+    if restart:
+        books.restart()
+    assert (books.free(), books.account.matched) == ({(3, 8)}, False)
+    books.delete("a")
+    books.bind("b", 4)
+
+    books.publish(4, 8, pods=[])
+    assert (books.free(), books.account.matched) == ({(4, 8)}, False)
+    books.publish(4, 8, pods=[B])
+    assert books.account.matched
+
+
+def test_a_restart_does_not_take_an_init_containers_leftovers_for_a_later_pod(books):
+    books.place("a", 2, initContainers=pinned_pod("init", 4)["spec"]["containers"])
+    books.publish(4, 8, pods=[A])
+    books.place("b", 2)
+
+    books.restart()
+
+    assert (books.charged(), books.account.matched) == (["b"], True)
+
+
+def test_late_use_of_an_ended_pod_does_not_hide_the_next_pods(books):
+    books.publish(8, 8, pods=None)
+    books.bind("a", 2)
+    books.delete("a")
+    books.publish(6, 8, pods=None)
+    books.bind("b", 3, started=False)
+
+    books.publish(5, 8, pods=None)
+
+    assert (books.charged(), books.free()) == ([], {(5, 8)})
+
+
+def test_a_pod_that_pins_for_its_init_container_alone_is_not_counted_twice(books):
+    books.publish(8, 8, method="with-exclusive-resources")
+    books.bind("a", "500m", started=False, initContainers=pinned_pod("init", 4)["spec"]["containers"])
+    books.publish(8, 7, method="with-exclusive-resources")
+    assert books.charged() == ["a"]
+
+    books.publish(4, 7, method="with-exclusive-resources")
+
+    assert (books.charged(), books.free()) == ([], {(4, 7)})
