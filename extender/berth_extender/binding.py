@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from dataclasses import replace
 from typing import NoReturn
 
 from prometheus_client import Counter
@@ -12,6 +13,7 @@ from berth_core.ledger.entries import BOUND_ON_VERSION
 from berth_core.ledger.ledger import Ledger
 from berth_core.numa import shape
 from berth_core.pods import Pod
+from berth_core.records import identify
 from berth_core.resources import PODS
 from berth_extender.cluster import Cluster
 from berth_extender.protocol import Choice
@@ -43,6 +45,12 @@ class Binder:
 
     async def bind(self, choice: Choice) -> str:
         """The error for the scheduler, or nothing once the pod is bound."""
+        if not choice.uid:
+            try:
+                choice = replace(choice, uid=await self._uid_of(choice.key))
+            except ApiError as failure:
+                BINDS.labels("failed").inc()
+                return f"cannot read the pod: {failure}"
         if choice.uid in self._under_way:
             outcome, error = "failed", "an earlier binding of this pod is still under way"
         else:
@@ -121,6 +129,9 @@ class Binder:
         filtered, watched = self._remembered.pop(choice.uid, None), self._cluster.pods.get(choice.key)
         found = (pod for pod in (watched, filtered) if pod and (pod.key, pod.uid) == (choice.key, choice.uid))
         return max(found, key=lambda pod: (bool(pod.node_name), pod.version), default=None)
+
+    async def _uid_of(self, key: str) -> str:
+        return identify(await self._cluster.api.request("GET", PODS.path(key), timeout=5)).uid
 
     async def _read(self, key: str, uid: str) -> Pod | None:
         try:

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
-from msgspec import Raw, Struct, field
+from msgspec import Raw, Struct, field, inspect
 
 from berth_core import pods
 from berth_core.pods import Pod, WirePod
-from berth_core.records import identify, key_of
+from berth_core.records import Metadata, identify, key_of
 from berth_core.resources import PODS
 
 T = TypeVar("T")
@@ -23,24 +23,25 @@ class _NodeList(Struct, gc=False):
     items: list[Raw] | None = None
 
 
-class _Args(Struct, rename="pascal", gc=False):
+# A key that an envelope forbids only sends the body through `_respelt`.
+class _Args(Struct, rename="pascal", forbid_unknown_fields=True, gc=False):
     pod: WirePod | None = None
     nodes: _NodeList | None = None
     node_names: list[str] | None = None
 
 
-class _BindArgs(Struct, rename="pascal", gc=False):
+class _BindArgs(Struct, rename="pascal", forbid_unknown_fields=True, gc=False):
     pod_name: str
     pod_namespace: str
     node: str
-    pod_uid: str = field(name="PodUID")
+    pod_uid: str = field(default="", name="PodUID")
 
 
 class _Victim(Struct, gc=False):
     uid: str = field(name="UID")
 
 
-class Victims(Struct, gc=False):
+class Victims(Struct, forbid_unknown_fields=True, gc=False):
     pods: list[_Victim] | None = field(default=None, name="Pods")
     violations: int = field(default=0, name="NumPDBViolations")
 
@@ -49,12 +50,16 @@ class Victims(Struct, gc=False):
         return [victim.uid for victim in self.pods or ()]
 
 
-class _WholeVictims(Struct, gc=False):
-    pods: list[Raw] | None = field(default=None, name="Pods")
+class _WholeVictim(Struct, gc=False):
+    metadata: Metadata
+
+
+class _WholeVictims(Struct, forbid_unknown_fields=True, gc=False):
+    pods: list[_WholeVictim] | None = field(default=None, name="Pods")
     violations: int = field(default=0, name="NumPDBViolations")
 
 
-class _PreemptArgs(Struct, rename="pascal", gc=False):
+class _PreemptArgs(Struct, rename="pascal", forbid_unknown_fields=True, gc=False):
     pod: WirePod | None = None
     node_name_to_victims: dict[str, _WholeVictims] | None = None
     node_name_to_meta_victims: dict[str, Victims] | None = None
@@ -81,6 +86,7 @@ class Choice:
 
     key: str
     uid: str
+    """Empty stands for whichever pod has the name, as in a Binding."""
     node_name: str
 
 
@@ -104,13 +110,13 @@ def offer(body: Body) -> Offer:
     if args.nodes is None:
         raise BadRequestError('the request offers no nodes: send "NodeNames" or "Nodes"')
     whole = args.nodes.items or []
-    return Offer(pod, [_identity(node, "Node")[0] for node in whole], whole)
+    return Offer(pod, [_name_of(node) for node in whole], whole)
 
 
 def choice(body: Body) -> Choice:
     args = _decode(_BIND_ARGS, body)
-    if not (args.pod_name and args.pod_namespace and args.pod_uid and args.node):
-        raise BadRequestError('"PodName", "PodNamespace", "PodUID" and "Node" must not be empty')
+    if not (args.pod_name and args.pod_namespace and args.node):
+        raise BadRequestError('"PodName", "PodNamespace" and "Node" must not be empty')
     try:
         for name in (args.pod_namespace, args.pod_name):
             PODS.collection(name)  # it refuses what cannot be a segment of a path
@@ -122,7 +128,7 @@ def choice(body: Body) -> Choice:
 def preemption(body: Body) -> Preemption:
     args = _decode(_PREEMPT_ARGS, body)
     candidates = args.node_name_to_meta_victims or {
-        name: Victims([_Victim(_identity(pod, "victim")[1]) for pod in victims.pods or ()], victims.violations)
+        name: Victims([_Victim(pod.metadata.uid) for pod in victims.pods or ()], victims.violations)
         for name, victims in (args.node_name_to_victims or {}).items()
     }
     return Preemption(_pod(args.pod), candidates)
@@ -153,7 +159,10 @@ def error(message: str) -> bytes:
 
 def _decode(decoder: "msgspec.json.Decoder[T]", body: Body) -> T:
     try:
-        return decoder.decode(body)
+        try:
+            return decoder.decode(body)
+        except msgspec.ValidationError:
+            return decoder.decode(_encode(_respelt(msgspec.json.decode(body), inspect.type_info(decoder.type))))
     except msgspec.ValidationError as problem:
         raise BadRequestError(f"the body does not follow the extender protocol: {problem}") from None
     except ValueError as problem:
@@ -162,18 +171,34 @@ def _decode(decoder: "msgspec.json.Decoder[T]", body: Body) -> T:
         raise BadRequestError("the body's JSON is nested too deeply") from None
 
 
+def _respelt(value: Any, expected: inspect.Type) -> Any:
+    """As Go reads JSON: keys in any case, and no heed to nulls or unknown keys. kube-scheduler never needs this."""
+    match expected, value:
+        case inspect.UnionType(types=(first, inspect.NoneType()) | (inspect.NoneType(), first)), _:
+            return _respelt(value, first)
+        case inspect.StructType(fields=fields, cls=cls), dict():
+            given = {key.lower(): inner for key, inner in value.items() if inner is not None}
+            given = {"metadata": {}} | given if cls is WirePod else given
+            known = ((each, given.get(each.encode_name.lower())) for each in fields)
+            return {each.encode_name: _respelt(inner, each.type) for each, inner in known if inner is not None}
+        case inspect.DictType(value_type=of), dict():
+            return {key: _respelt(inner, of) for key, inner in value.items()}
+        case inspect.CollectionType(item_type=of), list():
+            return [_respelt(inner, of) for inner in value]
+    return value
+
+
 def _pod(wire: WirePod | None) -> Pod:
     if wire is None:
-        raise BadRequestError('the request has no "Pod" (keys are capitalised)')
+        raise BadRequestError('the request has no "Pod"')
     try:
         return pods.from_wire(wire)
     except (ValueError, OverflowError) as problem:
         raise BadRequestError(f"cannot read the Pod: {problem}") from None
 
 
-def _identity(encoded: Raw, what: str) -> tuple[str, str]:
+def _name_of(node: Raw) -> str:
     try:
-        record = identify(encoded)
+        return identify(node).name
     except ValueError as problem:
-        raise BadRequestError(f"cannot read a {what}: {problem}") from None
-    return record.key, record.uid
+        raise BadRequestError(f"cannot read a Node: {problem}") from None

@@ -100,6 +100,6 @@ class Verbs:
         return judge.is_clearing(name) and judge.fits_without(pod, name, ())
 
     def _check_scheduler(self, pod: Pod) -> None:
-        if pod.spec.scheduler_name != self._cluster.scheduler_name and not self._warned:
+        if (name := pod.spec.scheduler_name) != self._cluster.scheduler_name and not self._warned:
             self._warned = True
-            log.warning("refused pods of the scheduler %r are not woken: set --scheduler-name", pod.spec.scheduler_name)
+            log.warning("a restart would forget refused pods of the scheduler %r: set --scheduler-name", name)

@@ -78,14 +78,15 @@ class Waker:
     async def run(self) -> NoReturn:
         """Call it once the ledger is built. It first takes over the pods that an earlier process refused."""
         for pod in self._cluster.pods.values():
-            if pod.unschedulable and pod.unscheduled and MARK in pod.unscheduled.message:
+            own = pod.spec.scheduler_name == self._cluster.scheduler_name
+            if own and pod.unschedulable and pod.unscheduled and MARK in pod.unscheduled.message:
                 self.refused(pod, ())
         await workers.work(self._queue, self._reconcile)
 
     def refused(self, pod: Pod, offered: Collection[str]) -> None:
         """The filter left the pod no node."""
-        if pod.spec.scheduler_name != self._cluster.scheduler_name:
-            return
+        if not (pod.uid and pod.namespace and pod.name):
+            return  # a caller made it up
         waiting = self._waiting.get(pod.key)
         if waiting is None or waiting.uid != pod.uid:
             waiting = self._waiting[pod.key] = _Waiting(pod.uid, _wakeups(pod))
@@ -97,7 +98,8 @@ class Waker:
         self._queue.add(pod.key, pod.spec.priority)
 
     def passed(self, pod: Pod) -> None:
-        if self._waiting.pop(pod.key, None):
+        if (waiting := self._waiting.get(pod.key)) is not None and waiting.uid == pod.uid:
+            del self._waiting[pod.key]
             self._queue.forget(pod.key)
 
     async def _reconcile(self, key: str) -> None:
@@ -121,7 +123,10 @@ class Waker:
 
     async def _await_watch(self, key: str, waiting: _Waiting) -> None:
         """The watch is behind, or the pod went while the scheduler was trying it."""
-        stored = await self._cluster.api.get(PODS, key)
+        try:
+            stored = await self._cluster.api.get(PODS, key)
+        except ValueError:  # no pod can have that name
+            stored = None
         if stored is not None and stored["metadata"]["uid"] == waiting.uid:
             self._queue.add_after(key, _AGAIN.longest)  # the watch event comes first, unless a relist hides it
         elif self._waiting.get(key) is waiting:

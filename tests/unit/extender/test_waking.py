@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from berth_extender.waking import WAKEUPS
-from tests.support.extender import UNSCHEDULABLE, Rig
+from tests.support.extender import UNSCHEDULABLE, Rig, pinned_pod
 
 pytestmark = pytest.mark.looptime
 
@@ -159,14 +159,27 @@ async def test_another_replicas_wakeup_is_left_alone():
         assert rig.patches == []
 
 
-async def test_pods_of_other_schedulers_are_not_touched():
+async def test_a_pod_of_any_scheduler_that_asked_is_woken():
     async with Rig().running() as rig:
-        await refused(rig, "a", schedulerName="other")
+        await refused(rig, "a", schedulerName="another-profile")
 
         rig.publish(8, 8)
         await asyncio.sleep(5)
 
-        assert rig.patches == []
+        assert rig.patches == [("a", "n1")]
+
+
+@pytest.mark.parametrize("cpus", [0, 20], ids=["passes", "is refused"])
+async def test_a_made_up_namesake_does_not_cost_a_pod_its_wake_up(cpus):
+    async with Rig().running() as rig:
+        await refused(rig, "a")
+        made_up = pinned_pod("a", cpus) | {"metadata": {"name": "a", "namespace": "default"}}
+        await rig.call("filter", {"Pod": made_up, "NodeNames": ["n1"]})
+
+        rig.publish(8, 8)
+        await asyncio.sleep(5)
+
+        assert rig.patches == [("a", "n1")]
 
 
 async def test_a_restart_takes_over_the_pods_that_berth_refused():

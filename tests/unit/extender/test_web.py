@@ -48,6 +48,44 @@ async def test_a_bad_body_gets_an_error_that_names_the_fault(verb, body, words):
     assert words in reply.json()["Error"]
 
 
+BIG = pinned_pod("a", 5)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        {"pod": BIG, "nodenames": ["n1", "n2"]},
+        {"Pod": BIG, "nodeNames": ["n1", "n2"], "Nodes": None},
+        {"Pod": BIG, "NodeNames": ["n1", "n2"], "AddedLater": 1},
+        {"Pod": {"spec": BIG["spec"]}, "NodeNames": ["n1", "n2"]},
+        {"Pod": BIG | {"metadata": {"labels": None}, "status": None}, "NodeNames": ["n1", "n2"]},
+    ],
+)
+async def test_a_body_is_read_as_leniently_as_go_would(body):
+    async with Rig().running() as rig:
+        rig.add_node("n1", 4, 4)
+        rig.add_node("n2", 8, 0)
+
+        assert (await rig.call("filter", body))["NodeNames"] == ["n2"]
+        assert await rig.call("prioritize", body) == [{"Host": "n1", "Score": 0}, {"Host": "n2", "Score": 10}]
+
+
+async def test_the_other_verbs_take_lower_case_keys_and_a_bind_needs_no_uid():
+    async with Rig().running() as rig:
+        rig.add_node("n1", 8, 0)
+        rig.create("a", 5)
+        rig.create("b", 5)
+        errors = [
+            (await rig.call("bind", {"podName": name, "podNamespace": "default", "node": "n1"}))["Error"]
+            for name in "abc"
+        ]
+        victims = {"n1": {"pods": [{"uid": "uid-a"}]}}
+        kept = await rig.call("preempt", {"pod": rig.documents["b"], "nodeNameToMetaVictims": victims})
+
+    assert [error.partition(":")[0] for error in errors] == ["", "Berth", "cannot read the pod"]
+    assert kept["NodeNameToMetaVictims"] == {"n1": {"Pods": [{"UID": "uid-a"}], "NumPDBViolations": 0}}
+
+
 @pytest.mark.parametrize(("headers", "most_read"), [({"Content-Length": "100000"}, 0), ({}, 11)])
 async def test_a_long_body_is_refused_unread_or_at_the_limit(headers, most_read):
     read = []
