@@ -1,6 +1,8 @@
 """Reads the YAML files that users hand to `berth`, however they were saved."""
 
+import math
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +16,7 @@ class _StrictLoader(yaml.SafeLoader):
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
-        for key, _ in node.value:
+        for key, _ in node.value if isinstance(node, yaml.MappingNode) else ():
             if isinstance(key, yaml.ScalarNode):
                 if key.value in seen:
                     raise yaml.MarkedYAMLError(problem=f"{key.value!r} is set twice", problem_mark=key.start_mark)
@@ -22,8 +24,23 @@ class _StrictLoader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-# As for kubectl, a date is a string.
-_StrictLoader.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: node.value)
+def _number(loader: yaml.SafeLoader, node: yaml.ScalarNode) -> object:
+    number = loader.construct_yaml_int(node) if node.tag.endswith("int") else loader.construct_yaml_float(node)
+    return node.value if ":" in node.value or not -math.inf < number < math.inf else number
+
+
+_CONSTRUCTORS: dict[str, Callable[[Any, Any], object]] = {
+    # As for kubectl, a date, `=` and `12:30` are strings. So is `.inf`, which JSON would turn into nothing.
+    "timestamp": lambda loader, node: node.value,
+    "value": lambda loader, node: node.value,
+    "int": _number,
+    "float": _number,
+    # Built at once, which refuses an alias inside its own anchor.
+    "map": lambda loader, node: loader.construct_mapping(node, deep=True),
+    "seq": lambda loader, node: loader.construct_sequence(node, deep=True),
+}
+for _kind, _constructor in _CONSTRUCTORS.items():
+    _StrictLoader.add_constructor(f"tag:yaml.org,2002:{_kind}", _constructor)
 
 
 def documents(file: Path, flag: str) -> list[Any]:

@@ -65,16 +65,23 @@ def _pod_of(document: Document) -> Document | None:
     claims: list[Any] = []
     while "containers" not in _mapping(holder, "spec"):
         spec = _mapping(holder, "spec") or holder  # a UnitedDeployment's template has no spec around its one key
-        claims += spec.get("volumeClaimTemplates") or []
+        claims += _sequence(spec, "volumeClaimTemplates")
         if not (holder := next((inner for key in _INNER if (inner := _mapping(spec, key))), {})):
             return None
     if holder is document and document.get("kind") != "Pod":
         return None
     # A StatefulSet adds these volumes itself, and the pod is invalid without them.
     volumes: list[Document] = [{"name": _mapping(claim, "metadata").get("name"), "emptyDir": {}} for claim in claims]
-    spec = holder["spec"] | ({"volumes": [*(holder["spec"].get("volumes") or ()), *volumes]} if volumes else {})
+    spec = holder["spec"] | ({"volumes": [*_sequence(holder["spec"], "volumes"), *volumes]} if volumes else {})
     identity = {"name": own.get("name") or own.get("generateName") or "unnamed", "namespace": own.get("namespace")}
     return {"apiVersion": "v1", "kind": "Pod", "metadata": _mapping(holder, "metadata") | identity, "spec": spec}
+
+
+def _sequence(parent: Document, key: str) -> list[Any]:
+    child = parent.get(key) or []
+    if not isinstance(child, list):
+        raise BerthError(f"the manifest's `{key}` is not a list: begin each of its items with a dash")
+    return child
 
 
 def _mapping(parent: Any, key: str) -> Document:
