@@ -8,7 +8,7 @@ WORKDIR /src
 COPY requirements.txt ./
 RUN python -m venv --without-pip /opt/berth \
  && grep -v '^py-rattler==' requirements.txt > runtime.txt \
- && python -m pip --python /opt/berth/bin/python install --no-cache-dir --no-deps --only-binary :all: -r runtime.txt
+ && python -m pip --python /opt/berth/bin/python install --no-cache-dir --no-compile --no-deps --only-binary :all: -r runtime.txt
 COPY pyproject.toml README.md ./
 COPY crds crds
 COPY examples examples
@@ -18,13 +18,15 @@ COPY core core
 COPY extender extender
 COPY operator operator
 COPY sandbox sandbox
-RUN python -m pip --python /opt/berth/bin/python install --no-cache-dir --no-deps .
+# Importing writes the bytecode of what Berth uses. That of the whole Kubernetes client would be many times larger.
+RUN python -m pip --python /opt/berth/bin/python install --no-cache-dir --no-deps . \
+ && /opt/berth/bin/berth --help > /dev/null \
+ && /opt/berth/bin/python -c 'import httptools, uvloop; from kubernetes.aio import client, config'
 
 FROM ${BASE}
 LABEL org.opencontainers.image.title="berth" \
       org.opencontainers.image.description="Spread, migrate and NUMA-align pods on the stock kube-scheduler"
 COPY --from=build /opt/berth /opt/berth
-# pip has compiled the bytecode, and the root file system is read-only.
 ENV PATH=/opt/berth/bin:$PATH \
     PYTHONDONTWRITEBYTECODE=1 \
     PYTHONUNBUFFERED=1 \

@@ -23,7 +23,8 @@ jobs:
           key: programs-${{ runner.arch }}-${{ hashFiles('sandbox/berth_sandbox/binaries.py') }}
       - name: Let the tests run kubelets in user namespaces
         run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
-      - run: sudo apt-get update && sudo apt-get install --yes --no-install-recommends promtool
+      - name: Install promtool
+        run: sudo apt-get update && sudo apt-get install --yes prometheus
       - run: make test
 
   kind:

@@ -7,6 +7,8 @@ here=$(dirname "$0")
 
 k() { kubectl --context "$context" --namespace berth-smoke "$@"; }
 clean() {
+  # First, or the operator would go on creating its workloads in a namespace that refuses them.
+  k delete uniteddeployment web --ignore-not-found
   kubectl --context "$context" delete podmigrationjob berth-smoke --ignore-not-found
   kubectl --context "$context" delete namespace berth-smoke --ignore-not-found "$@"
 }

@@ -3,7 +3,6 @@
 import asyncio
 import dataclasses
 import json
-from enum import StrEnum
 from typing import Annotated
 
 import typer
@@ -22,24 +21,19 @@ _SECOND_LOOK = 2.0
 _STYLES = {Level.OK: "green", Level.SKIPPED: "dim", Level.WARNING: "yellow", Level.PROBLEM: "bold red"}
 
 
-class Output(StrEnum):
-    TEXT = "text"
-    JSON = "json"
-
-
 def command(
     namespace: Annotated[
         str | None, typer.Option("--namespace", "-n", help="Berth's own namespace.", show_default="where it is found")
     ] = None,
     scheduler_name: options.SchedulerName = None,
-    output: Annotated[Output, typer.Option("--output", "-o", help="The format.")] = Output.TEXT,
+    output: options.Format = options.Output.TEXT,
     config: options.Config = None,
     context: options.Context = None,
 ) -> None:
     """Check an installation and name each fix. It changes nothing, and exits with 1 on a problem."""
     flags = {"namespace": namespace, "schedulerName": scheduler_name, "context": context}
     report = process.run(_examine(configuration.load(Settings, config, flags)))
-    if output is Output.JSON:
+    if output is options.Output.JSON:
         findings = [{"check": name} | dataclasses.asdict(each) for name, found in report.items() for each in found]
         typer.echo(json.dumps({"findings": findings}, indent=2))
     else:

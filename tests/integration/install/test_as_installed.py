@@ -36,7 +36,7 @@ def cluster(start_cluster, tmp_path_factory):
     cluster = start_cluster(operator=False, extender=False, flags={"apiserver": flags})
     cluster.kubectl("apply", "-f", files.DEPLOY / "kustomize/namespace.yaml")
     # The pods that stand for these processes get a node of their own, and leave the scenarios' nodes alone.
-    cluster.add_node("system", labels={"pool": "system"})
+    cluster.add_node("system", labels={"pool": "system"}, topology={})
     parked = {"nodeSelector": {"kubernetes.io/os": None, "pool": "system"}}
     chart.install(cluster, dict.fromkeys(("operator", "scheduler", "agent"), parked))
     return cluster

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tomllib
 
+import pytest
 import yaml
 
 from berth_cli import main
@@ -20,6 +21,7 @@ def stages():
     return [[line.split(None, 1) for line in stage.splitlines()[1:] if line] for stage in text.split("FROM ")[1:]]
 
 
+@pytest.mark.timeout(900)  # it downloads every dependency
 def test_the_install_steps_give_a_working_berth(tmp_path, record_property):
     build, final = stages()
     source, target, base = tmp_path / "src", tmp_path / "berth", tmp_path / "base"
@@ -54,11 +56,16 @@ def test_the_install_steps_give_a_working_berth(tmp_path, record_property):
 
     def run(program, *arguments):
         return subprocess.run(
-            [target / "bin" / program, *arguments], cwd="/", env={}, stdout=subprocess.PIPE, text=True, check=True
+            [target / "bin" / program, *arguments],
+            cwd="/",
+            env={"PYTHONDONTWRITEBYTECODE": "1"},
+            stdout=subprocess.PIPE,
+            text=True,
+            check=True,
         ).stdout
 
     usage = run(entry_point, *yaml.safe_load(image["CMD"]))  # which imports every command
     assert all(command in usage for command in main.COMMANDS)
     assert tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"] in run(entry_point, "--version")
-    run("python", "-c", "import httptools, uvloop; from kubernetes.aio import client, config")  # loaded only in use
+    assert list(target.glob("lib/*/site-packages/fastapi/__pycache__/*.pyc"))
     record_property("image_environment_megabytes", sum(f.lstat().st_size for f in target.rglob("*")) / 1e6)
