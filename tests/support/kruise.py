@@ -3,7 +3,7 @@
 import copy
 
 from berth_core import mergepatch
-from berth_operator.uniteddeployment import names
+from berth_operator.uniteddeployment import kinds, names
 
 
 def crd(plural, kind, versions, **more):
@@ -26,7 +26,7 @@ def crd(plural, kind, versions, **more):
     }
 
 
-def stored_template(workload):
+def stored_template(workload, kind):
     """A workload template after its webhook's defaulting and a trip through Go's structs."""
     go = {
         "metadata": {"creationTimestamp": None},
@@ -35,6 +35,8 @@ def stored_template(workload):
     stored = {key: go[key] | copy.deepcopy(workload[key]) for key in go}
     pod = stored["spec"]["template"]
     pod["metadata"]["creationTimestamp"] = None
+    if kind is not kinds.STATEFUL_SET:
+        return stored
     pod["spec"] |= {
         "dnsPolicy": "ClusterFirst",
         "restartPolicy": "Always",
@@ -44,7 +46,7 @@ def stored_template(workload):
     }
     for container in pod["spec"]["containers"]:
         container |= {
-            "imagePullPolicy": "IfNotPresent",
+            "imagePullPolicy": container.get("imagePullPolicy", "Always"),  # whatever the tag
             "terminationMessagePath": "/dev/termination-log",
             "terminationMessagePolicy": "File",
         }
@@ -52,7 +54,7 @@ def stored_template(workload):
 
 
 def revision(united, kind, name, owners=()):
-    template = stored_template(united["spec"]["template"][kind.field])
+    template = stored_template(united["spec"]["template"][kind.field], kind)
     labels = template["metadata"]["labels"] | {names.REVISION_HASH: name.rpartition("-")[2]}
     return {
         "kind": "ControllerRevision",
@@ -63,6 +65,7 @@ def revision(united, kind, name, owners=()):
 
 
 def workload(united, kind, subset, replicas, revision_name, owners=()):
+    written = united["spec"]["template"][kind.field]
     own = {names.SUBSET: subset["name"], names.REVISION: revision_name}
     selector = united["spec"]["selector"]["matchLabels"]
     terms = {"nodeSelectorTerms": [{"matchExpressions": subset["nodeSelectorTerm"]["matchExpressions"]}]}
@@ -82,5 +85,7 @@ def workload(united, kind, subset, replicas, revision_name, owners=()):
             "annotations": {names.PATCH: ""},
             "ownerReferences": list(owners),
         },
-        "spec": mergepatch.apply(united["spec"]["template"][kind.field]["spec"], added),
+        "spec": mergepatch.apply(
+            written["spec"] | {"template": stored_template(written, kind)["spec"]["template"]}, added
+        ),
     }

@@ -17,6 +17,7 @@ from berth_operator.uniteddeployment.models import Spec, Subset
 from berth_operator.uniteddeployment.records import Fingerprint
 
 _TERMS = ("spec", "affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution", "nodeSelectorTerms")
+_ROLLOUT_COUNT = "deployment.kubernetes.io/revision"  # comes with a copied Deployment, whose controller rewrites it
 
 
 class _Metadata(msgspec.Struct):
@@ -102,7 +103,7 @@ def read(encoded_spec: bytes) -> Blueprint:
         fingerprint=fingerprint,
         selector=selector,
         labels=labels,
-        annotations=metadata.annotations or {},
+        annotations={key: value for key, value in (metadata.annotations or {}).items() if key != _ROLLOUT_COUNT},
         pacing=_typed(f"{path}.spec", workload["spec"], Pacing),
         layouts=tuple(_layout(subset, pod_template, selector) for subset in spec.topology.subsets),
     )

@@ -9,10 +9,11 @@ from berth_core import workers
 from berth_core.api import ApiError
 from berth_core.capacity import NodeNews
 from berth_core.queue import Backoff, Check, DoesNotFit, WorkQueue
+from berth_core.records import seconds
 from berth_core.resources import EVENTS
 from berth_core.selectors import is_label_value
 from berth_operator.cluster import Cluster
-from berth_operator.uniteddeployment import blueprint, plan, revisions, status
+from berth_operator.uniteddeployment import blueprint, plan, revisions, status, takeover
 from berth_operator.uniteddeployment.blueprint import Blueprint
 from berth_operator.uniteddeployment.deadlines import NEVER
 from berth_operator.uniteddeployment.failover import Lookout
@@ -99,7 +100,8 @@ class UnitedDeploymentController:
         wanted = blueprint.read(united.spec)
         view = self._observer.view(united, wanted)
         lineup = line_up(view, wanted)
-        decided = plan.decide(view, wanted, lineup, notes, await self._inherited_revision(view, wanted, lineup))
+        wanted, inherited = await self._inheritance(view, takeover.reading_in_force(view, wanted), lineup)
+        decided = plan.decide(view, wanted, lineup, notes, inherited)
         for removed in notes.keys() - {step.rendering.subset for step in decided.steps}:
             del notes[removed]
         skipped = (notes[step.rendering.subset].lookout for step in decided.steps if step.mark.skipped)
@@ -135,29 +137,35 @@ class UnitedDeploymentController:
         view = self._observer.view(united, None)
         self._reporter.finish(view, status.halted(view, failure), failure)
 
-    async def _inherited_revision(self, view: View, wanted: Blueprint, lineup: Lineup) -> str:
-        """The name that the pods carry, if its ControllerRevision is lost and they are what the template asks for."""
+    async def _inheritance(self, view: View, wanted: Blueprint, lineup: Lineup) -> tuple[Blueprint, str]:
+        """If the pods' revision is lost: the reading of the spec that asks for just those pods, and its name."""
         if revisions.matching(wanted, view.revisions):
-            return ""
-        for layout in wanted.layouts:
+            return wanted, ""
+        for index, layout in enumerate(wanted.layouts):
             workload = lineup.chosen.get(layout.subset.name)
             if workload is None or not workload.revision or not is_label_value(workload.revision):
                 continue
-            if self._observer.revisions.get(f"{workload.namespace}/{workload.revision}") is None:
-                live = await self._cluster.api.get(lineup.kind.resource, workload.key)
-                if live and Rendering(wanted, layout, lineup.kind, workload.revision).has_pods_of(live):
-                    return workload.revision
-        return ""
+            if self._observer.has_revision(workload.namespace, workload.revision):
+                continue
+            live = await self._cluster.api.get(lineup.kind.resource, workload.key)
+            for reading in takeover.readings(view.united, wanted):
+                if live and Rendering(reading, reading.layouts[index], lineup.kind, workload.revision).has_pods_of(
+                    live
+                ):
+                    return reading, workload.revision
+        return wanted, ""
 
     async def _ask_why_pods_are_missing(self, view: View, decided: Plan, notes: defaultdict[str, Notes]) -> None:
         for step in decided.steps:
-            if step.standing.workload is not None and step.standing.ask_at <= view.now:
+            if (workload := step.standing.workload) is not None and step.standing.ask_at <= view.now:
                 noted = notes[step.rendering.subset]
                 noted.asked_at = view.now
-                noted.refusal = await self._last_refusal(step.standing.workload)
+                last_birth = max((pod.created for pod in view.pods[workload.uid]), default=0.0)
+                noted.refusal = await self._last_refusal(workload, since=last_birth)
 
-    async def _last_refusal(self, workload: Workload) -> str:
+    async def _last_refusal(self, workload: Workload, *, since: float) -> str:
+        """Events outlive their cause by an hour, so one from before the last pod's creation says nothing."""
         fields = f"involvedObject.uid={workload.uid},reason=FailedCreate"
         events = await self._cluster.api.documents(EVENTS, workload.namespace, fields=fields)
         last = max(events, key=lambda event: event.get("lastTimestamp") or "", default={})
-        return str(last.get("message", ""))
+        return str(last.get("message", "")) if seconds(last.get("lastTimestamp")) >= since else ""

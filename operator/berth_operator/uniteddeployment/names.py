@@ -28,4 +28,13 @@ def workload(united: str, subset: str) -> str:
 
 
 def revision(united: str, template_digest: str) -> str:
-    return f"{united[:LONGEST_STEM].rstrip('.-')}-{digest([united, template_digest], 10)}"
+    return f"{_shortened(united)}-{digest([united, template_digest], 10)}"
+
+
+def is_revision_of(united: str, name: str) -> bool:
+    """Whether Berth or OpenKruise would give a revision of this UnitedDeployment such a name."""
+    return name.rpartition("-")[0] in (united, _shortened(united))
+
+
+def _shortened(united: str) -> str:
+    return united[:LONGEST_STEM].rstrip(".-")

@@ -14,7 +14,7 @@ from berth_core.records import Record, key_of
 from berth_core.resources import CONTROLLER_REVISIONS, UNITED_DEPLOYMENTS
 from berth_core.store import Index, Store
 from berth_operator.cluster import Cluster
-from berth_operator.uniteddeployment import kinds, names, records
+from berth_operator.uniteddeployment import kinds, names, records, takeover
 from berth_operator.uniteddeployment.blueprint import Blueprint
 from berth_operator.uniteddeployment.kinds import Kind
 from berth_operator.uniteddeployment.records import Child, Revision, UnitedDeployment, Workload
@@ -56,9 +56,15 @@ class Observer:
         workloads = [
             each for index in self._workloads_of for each in _family(index, united, lambda w: selects(w.labels))
         ]
+        if blueprint is not None:
+            workloads = takeover.claimed(united, blueprint, workloads, partial(self.has_revision, united.namespace))
         # OpenKruise leaves the selector's labels off a CloneSet's revisions.
         in_use = {each.revision for each in workloads}
-        revisions = _family(self._revisions_of, united, lambda each: selects(each.labels) or each.name in in_use)
+        revisions = _family(
+            self._revisions_of,
+            united,
+            lambda each: each.name in in_use or (selects(each.labels) and names.is_revision_of(united.name, each.name)),
+        )
         pending = self._cluster.dispatcher.overlay(united.uid, {"status": united.stored_status or {}})
         return View(
             united=united,
@@ -71,6 +77,9 @@ class Observer:
             rooms=self,
             now=time.time(),
         )
+
+    def has_revision(self, namespace: str, name: str) -> bool:
+        return self.revisions.get(key_of(namespace, name)) is not None
 
     def accepts(self, node_name: str, spec: PodSpec) -> bool:
         node = self._cluster.nodes.get(node_name)

@@ -164,6 +164,7 @@ def _baseline(stands: Standing, workload: Workload, notes: Notes) -> str:
 def _name(view: View, stands: Standing) -> str:
     """A workload that OpenKruise named comes back under that name, to which its volume claims are tied."""
     known = stands.before.workload
-    if known and not (stands.rendering.kind.ordinal and len(known) > names.LONGEST_STEM):
+    suits_any_kind = len(known) <= names.LONGEST_STEM and "." not in known
+    if known and (suits_any_kind or not stands.rendering.kind.ordinal):
         return known
     return names.workload(view.united.name, stands.rendering.subset)

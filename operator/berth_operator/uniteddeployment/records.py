@@ -77,6 +77,8 @@ class Progress(Struct, frozen=True, rename="camel", gc=False):
 class Workload(Child, frozen=True, kw_only=True, gc=False):
     kind: Kind
     subset: str
+    match_labels: Mapping[str, str]
+    """Of its selector, less the subset's."""
     generation: int
     annotations: Mapping[str, str]
     replicas: int
@@ -124,11 +126,13 @@ def decode_workload(kind: Kind, encoded: Encoded) -> Workload:
         for each in status.conditions or ()
         if each.status == "True" and each.type == "ReplicaFailure" and each.reason == "FailedCreate"
     )
+    match_labels = dict(kinds.dig(spec, ("selector", "matchLabels")) or {})
     return Workload(
         **_child(meta),
         kind=kind,
         # The selector cannot be edited, and the label can.
-        subset=kinds.dig(spec, ("selector", "matchLabels", names.SUBSET)) or meta.labels.get(names.SUBSET, ""),
+        subset=match_labels.pop(names.SUBSET, "") or meta.labels.get(names.SUBSET, ""),
+        match_labels=shared(match_labels),
         generation=meta.generation,
         annotations={key: value for key, value in meta.annotations.items() if key != _LAST_APPLIED},
         replicas=int(spec.get("replicas", 1)),

@@ -287,11 +287,15 @@ def test_taking_over_in_place_writes_to_no_workload(cluster, kube):
     assert wait_until(lambda: kube.get("StatefulSet", name))["metadata"]["uid"] != deleted["details"]["uid"]
 
 
-@pytest.mark.parametrize("with_revision", [True, False], ids=["with their revision", "without it"])
-def test_orphans_are_adopted_without_a_restart_and_released_again(cluster, kube, with_revision):
+@pytest.mark.parametrize(
+    ("kind", "with_revision"),
+    [(kinds.STATEFUL_SET, True), (kinds.DEPLOYMENT, False)],
+    ids=["with their revision", "without it"],
+)
+def test_orphans_are_adopted_without_a_restart_and_released_again(cluster, kube, kind, with_revision):
     awkward = {"annotations": {"z": "a && b <c> é \u2028\t", "a": ""}}
-    document = manifest(2, TWO, workload={"template": {"metadata": awkward}})
-    web, revision = run_as_openkruise_would(kube, document, kinds.DEPLOYMENT, with_revision=with_revision)
+    document = manifest(2, TWO, kind=kind, workload={"template": {"metadata": awkward}})
+    web, revision = run_as_openkruise_would(kube, document, kind, with_revision=with_revision)
     before = web.pod_uids(), generations(web)
 
     def owners():

@@ -399,3 +399,14 @@ def test_an_edit_is_noticed_after_a_restart_and_a_fight_is_slowed_down():
     assert (world.plan.steps[0].action, world.next_at) == (Action.SCALE, 300)
     world.run(300)
     assert "paused" not in world.workloads["a"]["spec"]
+
+
+def test_a_template_copied_from_a_deployment_starts_no_fight_with_its_controller():
+    counter = "deployment.kubernetes.io/revision"
+    copied = {"deploymentTemplate": {"metadata": {"annotations": {counter: "7"}}}}
+    world = World(1, patch={"spec": {"template": copied}})
+
+    world.workloads["a"]["metadata"]["annotations"][counter] = "1"
+    world.run()
+
+    assert world.plan.steps[0].action is Action.NONE

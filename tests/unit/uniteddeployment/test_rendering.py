@@ -11,7 +11,6 @@ from berth_core.records import Record
 from berth_operator.uniteddeployment import blueprint, kinds, names, records, revisions
 from berth_operator.uniteddeployment.failures import Failure
 from berth_operator.uniteddeployment.rendering import Rendering
-from tests.support import kruise
 from tests.support.objects import encoded
 from tests.support.united import adaptive, manifest, pod_template, subset
 
@@ -147,14 +146,6 @@ def test_stuck_reserved_replicas_widen_a_rolling_update(strategy, stuck, expecte
 
 def digest(**spec):
     return read(workload={"template": {"spec": spec}}).fingerprint.digest
-
-
-def test_a_template_is_the_same_after_openkruise_has_stored_it():
-    wanted = read(kind=kinds.STATEFUL_SET)
-
-    stored = kruise.stored_template(wanted.template["statefulSetTemplate"])
-
-    assert records.fingerprint({"statefulSetTemplate": stored, "$patch": "replace"}) == wanted.fingerprint
 
 
 def test_empty_and_zero_values_that_mean_something_make_another_template():
