@@ -1,10 +1,8 @@
 """`berth status`."""
 
 import asyncio
-import contextlib
 import json
 from collections.abc import Callable, Iterable
-from enum import StrEnum
 from typing import Annotated
 
 import typer
@@ -13,6 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from berth_cli import options
+from berth_cli.moving.following import following
 from berth_core import process
 from berth_core.api import Api, connect
 from berth_core.cache import Cache
@@ -23,11 +22,7 @@ from berth_core.text import printable
 from berth_operator.uniteddeployment import records, summary
 
 _SETTLE = 0.1
-
-
-class Output(StrEnum):
-    TABLE = "table"
-    JSON = "json"
+_PATIENCE = 60.0
 
 
 def command(
@@ -37,15 +32,13 @@ def command(
     ] = None,
     all_namespaces: Annotated[bool, typer.Option("--all-namespaces", "-A", help="Look in every namespace.")] = False,
     watch: Annotated[bool, typer.Option("--watch", "-w", help="Print again at each change, until Ctrl-C.")] = False,
-    output: Annotated[
-        Output, typer.Option("--output", "-o", help="With --watch, json is one line for each change.")
-    ] = Output.TABLE,
+    output: options.Format = options.Output.TEXT,
     context: options.Context = None,
 ) -> None:
     """Show each subset's replicas, and why and until when it is skipped."""
 
     def show(items: list[Document]) -> None:
-        if output is Output.JSON:
+        if output is options.Output.JSON:
             typer.echo(json.dumps({"items": items}, indent=None if watch else 2))
         else:
             _print_tables(items, Console(highlight=False))
@@ -72,26 +65,22 @@ async def _follow(
         raise BerthError(f"{name!r} is not the name of a UnitedDeployment: use lowercase letters, digits, '-' and '.'")
     fields = f"metadata.name={name}" if name else ""
     cache = Cache(api, UNITED_DEPLOYMENTS, records.decode_united, namespace=namespace, fields=fields)
-    changed = asyncio.Event()
-    cache.subscribe(lambda old, new: changed.set())
-    async with asyncio.TaskGroup() as tasks:
-        following = tasks.create_task(cache.run())
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(cache.synced.wait(), 60)
-        if not cache.synced.is_set():
-            raise BerthError("the API server did not list the UnitedDeployments within a minute: try again")
-        if name and not len(cache):
-            raise BerthError(f"no UnitedDeployment {key_of(namespace, name)!r}: list them with `berth status -A`")
-        shown = None
-        while shown is None or watch:
-            changed.clear()
-            items = [summary.of(united) for united in sorted(cache.values(), key=lambda each: each.key)]
-            if items != shown:
-                show(shown := items)
-            if watch:
-                await changed.wait()
+    try:
+        async with asyncio.timeout(_PATIENCE) as listing, following(cache) as changes:
+            listing.reschedule(None)
+            if name and not len(cache):
+                raise BerthError(f"no UnitedDeployment {key_of(namespace, name)!r}: list them with `berth status -A`")
+            shown = None
+            while True:
+                items = [summary.of(united) for united in sorted(cache.values(), key=lambda each: each.key)]
+                if items != shown:
+                    show(shown := items)
+                if not watch:
+                    return
+                await changes.wait(None)
                 await asyncio.sleep(_SETTLE)
-        following.cancel()
+    except TimeoutError:
+        raise BerthError("the API server did not list the UnitedDeployments within a minute: try again") from None
 
 
 def _print_tables(items: Iterable[Document], console: Console) -> None:
