@@ -162,6 +162,8 @@ def _read_pod(path: str, template: Document, selector: LabelSelector) -> tuple[P
         spec = podspec.from_document(_without_nulls(template["spec"]))
     except ValueError as error:
         raise _invalid(f"{path}.spec", error) from None
+    except OverflowError:
+        raise _invalid(f"{path}.spec", "a number has more than 64 bits: lower it") from None
     if not spec.containers:
         raise _invalid(f"{path}.spec.containers", "is empty: add a container")
     grace = typed.spec.termination_grace_period_seconds

@@ -17,6 +17,9 @@ _DEFAULTS: dict[str | tuple[str, str], Any] = {
     ("spec", "restartPolicy"): "Always",
     ("spec", "terminationGracePeriodSeconds"): 30,
     ("spec", "minReadySeconds"): 0,
+    ("inPlaceUpdateStrategy", "gracePeriodSeconds"): 0,
+    ("scaleStrategy", "disablePVCReuse"): False,
+    ("scaleStrategy", "enablePVCReuse"): False,
     ("httpGet", "path"): "/",
     ("httpGet", "scheme"): "HTTP",
     ("fieldRef", "apiVersion"): "v1",
@@ -43,22 +46,25 @@ _DEFAULTS: dict[str | tuple[str, str], Any] = {
 }
 
 
-def form(document: Document, parent: str = "") -> Document:
-    """The document without nulls, empty values and defaults."""
+def form(document: Document, parent: str = "", on_host: bool = False) -> Document:
+    """The document without nulls, empty values and defaults. `on_host`: it is part of a pod with `hostNetwork`."""
     result = {}
+    on_host = on_host or document.get("hostNetwork") is True
     for key, given in document.items():
-        value = _value(given, key, parent)
+        if on_host and key == "hostPort" and given == document.get("containerPort"):
+            continue
+        value = _value(given, key, parent, on_host)
         empty = value is None or (value in ("", [], {}) and key not in _EMPTY_COUNTS)
         if not (empty or _is_default(document, parent, key, value)):
             result[key] = value
     return result
 
 
-def _value(value: Any, key: str, parent: str) -> Any:
+def _value(value: Any, key: str, parent: str, on_host: bool) -> Any:
     if isinstance(value, dict):
-        return value if key in _VERBATIM else form(value, key)
+        return value if key in _VERBATIM else form(value, key, on_host)
     if isinstance(value, list):
-        return [form(item, key) if isinstance(item, dict) else item for item in value]
+        return [form(item, key, on_host) if isinstance(item, dict) else item for item in value]
     if value is not None and (parent in _AMOUNTS or key in ("sizeLimit", "divisor")):
         with contextlib.suppress(ValueError):
             return str(quantity.parse(value))

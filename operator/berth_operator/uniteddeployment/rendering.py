@@ -1,6 +1,7 @@
 """The workload of a subset, and how a live one differs from it."""
 
 import contextlib
+import re
 from dataclasses import dataclass
 
 import msgspec
@@ -115,7 +116,7 @@ class Rendering:
         spec = self.blueprint.workload_spec
         given = kinds.dig(spec, (*self.kind.rolling, "maxUnavailable"))
         allowed = str(self.kind.max_unavailable if given is None else given)
-        if not (self.kind.rolls(spec) and allowed.removesuffix("%").isdecimal()):
+        if not (self.kind.rolls(spec) and re.fullmatch(r"[0-9]{1,10}%?", allowed)):
             return 0
         hundredths = replicas * int(allowed[:-1]) if allowed.endswith("%") else int(allowed) * 100
         if self.kind is not kinds.DEPLOYMENT:

@@ -148,6 +148,23 @@ def digest(**spec):
     return read(workload={"template": {"spec": spec}}).fingerprint.digest
 
 
+def test_a_host_port_is_a_default_on_the_hosts_network_alone():
+    def serving(on_host, **port):
+        return digest(hostNetwork=on_host, containers=[{"name": "app", "ports": [{"containerPort": 80} | port]}])
+
+    assert serving(True) == serving(True, hostPort=80) != serving(True, hostPort=81)
+    assert serving(False) != serving(False, hostPort=80)
+
+
+def test_zeros_that_openkruise_drops_from_a_cloneset_make_no_other_template():
+    zeros = {
+        "updateStrategy": {"inPlaceUpdateStrategy": {"gracePeriodSeconds": 0}},
+        "scaleStrategy": {"disablePVCReuse": False},
+    }
+
+    assert read(kind=kinds.CLONE_SET, workload=zeros).fingerprint == read(kind=kinds.CLONE_SET).fingerprint
+
+
 def test_empty_and_zero_values_that_mean_something_make_another_template():
     app = {"name": "app", "image": "app:1"}
     spread = {"topologyKey": "zone", "maxSkew": 1}
@@ -196,6 +213,8 @@ def patched(patch):
         (pod(containers="app"), "spec.template.spec"),
         (pod(affinity=[1]), "spec.template.spec"),
         (pod(containers=[{"name": "app", "resources": {"requests": {"cpu": "lots"}}}]), "lots"),
+        (pod(priority=10**20), "spec.template.spec"),
+        (pod(containers=[{"name": "app", "resources": {"requests": {"memory": 10**20}}}]), "spec.template.spec"),
         (patched({"containers": []}), "put it under metadata or spec"),
         (patched({"spec": None}), "subsets[a].patch"),
         (patched({"metadata": {"labels": {"app": None}}}), "subsets[a].patch.metadata.labels"),
@@ -209,6 +228,12 @@ def test_an_invalid_spec_is_explained(options, words):
         read(**options)
 
     assert words in failure.value.message
+
+
+def test_an_absurd_max_unavailable_is_left_for_the_api_server_to_refuse():
+    strategy = {"rollingUpdate": {"maxUnavailable": "9" * 5000}}
+
+    assert render(stuck=1, workload={"strategy": strategy})["spec"]["replicas"] == 3
 
 
 KEYS = st.sampled_from(
