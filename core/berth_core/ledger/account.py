@@ -111,7 +111,7 @@ class Account:
             entry = self.entries[pod.uid] = self._entry(pod, standing, found=pod.started)
         if not _advance(entry, pod, _tick()):
             return False
-        if old is None and not self.matched:
+        if old is None and not self._vouched_for(pod):
             self._settle()  # the data may have come first
         return self._moved(pod)
 
@@ -131,9 +131,13 @@ class Account:
             oldest = min(ended, key=lambda each: (each.standing is Standing.SHOWN, each.shape.needs_alignment))
             del self.entries[oldest.pod.uid]
             self._forecast = None
-        if not self.matched:
+        if not self._vouched_for(pod):
             self._settle()
         return self._moved(pod)
+
+    def _vouched_for(self, pod: Pod) -> bool:
+        """Whether data that was ahead of the pod watch would have shown as a mismatch."""
+        return self.matched and self._evidence is not None and self._evidence.covers(pod)
 
     def _matters(self, pod: Pod) -> bool:
         evidence = self._evidence

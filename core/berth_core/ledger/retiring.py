@@ -36,6 +36,12 @@ class Evidence:
             return False
         return self.sample.method is Method.ALL or bool(usage.held(self.machine.layout, shape.of(pod.spec)))
 
+    def lists(self, pod: Pod) -> bool | None:
+        """For a pod in which only init containers hold something: whether the numbers count it, if that is said."""
+        if self.sample.init_only is None or self.covers(pod) or usage.held(self.machine.layout, shape.of(pod.spec)):
+            return None
+        return pod.uid in self.sample.init_only
+
 
 def settle(evidence: Evidence, pods: Mapping[str, Pod], entries: dict[str, Entry]) -> bool:
     """Remove from `entries` what the data now has right. Returns whether the fingerprint was understood."""
@@ -50,25 +56,37 @@ def settle(evidence: Evidence, pods: Mapping[str, Pod], entries: dict[str, Entry
     if keys is not None and _is_stuck(evidence, settled, entries.values(), keys):
         evidence.stuck, keys = True, None
     for entry in [entry for entry in entries.values() if entry.leaving]:
-        _settle_leaving(evidence, entry, entries, keys)
+        _settle_leaving(evidence, entry, pods, entries, keys)
     charged = [entry for entry in entries.values() if entry.standing is Standing.CHARGED and not entry.ended]
     if charged:
         _retire(evidence, charged, settled, entries, keys)
     return keys is not None
 
 
-def _settle_leaving(evidence: Evidence, entry: Entry, entries: dict[str, Entry], keys: frozenset[str] | None) -> None:
+def _settle_leaving(
+    evidence: Evidence, entry: Entry, pods: Mapping[str, Pod], entries: dict[str, Entry], keys: frozenset[str] | None
+) -> None:
     known = keys is not None and evidence.covers(entry.pod)
     named = known and entry.pod.key in (keys or ())
+    if (listed := evidence.lists(entry.pod)) is not None:
+        known, named = True, listed
     if entry.standing is Standing.CHARGED:
         if entry.ended and named and not entry.is_newer_than(evidence.sample):
             entry.standing = Standing.SHOWN
         elif entry.ended_at < evidence.changed_before:  # kept so far for a late sample that shows it
             del entries[entry.pod.uid]
-    elif not named and (known or entry.ended_at < evidence.seen_at):
+    elif not named and (known or entry.ended_at < evidence.seen_at or _left_early(evidence, entry, pods)):
         entry.standing = Standing.RELEASED
         if entry.ended:
             del entries[entry.pod.uid]
+
+
+def _left_early(evidence: Evidence, entry: Entry, pods: Mapping[str, Pod]) -> bool:
+    """A terminating pod lets go before it is deleted, so data that came in between may be exact without it."""
+    if not (entry.ended and entry.leaving_at < evidence.changed_at):
+        return False
+    left = usage.unexplained(evidence.machine, pods.values())
+    return not any(left[name] for name in usage.telltale(evidence.machine.layout, entry.shape))
 
 
 def _retire(
@@ -84,12 +102,14 @@ def _retire(
         if entry.standing is Standing.SHOWN and not (entry.pod.key in heirs and entry.ended_at < evidence.seen_at)
     ]
     spare = usage.unexplained(evidence.machine, (*settled, *shown))
-    for entry in sorted(charged, key=lambda entry: (entry.started_at, entry.noted_at)):
+    # Those known by their memory alone go last, or they would claim that of the others.
+    for entry in sorted(charged, key=lambda e: (usage.is_only_memory(layout, e.shape), e.started_at, e.noted_at)):
         key, told = entry.pod.key, keys is not None and evidence.covers(entry.pod)
         if entry.is_newer_than(sample) or (told and key not in (keys or ())):
             continue
-        by_name = told and key not in heirs
-        if _is_listed(evidence, entry, spare) if by_name else _is_counted(evidence, entry, spare):
+        if (retires := evidence.lists(entry.pod)) is None:
+            retires = (_is_listed if told and key not in heirs else _is_counted)(evidence, entry, spare)
+        if retires:
             usage.deduct(spare, usage.held(layout, entry.shape))
             entry.standing = Standing.SHOWN
             if not entry.leaving:
@@ -111,10 +131,10 @@ def _is_counted(evidence: Evidence, entry: Entry, spare: Amounts) -> bool:
         return True
     if entry.found or entry.started_at < evidence.seen_at:
         return _accounts_for(evidence, entry, spare)
-    layout = evidence.machine.layout
-    sought = usage.telltale(layout, entry.shape) or usage.peak(layout, entry.shape)
-    risen = (spare[name] - max(0, evidence.baseline.get(name, 0)) >= size for name, size in sought.items())
-    return bool(sought) and entry.noted_at < evidence.changed_at and all(risen)
+    if not usage.held(evidence.machine.layout, entry.shape):
+        return False
+    risen = {name: amount - max(0, evidence.baseline.get(name, 0)) for name, amount in spare.items()}
+    return entry.noted_at < evidence.changed_at and _accounts_for(evidence, entry, risen)
 
 
 def _accounts_for(evidence: Evidence, entry: Entry, spare: Amounts) -> bool:
@@ -135,7 +155,7 @@ def _is_stuck(evidence: Evidence, settled: list[Pod], entries: Collection[Entry]
         return False
     shown = [*settled, *(entry.pod for entry in entries if entry.pod.key in keys)]
     left, expected = usage.unexplained(evidence.machine, shown), [evidence.baseline] if evidence.changed_at else []
-    if not any(usage.may_hold_more(layout, shape.of(pod.spec)) for pod in shown):
+    if not any(usage.may_hold_more(layout, shape.of(pod.spec)) for pod in (*shown, *(e.pod for e in entries))):
         expected.append({})
     for entry in suspects:
         telltale = usage.telltale(layout, entry.shape)

@@ -10,12 +10,17 @@ from berth_core.numa.residents import Residents
 from berth_core.numa.topology import Topology
 from berth_core.records import Encoded, seconds
 
+INIT_ONLY = "initOnlyPods"
+"""The attribute in which Berth's agent lists, by UID, the pods that its numbers count and its fingerprint omits."""
+
 
 class Sample(Topology, frozen=True, kw_only=True):
     written: float = 0.0
     """By the API server's clock, in whole seconds; 0 if unknown."""
     holdings: str = ""
     """The attribute in which Berth's agent says who holds what. It is read only when a pod leaves."""
+    init_only: tuple[str, ...] | None = None
+    """See `INIT_ONLY`. None where the exporter does not say."""
 
     def residents(self) -> Residents:
         """Empty where the exporter does not say, or says it badly."""
@@ -53,5 +58,12 @@ def decode(encoded: Encoded) -> Sample:
     except ValueError:  # the record already says that the object is malformed
         return Sample(**record)
     written = max((seconds(manager.time) for manager in wire.metadata.managed_fields), default=0.0)
-    holdings = next((each.value for each in wire.attributes or () if each.name == residents.HOLDINGS), "")
-    return Sample(**record, written=written, holdings=holdings)
+    stated = {each.name: each.value for each in wire.attributes or ()}
+    return Sample(**record, written=written, holdings=stated.get(residents.HOLDINGS, ""), init_only=_uids(stated))
+
+
+def _uids(stated: dict[str, str]) -> tuple[str, ...] | None:
+    try:
+        return msgspec.json.decode(stated[INIT_ONLY], type=tuple[str, ...])
+    except (KeyError, ValueError):
+        return None

@@ -25,9 +25,8 @@ def telltale(layout: Layout, of: Shape) -> Amounts:
     return {name: count for name, count in amounts.items() if not is_memory(name)} or amounts
 
 
-def peak(layout: Layout, of: Shape) -> Amounts:
-    """The most that the pod holds at one time."""
-    return {name: size for name, size in of.total if size and name in layout.rows}
+def is_only_memory(layout: Layout, of: Shape) -> bool:
+    return all(map(is_memory, held(layout, of)))
 
 
 def may_hold_more(layout: Layout, of: Shape) -> bool:

@@ -2,8 +2,11 @@
 
 import pytest
 
-from tests.support.extender import pinned_pod
+from berth_core.numa import encoding, machine
+from berth_core.numa.machine import Policies, Stock, Zone
+from tests.support.extender import pinned_pod, stored
 from tests.support.ledger import Books
+from tests.support.objects import encoded
 
 BOGUS = "pfp0v0010123456789abcdef"
 A, B, C = "default/a", "default/b", "default/c"
@@ -106,6 +109,18 @@ class TestWithoutAFingerprint:
         books.publish(4, 8, pods=pods)
 
         assert (books.account.entries, books.free()) == ({}, {(4, 8)})
+
+    def test_data_that_drops_a_pod_between_its_stop_and_its_deletion(self, books, pods):
+        books.publish(8, 8, pods=pods)
+        books.bind("a", 5)
+        books.publish(3, 8, pods=pods)
+        books.terminate("a")
+        books.bind("b", 3)
+        books.publish(5, 8, pods=pods)
+
+        books.delete("a")
+
+        assert (books.account.entries, books.free()) == ({}, {(5, 8)})
 
     def test_a_restart_charges_what_the_numbers_cannot_hold(self, books, pods):
         books.place("a", 5, second=1)
@@ -298,6 +313,17 @@ def test_a_restart_does_not_take_an_init_containers_leftovers_for_a_later_pod(bo
     assert (books.charged(), books.account.matched) == (["b"], True)
 
 
+def test_a_pod_that_pins_only_memory_does_not_claim_anothers(books):
+    zone = Zone(0, {"cpu": Stock(8, 8, 5), "memory": Stock(128 << 20, 128 << 20, 64 << 20)})
+    books.samples.put(encoded(stored(encoding.encode("n1", machine.build(Policies(static_memory=True), [zone])))))
+    books.place("fractional", "500m", second=1)
+    books.place("whole", 3, second=2)
+
+    books.restart()
+
+    assert books.charged() == ["fractional"]
+
+
 def test_late_use_of_an_ended_pod_does_not_hide_the_next_pods(books):
     books.publish(8, 8, pods=None)
     books.bind("a", 2)
@@ -310,12 +336,42 @@ def test_late_use_of_an_ended_pod_does_not_hide_the_next_pods(books):
     assert (books.charged(), books.free()) == ([], {(5, 8)})
 
 
-def test_a_pod_that_pins_for_its_init_container_alone_is_not_counted_twice(books):
-    books.publish(8, 8, method="with-exclusive-resources")
-    books.bind("a", "500m", started=False, initContainers=pinned_pod("init", 4)["spec"]["containers"])
-    books.publish(8, 7, method="with-exclusive-resources")
-    assert books.charged() == ["a"]
+class TestAPodThatPinsForItsInitContainerAlone:
+    @pytest.fixture(autouse=True)
+    def _bound(self, books):
+        self.publish(books, 8, 8)
+        books.bind("a", "500m", started=False, initContainers=pinned_pod("init", 4)["spec"]["containers"])
 
-    books.publish(4, 7, method="with-exclusive-resources")
+    def publish(self, books, *free, uids="[]", **more):
+        books.publish(*free, method="with-exclusive-resources", initOnlyPods=uids, **more)
 
-    assert (books.charged(), books.free()) == ([], {(4, 7)})
+    def test_is_retired_by_its_uid(self, books):
+        self.publish(books, 4, 8, uids='["uid-a"]')
+
+        assert (books.charged(), books.free()) == ([], {(4, 8)})
+
+    @pytest.mark.parametrize("restart", [False, True])
+    def test_outlasts_data_that_does_not_list_it(self, books, restart):
+        books.start("a")
+        books.place("b", 5)
+        self.publish(books, 8, 3, pods=[B])
+        if restart:
+            books.restart()
+
+        assert (books.charged(), books.free()) == (["a"], {(4, 3)})
+
+    def test_is_not_taken_for_another_pod_after_a_restart(self, books):
+        self.publish(books, 4, 8, uids='["uid-a"]')
+        books.place("b", 4)
+
+        books.restart()
+
+        assert books.charged() == ["b"]
+
+    def test_leaves_nothing_behind_if_the_data_drops_it_first(self, books):
+        self.publish(books, 4, 8, uids='["uid-a"]')
+        self.publish(books, 8, 8)
+
+        books.delete("a")
+
+        assert books.account.entries == {}
