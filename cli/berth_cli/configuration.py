@@ -4,11 +4,10 @@ import difflib
 import os
 import re
 import typing
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-import yaml
 from pydantic import BaseModel, ValidationError
 from pydantic.fields import FieldInfo
 
@@ -31,8 +30,9 @@ def load(model: type[M], file: Path | None, flags: Document, environ: Mapping[st
     layers += _variables(model, environ)
     layers.append(("on the command line", _without_nulls(flags)))
     merged: Document = {}
+    sections = {path[:-1] for path, _ in fields(model)}
     for _, layer in layers:
-        merged = _overridden(merged, layer)
+        merged = _overridden(merged, layer, sections)
     try:
         return model.model_validate(merged, by_name=False)
     except ValidationError as error:
@@ -64,14 +64,15 @@ def _variables(model: type[BaseModel], environ: Mapping[str, str]) -> list[tuple
     known = {variable(path): (path, field) for path, field in fields(model)}
     layers = []
     for name, text in sorted(environ.items()):
-        if not name.startswith(PREFIX) or name in NOT_SETTINGS or not text:
+        if not name.startswith(PREFIX) or name in NOT_SETTINGS or not text.strip():
             continue
         if _SERVICE_LINK.search(name) or (name.endswith("_PORT") and "://" in text):
             continue
         if name not in known:
             raise BerthError(f"unknown variable {name!r}: {_suggestion(name, known)}")
         path, field = known[name]
-        value = _parse(name, text, field)
+        if (value := _parse(name, text, field)) is None:
+            continue
         for key in reversed(path):
             value = {key: value}
         layers.append((f"in {name}", value))
@@ -82,9 +83,12 @@ def _parse(name: str, text: str, field: FieldInfo) -> Any:
     if set(_types(field)) <= {str, Path, type(None)}:
         return text
     try:
-        return yaml.safe_load(text)
-    except yaml.YAMLError:
-        raise BerthError(f"{name} is not valid YAML: write a list as [a, b] and a mapping as {{a: b}}") from None
+        documents = yamlfiles.parse(text, name)
+    except BerthError as error:
+        raise BerthError(f"{error}; write a list as [a, b] and a mapping as {{a: b}}") from None
+    if len(documents) > 1:
+        raise BerthError(f"{name} must hold one YAML value: remove its `---`")
+    return documents[0] if documents else None
 
 
 def _types(field: FieldInfo) -> tuple[Any, ...]:
@@ -92,10 +96,11 @@ def _types(field: FieldInfo) -> tuple[Any, ...]:
     return typing.get_args(field.annotation) if union else (field.annotation,)
 
 
-def _overridden(base: Any, layer: Any) -> Any:
-    if not (isinstance(base, dict) and isinstance(layer, dict)):
+def _overridden(base: Any, layer: Any, sections: Container[tuple[str, ...]], path: tuple[str, ...] = ()) -> Any:
+    """Sections merge. A setting is replaced whole, even if its value is a mapping."""
+    if not (isinstance(base, dict) and isinstance(layer, dict) and path in sections):
         return layer
-    return base | {key: _overridden(base.get(key), value) for key, value in layer.items()}
+    return base | {key: _overridden(base.get(key), value, sections, (*path, key)) for key, value in layer.items()}
 
 
 def _without_nulls(flags: Document) -> Document:

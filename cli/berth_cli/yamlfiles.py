@@ -47,10 +47,15 @@ def documents(file: Path, flag: str) -> list[Any]:
     """The documents that are not empty. `-` is standard input."""
     name = repr(str(file))
     try:
-        content = sys.stdin.buffer.read() if str(file) == "-" else file.read_bytes()
-        return [each for each in yaml.load_all(content, _StrictLoader) if each is not None]
+        return parse(sys.stdin.buffer.read() if str(file) == "-" else file.read_bytes(), name)
     except OSError as error:
         raise BerthError(f"cannot read {name} ({error.strerror}): check {flag}") from None
+
+
+def parse(content: bytes | str, name: str) -> list[Any]:
+    """The documents that are not empty. Errors call the content `name`."""
+    try:
+        return [each for each in yaml.load_all(content, _StrictLoader) if each is not None]
     except yaml.MarkedYAMLError as error:
         line = f" line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise BerthError(f"{name}{line} is not valid YAML: {error.problem}") from None

@@ -43,7 +43,7 @@ class CommonSettings(Section):
         description="Berth's own namespace, for its lease and placeholders; by default the pod's, else the context's.",
     )
     scheduler_name: str = Field("berth", pattern=DNS_NAME, description="The scheduler that calls the extender.")
-    host: str = Field("127.0.0.1", description="The address to listen on.")
+    host: str = Field("127.0.0.1", min_length=1, description="The address to listen on.")
     port: Port | None = Field(
         None, description="The port to listen on; by default 8080 (operator), 8888 (extender) or 8082 (agent)."
     )

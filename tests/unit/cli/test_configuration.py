@@ -63,6 +63,10 @@ def test_the_variables_of_a_service_named_berth_are_not_settings(load):
         ("leaderElection: {leaseSecs: 20}", {}, r"did you mean 'leaderElection.leaseSeconds'\?"),
         ("", {"BERTH_LOGLEVEL": "info"}, r"unknown variable 'BERTH_LOGLEVEL': did you mean 'BERTH_LOG_LEVEL'\?"),
         ("port: 1", {"BERTH_PORT": "http"}, r"setting 'port' in BERTH_PORT: .*integer.*\(got 'http'\)"),
+        ("host: ''", {}, r"setting 'host' .*at least 1 character"),
+        ("leaderElection: {leaseName: a/b}", {}, r"setting 'leaderElection.leaseName'"),
+        ("", {"BERTH_MIGRATION": "{dryRun: true, dryRun: false}"}, r"BERTH_MIGRATION .*'dryRun' is set twice"),
+        ("", {"BERTH_PORT": "2024-13-45"}, r"setting 'port' in BERTH_PORT"),
         ("port: yes", {}, r"setting 'port' .*\(got True\)"),
         ("leaderElection: {leaseSeconds: 5}", {}, r"setting 'leaderElection' .*renewDeadlineSeconds < leaseSeconds"),
         ("port: 1\nport: 2", {}, r"line 2 is not valid YAML: 'port' is set twice"),
@@ -81,3 +85,14 @@ def test_a_mistake_gets_one_line_that_names_the_fix(load, content, environ, mess
 def test_a_missing_file_is_an_error(tmp_path):
     with pytest.raises(BerthError, match=r"No such file.*--config"):
         configuration.load(Settings, tmp_path / "absent.yaml", {}, {})
+
+
+@pytest.mark.parametrize("blank", ["", " ", "\n", "# off"])
+def test_a_blank_variable_lifts_nothing_that_the_file_sets(load, blank):
+    assert load("migration: {dryRun: true}", BERTH_MIGRATION__DRY_RUN=blank, BERTH_MIGRATION=blank).migration.dry_run
+
+
+def test_a_variable_replaces_a_selector_whole(load):
+    file = "migration: {dryRun: true, labelSelector: {matchLabels: {a: b}}}"
+    migration = load(file, BERTH_MIGRATION__LABEL_SELECTOR="{matchLabels: {c: d}}").migration
+    assert (migration.label_selector, migration.dry_run) == ({"matchLabels": {"c": "d"}}, True)
