@@ -22,7 +22,10 @@ async def work(queue: WorkQueue, reconcile: Callable[[str], Awaitable[None]], *,
     async def run(key: str) -> None:
         try:
             await reconcile(key)
-        except Exception as error:
+        except (Exception, asyncio.CancelledError) as error:
+            # A run that merely awaited something cancelled has failed, and must not keep its key for ever.
+            if isinstance(error, asyncio.CancelledError) and (task := asyncio.current_task()) and task.cancelling():
+                raise
             if isinstance(error, ApiError):
                 level = logging.DEBUG if error.status == 409 else logging.WARNING
                 log.log(level, "%s %r will be retried: %s", queue.name, key, error)

@@ -303,3 +303,20 @@ async def test_workers_run_keys_in_parallel_up_to_the_limit_and_retry_failures()
     with pytest.raises(TimeoutError):
         await asyncio.wait_for(work(queue, reconcile, workers=2), 100)
     assert began == [("a", 0), ("b", 0), ("c", 5), ("a", 6)]
+
+
+@pytest.mark.looptime
+async def test_a_run_that_awaits_something_cancelled_is_retried_rather_than_left_in_flight():
+    loop, runs = asyncio.get_running_loop(), []
+    queue, shared = WorkQueue("test", clock=loop.time), loop.create_future()
+
+    async def reconcile(key):
+        runs.append(key)
+        if len(runs) == 1:
+            await shared
+
+    queue.add("a")
+    loop.call_later(1, shared.cancel)
+    with pytest.raises(TimeoutError):
+        await asyncio.wait_for(work(queue, reconcile), 60)
+    assert (runs, queue.state("a")) == (["a", "a"], None)
