@@ -2,14 +2,17 @@
 
 import asyncio
 import contextlib
+import logging
 import time
-import urllib.request
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from contextvars import ContextVar
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import aiohttp
 import msgspec
+from aiohttp.abc import AbstractStreamWriter
 from msgspec import Raw, Struct, field
 
 from berth_core import credentials
@@ -18,9 +21,14 @@ from berth_core.errors import BerthError
 from berth_core.records import Document
 from berth_core.resources import Resource
 
+T = TypeVar("T")
+
+log = logging.getLogger(__name__)
 MERGE_PATCH = "application/merge-patch+json"
 PAGE_SIZE = 500
 _CREDENTIALS_LAST = 300.0  # projected tokens and exec plugins' tokens last ten minutes or more
+_RELOAD_SECONDS = 60.0
+_MAY_SEND: ContextVar[Callable[[], bool]] = ContextVar("may_send", default=lambda: True)
 
 
 class ApiError(BerthError):
@@ -73,21 +81,47 @@ class WatchEvent(Struct):
 _PAGE, _EVENT = msgspec.json.Decoder(Page), msgspec.json.Decoder(WatchEvent)
 
 
+@contextlib.contextmanager
+def only_while(leading: Callable[[], bool]) -> Iterator[None]:
+    """This task's writes fail unsent unless `leading()` holds, both now and as their first byte leaves."""
+    token = _MAY_SEND.set(leading)
+    try:
+        _check_leading()
+        yield
+    finally:
+        _MAY_SEND.reset(token)
+
+
+def _check_leading() -> None:
+    if not _MAY_SEND.get()():
+        raise ApiError(0, "this process is not the leader", reason="Unsent")
+
+
+class _Body(aiohttp.BytesPayload):
+    async def write_with_length(self, writer: AbstractStreamWriter, content_length: int | None) -> None:
+        """The process may have been frozen, or waited for a connection, for longer than a lease lasts."""
+        _check_leading()  # aiohttp holds the headers back until here
+        await super().write_with_length(writer, content_length)
+
+
 class Api:
     """Use `async with connect() as api`. Build paths with `Resource.path` and `Resource.collection`."""
 
     def __init__(self, found: Credentials, reload: Callable[[], Awaitable[Credentials]] | None = None) -> None:
         self.credentials = found
-        self.reload_credentials = reload
+        self._reload = reload
+        self._reloading: asyncio.Task[None] | None = None
+        self._refused = False
         self._fresh_until = time.monotonic() + _CREDENTIALS_LAST
         # No connection limit: callers bound themselves, so that a backlog cannot starve the lease.
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0),
             headers={"User-Agent": "berth", "Accept": "application/json", "Accept-Encoding": "identity"},
-            trust_env=_uses_proxy(found.server),
         )
 
     async def close(self) -> None:
+        if self._reloading is not None:
+            self._reloading.cancel()
         await self._session.close()
 
     async def request(
@@ -131,7 +165,7 @@ class Api:
         fetching = fetch("")
         try:
             while True:
-                page = _PAGE.decode(await fetching)
+                page = _read(_PAGE, await fetching)
                 if page.metadata.token:
                     fetching = fetch(page.metadata.token)
                 yield page
@@ -180,7 +214,7 @@ class Api:
                 method,
                 found.server + path,
                 params=params,
-                data=None if body is None else msgspec.json.encode(body),
+                data=None if body is None else _Body(msgspec.json.encode(body)),
                 headers=found.headers if body is None else found.headers | {"Content-Type": content_type},
                 ssl=found.tls,
                 server_hostname=found.server_name,
@@ -188,22 +222,44 @@ class Api:
                 timeout=limits,
                 allow_redirects=False,
             ) as response:
-                if response.status == 401:
-                    self._fresh_until = 0.0
+                if response.status == 401 and found is self.credentials:
+                    self._refused = True
                 if response.status >= 300:
                     raise ApiError.parse(response.status, await response.read())
                 yield response
         except (aiohttp.ClientError, OSError) as error:
+            if isinstance(error.__cause__, ApiError):
+                raise error.__cause__ from None
             raise ApiError(0, f"no answer from {found.server}: {str(error) or 'timed out'}") from error
 
-    async def _current_credentials(self) -> Credentials:
-        if self.reload_credentials is not None and time.monotonic() >= self._fresh_until:
-            self._fresh_until = time.monotonic() + _CREDENTIALS_LAST
-            with contextlib.suppress(BerthError):  # the old ones may still work, and a 401 says if not
-                reloaded = await self.reload_credentials()
-                if reloaded.server == self.credentials.server:
-                    self.credentials = reloaded
+    async def renewed_credentials(self) -> Credentials:
+        """Read the credentials again. If that fails the old ones stay, since they may still work."""
+        if reloading := self._begin_reload():
+            await asyncio.wait([reloading])
         return self.credentials
+
+    async def _current_credentials(self) -> Credentials:
+        if self._refused:
+            return await self.renewed_credentials()
+        if time.monotonic() >= self._fresh_until:
+            self._begin_reload()
+        return self.credentials
+
+    def _begin_reload(self) -> asyncio.Task[None] | None:
+        # A task of its own: a plugin may need longer than a lease renewal, which must neither wait nor cancel it.
+        if self._reload is not None and (self._reloading is None or self._reloading.done()):
+            self._reloading = asyncio.create_task(self._take_up(self._reload))
+        return self._reloading
+
+    async def _take_up(self, reload: Callable[[], Awaitable[Credentials]]) -> None:
+        try:
+            reloaded = await asyncio.wait_for(reload(), _RELOAD_SECONDS)
+            if reloaded.server == self.credentials.server:
+                self.credentials = reloaded
+        except (BerthError, TimeoutError) as error:
+            log.warning("cannot read the credentials again: %s", str(error) or "timed out")
+        finally:
+            self._refused, self._fresh_until = False, time.monotonic() + _CREDENTIALS_LAST
 
 
 @contextlib.asynccontextmanager
@@ -226,9 +282,11 @@ def decode(encoded: bytes | Raw) -> Document:
     return msgspec.json.decode(encoded, type=Document)
 
 
-def _uses_proxy(server: str) -> bool:
-    """aiohttp looks the proxy up in a thread on every request, so ask it to only if there is one."""
-    return bool(urllib.request.getproxies().get(server.partition(":")[0]))
+def _read(decoder: msgspec.json.Decoder[T], encoded: bytes) -> T:
+    try:
+        return decoder.decode(encoded)
+    except msgspec.DecodeError as error:  # a proxy's own page
+        raise ApiError(0, f"unreadable reply: {error}") from error
 
 
 def _selectors(labels: str, fields: str) -> dict[str, str]:
@@ -240,7 +298,7 @@ async def _events(response: aiohttp.ClientResponse) -> AsyncIterator[WatchEvent]
     async for chunk in response.content.iter_any():
         *lines, unfinished = (unfinished + chunk).split(b"\n")
         for line in filter(None, lines):
-            event = _EVENT.decode(line)
+            event = _read(_EVENT, line)
             if event.type == "ERROR":
                 raise ApiError.parse(0, event.object)
             yield event

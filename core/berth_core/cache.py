@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import math
 import random
 import time
 from collections.abc import Callable
@@ -61,12 +62,13 @@ class Cache(Store[R]):
         self._labels, self._fields = labels, fields
         self._version = ""
         self._turn_ends = 0.0
+        self._opened = math.inf
 
     async def run(self) -> NoReturn:
         """Run until cancelled. Only the first list can be fatal, when a CRD or a permission is missing."""
         failures, expired = 0, True
         while True:
-            started = time.monotonic()
+            started, self._opened = time.monotonic(), math.inf
             try:
                 if expired:
                     await self._list()
@@ -78,11 +80,9 @@ class Cache(Store[R]):
                 if error.status == 404 and self._optional:
                     await self._wait_for_crd()
                     continue
-                failures = 1 if time.monotonic() - started > _RETRY.longest else failures + 1
+                # Only a watch that stayed open ends a run of failures: a slow failure does not.
+                failures = 1 if time.monotonic() - self._opened > _RETRY.longest else failures + 1
                 self._report(error, failures)
-            except msgspec.DecodeError as error:  # a proxy's error page, or a stream cut mid-line
-                failures += 1
-                self._report(ApiError(0, f"unreadable reply: {error}"), failures)
             if failures or time.monotonic() - started < _RETRY.first:
                 await asyncio.sleep(_RETRY.delay(max(failures, 1)) * random.uniform(0.5, 1))
 
@@ -117,6 +117,7 @@ class Cache(Store[R]):
             fields=self._fields,
             seconds=random.randint(300, 600),
         ) as events:
+            self._opened = time.monotonic()
             CONNECTED.labels(self.resource.full_name).set(1)
             try:
                 async for event in events:

@@ -8,7 +8,7 @@ from typing import Any
 from prometheus_client import Counter, Gauge, Histogram
 
 from berth_core import mergepatch, outcomes, writes
-from berth_core.api import MERGE_PATCH, Api, ApiError
+from berth_core.api import MERGE_PATCH, Api, ApiError, only_while
 from berth_core.backlog import Backlog, Call, Ended
 from berth_core.errors import BerthError
 from berth_core.outcomes import Outcome, Result
@@ -180,12 +180,12 @@ class Dispatcher:
         self._advance(slot)
 
     async def _send(self, write: Write) -> Outcome:
-        if not self._may_write():
-            return outcomes.unsent("this process is not the leader")
         try:
             method, path, body = write.request()
             content_type = MERGE_PATCH if write.verb is Verb.PATCH else "application/json"
-            return Outcome(Result.DONE, reply=await self._api.request(method, path, body, content_type=content_type))
+            with only_while(self._may_write):
+                reply = await self._api.request(method, path, body, content_type=content_type)
+            return Outcome(Result.DONE, reply=reply)
         except ApiError as error:
             if write.verb is not Verb.CREATE and _is_gone(error):
                 return Outcome(Result.SKIPPED, ApiError(404, error.message, reason="NotFound"))

@@ -19,11 +19,11 @@ from typing import NoReturn, Self
 from prometheus_client import Gauge
 from pydantic import Field, model_validator
 
-from berth_core.api import Api, ApiError, decode
+from berth_core.api import Api, ApiError, decode, only_while
 from berth_core.errors import BerthError
 from berth_core.records import Document, key_of
 from berth_core.resources import LEASES
-from berth_core.settings import Section
+from berth_core.settings import DNS_NAME, Section
 
 log = logging.getLogger(__name__)
 LEADER = Gauge("berth_leader", "1 while this process holds the lease.", ["lease"])
@@ -31,7 +31,7 @@ LEADER = Gauge("berth_leader", "1 while this process holds the lease.", ["lease"
 
 class ElectionSettings(Section):
     enabled: bool = Field(True, description="Switch off only where a single operator can ever run.")
-    lease_name: str = Field("berth-operator", description="The Lease, in Berth's namespace.")
+    lease_name: str = Field("berth-operator", pattern=DNS_NAME, description="The Lease, in Berth's namespace.")
     lease_seconds: float = Field(15, gt=0, description="How long a standby waits for a silent leader.")
     renew_deadline_seconds: float = Field(10, gt=0, description="A leader that cannot renew for this long exits.")
     retry_seconds: float = Field(2, gt=0, description="The time between renewals; a standby looks twice as often.")
@@ -63,15 +63,20 @@ class Lease:
         return not self._settings.enabled or self._clock() < self._held_until
 
     async def acquire(self) -> None:
+        patient_until = -math.inf
         while not self.held():
             try:
                 await self._claim(self._settings.renew_deadline_seconds)
+                refused = False
             except ApiError as error:
-                if error.status in (403, 404, 422):
+                refused = error.status in (403, 404, 422)
+                if refused and self._clock() > patient_until:
                     raise BerthError(
                         f"cannot take the lease {self._key!r} ({error}): check --namespace and Berth's RBAC"
                     ) from error
                 log.log(logging.DEBUG if error.status == 409 else logging.WARNING, "lease: %s", error)
+            if not refused:  # an API server that is starting refuses everyone, until it has read the RBAC rules
+                patient_until = self._clock() + self._settings.lease_seconds
             if not self.held():
                 await asyncio.sleep(self._settings.retry_seconds / 2)
         log.info("leading")
@@ -86,7 +91,9 @@ class Lease:
                 raise LeaseLostError(f"lost the lease {self._key!r}: exiting, so that a standby can lead")
             try:
                 # A short limit leaves time for a second try after a hung one.
-                await self._claim(min(self._held_until - self._clock(), self._settings.renew_deadline_seconds / 3))
+                limit = min(self._held_until - self._clock(), self._settings.renew_deadline_seconds / 3)
+                with only_while(self.held):
+                    await self._claim(limit)
             except ApiError as error:
                 log.warning("cannot renew the lease: %s", error)
 
@@ -97,10 +104,16 @@ class Lease:
         self._held_until = -math.inf
         with contextlib.suppress(ApiError, TimeoutError):  # it then expires by itself
             async with asyncio.timeout(self._settings.retry_seconds):
-                lease = await self._api.get(LEASES, self._key)
-                if lease and lease["spec"].get("holderIdentity") == self.identity:
-                    lease["spec"]["holderIdentity"] = ""
-                    await self._api.request("PUT", LEASES.path(self._key), lease)
+                try:
+                    await self._vacate()
+                except ApiError:  # a renewal that was cancelled may still land, and conflict
+                    await self._vacate()
+
+    async def _vacate(self) -> None:
+        lease = await self._api.get(LEASES, self._key)
+        if lease and lease["spec"].get("holderIdentity") == self.identity:
+            lease["spec"]["holderIdentity"] = ""
+            await self._api.request("PUT", LEASES.path(self._key), lease)
 
     async def _claim(self, timeout: float) -> None:
         began = self._clock()

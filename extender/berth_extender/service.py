@@ -59,7 +59,7 @@ async def run(api: Api, common: CommonSettings, settings: ExtenderSettings, gate
     if settings.probe_port is not None:
         probes = serving.listen(settings.probe_host, settings.probe_port, flag="--probe-port")
     dispatcher = Dispatcher(api)
-    namespace = common.namespace or api.credentials.namespace
+    namespace = common.namespace or api.credentials.own_namespace
     cluster = Cluster(api, dispatcher, namespace=namespace, scheduler_name=common.scheduler_name)
     extender = Extender(cluster, settings, gates)
     try:

@@ -20,7 +20,7 @@ async def run(
 ) -> None:
     """Run until cancelled."""
     listener = serving.listen(common.host, DEFAULT_PORT if common.port is None else common.port)
-    namespace = common.namespace or api.credentials.namespace
+    namespace = common.namespace or api.credentials.own_namespace
     lease = Lease(api, namespace, election)
     dispatcher = Dispatcher(api, may_write=lease.held)
     cluster = Cluster(api, dispatcher, namespace=namespace, scheduler_name=common.scheduler_name)

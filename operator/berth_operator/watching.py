@@ -20,10 +20,12 @@ import msgspec
 from berth_core.api import Api
 from berth_core.cache import CONNECTED, FAILURES
 from berth_core.credentials import Credentials
+from berth_core.errors import BerthError
 from berth_operator.mirror import Mirror
 
 log = logging.getLogger(__name__)
 _RESTART_AFTER = 1.0
+_DISCOVERY_SECONDS = 5.0
 # Off the main thread kopf warns that it takes no signals, which is the point.
 logging.getLogger("kopf._core.reactor.running").addFilter(lambda entry: "OS signals" not in entry.getMessage())
 
@@ -50,6 +52,9 @@ class _Kopf:
     def __init__(self, api: Api, mirrors: Sequence[Mirror[Any]], home: asyncio.AbstractEventLoop) -> None:
         self._api, self._home = api, home
         self._mirrors = {mirror.resource.collection(): mirror for mirror in mirrors}
+        self._undiscovered = {mirror.resource.full_name for mirror in mirrors}
+        self._discovering = 0
+        self._logged_in = False
         self._registry = kopf.OperatorRegistry()
         kopf.on.login(id="login", registry=self._registry)(self._login)
         for mirror in mirrors:
@@ -76,22 +81,36 @@ class _Kopf:
         # Given a thread's flag, kopf would block a worker thread on it and could then never exit by itself.
         loop, flag = asyncio.get_running_loop(), asyncio.Event()
         stop.add_done_callback(lambda _: _call_on(loop, flag.set))
+        loop.call_later(_DISCOVERY_SECONDS, self._stop_if_deaf, flag)
         await kopf.operator(
             registry=self._registry, settings=_settings(), clusterwide=True, standalone=True, stop_flag=flag
         )
+        if self._undiscovered:
+            raise BerthError(f"the cluster does not serve {', '.join(sorted(self._undiscovered))}")
+
+    def _stop_if_deaf(self, flag: asyncio.Event) -> None:
+        """kopf reads discovery once. What a starting API server leaves out of it, kopf would never watch."""
+        if self._discovering:
+            asyncio.get_running_loop().call_later(_DISCOVERY_SECONDS, self._stop_if_deaf, flag)
+        elif self._undiscovered:
+            flag.set()
 
     async def _event(self, *, event: Any, param: Any = None, **_: Any) -> None:
         encoded = msgspec.json.encode(event["object"])
         _call_on(self._home, partial(param.observe, encoded, deleted=event["type"] == "DELETED"))
 
     async def _login(self, **_: Any) -> kopf.AiohttpSession:
-        reload = self._api.reload_credentials
-        found = await reload() if reload else self._api.credentials
+        found = self._api.credentials
+        if self._logged_in:  # kopf asks again at once after every 401
+            await asyncio.sleep(_RESTART_AFTER)
+            found = await asyncio.wrap_future(
+                asyncio.run_coroutine_threadsafe(self._api.renewed_credentials(), self._home)
+            )
+        self._logged_in = True
         session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(ssl=found.tls),
             headers=found.headers | {"User-Agent": "berth"},
             proxy=found.proxy,
-            trust_env=True,
             middlewares=[partial(self._follow, found)],
         )
         return kopf.AiohttpSession(server=self._api.credentials.server, aiohttp_session=session)
@@ -101,9 +120,15 @@ class _Kopf:
     ) -> aiohttp.ClientResponse:
         """kopf tells handlers nothing of its lists and watches, so notice them on the wire."""
         request.server_hostname = found.server_name
+        request.headers.update(self._api.credentials.headers)  # tokens are renewed before they expire
         mirror = next((m for path, m in self._mirrors.items() if request.url.path.endswith(path)), None)
         if mirror is None:
-            return await send(request)
+            self._discovering += 1
+            try:
+                return await send(request)
+            finally:
+                self._discovering -= 1
+        self._undiscovered.discard(mirror.resource.full_name)
         connected = CONNECTED.labels(mirror.resource.full_name)
         connected.set(0)
         response = await send(request)

@@ -1,7 +1,6 @@
 """Starting a sandbox for someone at a terminal."""
 
 import contextlib
-import os
 import signal
 import time
 from collections.abc import Iterator
@@ -30,7 +29,6 @@ def started(bin_dir: Path | None, settings: Document, console: Console) -> Itera
         signal.signal(number, interrupt)
     try:
         programs = binaries.control_plane(bin_dir)
-        os.environ["no_proxy"] = "*"  # from here on, all traffic is on loopback
         with Sandbox(programs, Parts(settings={"logFormat": "text"} | settings)) as sandbox:
             console.print("Starting etcd, kube-apiserver, kube-controller-manager, kube-scheduler and Berth")
             began = time.monotonic()

@@ -1,59 +1,19 @@
 """List and watch against a scripted API server, for the faults that a real one will not produce on demand."""
 
 import asyncio
-import json
+import types
 
 import pytest
-from aiohttp import web
 from prometheus_client import REGISTRY
 
 from berth_core import nodes
-from berth_core.api import Api
+from berth_core.api import ApiError
 from berth_core.cache import Cache
-from berth_core.credentials import Credentials
 from berth_core.errors import BerthError
 from berth_core.resources import NODES
 from berth_operator.mirror import Mirror
 from tests.support.objects import encoded, node_document
-
-
-class Server:
-    """Each request waits for the test to give its reply."""
-
-    def __init__(self):
-        self.requests = asyncio.Queue()
-
-    async def handle(self, request):
-        reply = asyncio.get_running_loop().create_future()
-        await self.requests.put((dict(request.query), reply))
-        status, text = await reply
-        return web.Response(status=status, text=text)
-
-    async def next(self):
-        return await asyncio.wait_for(self.requests.get(), 30)
-
-    async def reply(self, status, text=""):
-        query, reply = await self.next()
-        reply.set_result((status, text))
-        return query
-
-    async def page(self, *items, version="900000", token=""):
-        query = await self.reply(
-            200, json.dumps({"metadata": {"resourceVersion": version, "continue": token}, "items": items})
-        )
-        assert "watch" not in query
-        return query
-
-    async def events(self, *events):
-        query = await self.reply(200, "".join(json.dumps({"type": t, "object": o}) + "\n" for t, o in events))
-        assert query["watch"] == "true"
-        return query
-
-    async def idle(self):
-        """Wait until the cache has taken everything in and asked again."""
-        query, reply = await self.next()
-        self.requests.put_nowait((query, reply))
-        return query
+from tests.support.scripted import Server, served
 
 
 @pytest.fixture
@@ -63,13 +23,8 @@ def server():
 
 @pytest.fixture
 async def api(server):
-    runner = web.ServerRunner(web.Server(server.handle, handler_cancellation=True), shutdown_timeout=0.01)
-    await runner.setup()
-    await web.TCPSite(runner, "127.0.0.1", 0).start()
-    api = Api(Credentials(f"http://127.0.0.1:{runner.addresses[0][1]}", None, "default", tls=True))
-    yield api
-    await api.close()
-    await runner.cleanup()
+    async with served(server.handle) as api:
+        yield api
 
 
 @pytest.fixture
@@ -198,3 +153,25 @@ async def test_a_mirror_finds_what_kopf_missed_and_late_events_bring_nothing_bac
     await server.idle()
     mirror.observe(encoded(missed))
     assert names(mirror) == ["newer"]
+
+
+@pytest.mark.parametrize("kind", [Cache, Mirror])
+async def test_a_proxys_page_in_place_of_a_list_is_retried(server, start, kind):
+    cache = start(kind)
+    await server.reply(200, "<html>please sign in</html>")
+    await asyncio.wait_for(server.page(node_document("a")), 5)
+    await cache.synced.wait()
+    assert names(cache) == ["a"]
+
+
+@pytest.mark.looptime
+async def test_lists_that_time_out_are_logged_like_those_that_fail_at_once(monkeypatch, caplog):
+    async def pages(*_, **__):
+        await asyncio.sleep(90)
+        raise ApiError(0, "timed out")
+        yield
+
+    monkeypatch.setattr("berth_core.cache.time", types.SimpleNamespace(monotonic=asyncio.get_running_loop().time))
+    with pytest.raises(TimeoutError):
+        await asyncio.wait_for(Cache(types.SimpleNamespace(pages=pages), NODES, nodes.decode).run(), 300)
+    assert [entry.levelname for entry in caplog.records] == ["WARNING"]

@@ -4,6 +4,7 @@ import asyncio
 from dataclasses import dataclass
 
 import pytest
+from aiohttp import web as http
 from prometheus_client import REGISTRY
 
 from berth_core import pods, writes
@@ -15,6 +16,7 @@ from berth_core.resources import MIGRATION_JOBS, PODS
 from berth_core.store import Store
 from berth_core.writes import Lane
 from tests.support.objects import encoded, pod, pod_document
+from tests.support.scripted import served
 
 pytestmark = pytest.mark.looptime
 
@@ -326,6 +328,20 @@ async def test_d10_nothing_is_sent_once_leadership_is_lost(api, web):
     futures.append(dispatcher.submit(writes.evict(pod("victim"))))
     assert [outcome.result for outcome in await asyncio.gather(*futures)] == ["failed"] * 3
     assert len(api.requests) == 1
+
+
+@pytest.mark.looptime(False)
+async def test_d10_nor_is_a_write_sent_if_leadership_is_lost_while_it_connects(web):
+    received, answers = [], iter([True])
+
+    async def handle(request):
+        received.append(request.path)
+        return http.Response()
+
+    async with served(handle) as api:
+        outcome = await Dispatcher(api, may_write=lambda: next(answers, False)).submit(writes.evict(web))
+        await api.request("GET", "/version")
+    assert (received, outcome.error.reason) == (["/version"], "Unsent")
 
 
 async def test_d10_depth_and_waiting_time_are_exported(api, dispatcher):

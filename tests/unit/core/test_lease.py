@@ -6,6 +6,7 @@ import copy
 import pytest
 
 from berth_core.api import ApiError
+from berth_core.errors import BerthError
 from berth_core.lease import ElectionSettings, Lease, LeaseLostError
 from tests.support.objects import encoded
 
@@ -16,10 +17,12 @@ class Client:
     """One process's way to a shared, versioned Lease."""
 
     def __init__(self, stored):
-        self.stored, self.hung = stored, False
+        self.stored, self.hung, self.forbidden = stored, False, False
 
     async def get(self, resource, key):
         await asyncio.sleep(1000 if self.hung else 0.01)
+        if self.forbidden:
+            raise ApiError(403, "forbidden")
         return copy.deepcopy(self.stored) or None
 
     async def request(self, method, path, body):
@@ -107,3 +110,31 @@ async def test_deleting_the_lease_makes_no_second_leader(pair, stored):
     stored.clear()
     assert await takeover_time(leader, standby) >= 13
     assert isinstance(leader.task.exception(), LeaseLostError)
+
+
+async def test_a_release_gets_past_a_cancelled_renewal_that_still_lands(pair, stored):
+    leader, standby = await elected(pair)
+    leader.task.cancel()
+    asyncio.get_running_loop().call_later(0.015, stored["metadata"].update, {"resourceVersion": 1000})
+    await leader.lease.release()
+    assert await takeover_time(leader, standby) <= 1.1
+
+
+async def test_a_standby_outlasts_the_refusals_of_a_starting_api_server_but_not_lasting_ones(pair):
+    _, standby = await elected(pair)
+    for _ in range(2):
+        standby.client.forbidden = True
+        await asyncio.sleep(10)
+        standby.client.forbidden = False
+        await asyncio.sleep(10)
+    assert not standby.task.done()
+    standby.client.forbidden = True
+    with pytest.raises(BerthError, match="RBAC"):
+        await asyncio.wait_for(standby.task, 20)
+
+
+async def test_a_lease_that_was_never_readable_is_an_error_at_once(stored):
+    candidate = Candidate(stored)
+    candidate.client.forbidden = True
+    with pytest.raises(BerthError, match="RBAC"):
+        await asyncio.wait_for(candidate.lead(), 1)
