@@ -15,7 +15,7 @@ import msgspec
 from aiohttp.abc import AbstractStreamWriter
 from msgspec import Raw, Struct, field
 
-from berth_core import credentials
+from berth_core import credentials, nesting
 from berth_core.credentials import Credentials
 from berth_core.errors import BerthError
 from berth_core.records import Document
@@ -284,7 +284,10 @@ def decode(encoded: bytes | Raw) -> Document:
 
 def _read(decoder: msgspec.json.Decoder[T], encoded: bytes) -> T:
     try:
-        return decoder.decode(encoded)
+        try:
+            return decoder.decode(encoded)
+        except RecursionError:
+            return decoder.decode(nesting.trimmed(encoded))
     except msgspec.DecodeError as error:  # a proxy's own page
         raise ApiError(0, f"unreadable reply: {error}") from error
 

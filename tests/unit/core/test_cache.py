@@ -1,6 +1,7 @@
 """List and watch against a scripted API server, for the faults that a real one will not produce on demand."""
 
 import asyncio
+import json
 import types
 
 import pytest
@@ -175,3 +176,16 @@ async def test_lists_that_time_out_are_logged_like_those_that_fail_at_once(monke
     with pytest.raises(TimeoutError):
         await asyncio.wait_for(Cache(types.SimpleNamespace(pages=pages), NODES, nodes.decode).run(), 300)
     assert [entry.levelname for entry in caplog.records] == ["WARNING"]
+
+
+async def test_an_object_nested_too_deeply_to_parse_stops_no_list_and_no_watch(server, start):
+    def nested(document):
+        return json.dumps(document).replace('"here"', '[{"a\\"]":' * 20_000 + "1" + "}]" * 20_000)
+
+    cache, junk = start(), {"spec": {"junk": "here"}}
+    items = [node_document("a", patch=junk), node_document("b")]
+    await server.reply(200, nested({"metadata": {"resourceVersion": "900000"}, "items": items}))
+    await asyncio.wait_for(cache.synced.wait(), 10)
+    await server.reply(200, nested({"type": "ADDED", "object": node_document("c", patch=junk)}) + "\n")
+    await server.idle()
+    assert names(cache) == ["a", "b", "c"]
