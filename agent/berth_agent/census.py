@@ -17,8 +17,8 @@ _STILL_WITHOUT_CHECKPOINTS = 0.1
 class Usage(NamedTuple):
     pods: Mapping[str, Containers]
     """The pods to fingerprint, with their init containers where those are known."""
-    unnamed: tuple[Containers, ...]
-    """Living pods in which only init containers hold something."""
+    unnamed: Mapping[str, Containers]
+    """By UID, the living pods in which only init containers hold something."""
     memory: Mapping[int, MemoryZone] | None
     """The memory manager's books, if they agree with podresources."""
     unswept: tuple[Block, ...]
@@ -55,7 +55,7 @@ class Census:
         unswept = (held for uid, pod in books.pods.items() if uid not in living for held in pod.values())
         return Usage(
             pods={key: {**books.pods.get(self._uids.get(key, ""), {}), **sample.listed[key]} for key in admitted},
-            unnamed=tuple(books.pods[uid] for uid in unnamed),
+            unnamed={uid: books.pods[uid] for uid in unnamed},
             memory=books.memory if trusted else None,
             unswept=tuple(block for held in unswept for block in held.memory),
             admitting=len(admitted) < len(holders) or not books.balanced,

@@ -1,5 +1,6 @@
 """Turns the hardware and what pods hold into a NodeResourceTopology."""
 
+import json
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
@@ -30,6 +31,7 @@ def document(node: str, inventory: Inventory, usage: Usage) -> Document:
         attributes.TOPOLOGY_OPTIONS: inventory.config.topology_options,
     }
     extra = {name: ",".join(f"{k}={v}" for k, v in sorted(each.items())) for name, each in options.items()}
+    extra[attributes.INIT_ONLY] = json.dumps(sorted(usage.unnamed))
     described = describe(inventory, usage)
     by_pod = {key: _holdings(inventory, described.layout, pod) for key, pod in usage.pods.items()}
     extra |= residents.attributes(described.layout, by_pod)
@@ -46,7 +48,7 @@ def known_devices(
 
 def describe(inventory: Inventory, usage: Usage) -> Machine:
     config, hardware, allocatable, devices = inventory
-    held = [each for pod in (*usage.pods.values(), *usage.unnamed) for each in pod.values()]
+    held = [each for pod in (*usage.pods.values(), *usage.unnamed.values()) for each in pod.values()]
     free_cpus = allocatable.cpus.difference(*(each.cpus for each in held))
     free_devices = set(allocatable.devices).difference(*(each.devices for each in held))
     sizes = {(zone, block.resource): block.size for block in allocatable.memory for zone in block.zones}

@@ -5,13 +5,10 @@ from datetime import datetime
 import msgspec
 from msgspec import Struct, structs
 
-from berth_core.numa import residents, topology
+from berth_core.numa import attributes, residents, topology
 from berth_core.numa.residents import Residents
 from berth_core.numa.topology import Topology
 from berth_core.records import Encoded, seconds
-
-INIT_ONLY = "initOnlyPods"
-"""The attribute in which Berth's agent lists, by UID, the pods that its numbers count and its fingerprint omits."""
 
 
 class Sample(Topology, frozen=True, kw_only=True):
@@ -20,7 +17,7 @@ class Sample(Topology, frozen=True, kw_only=True):
     holdings: str = ""
     """The attribute in which Berth's agent says who holds what. It is read only when a pod leaves."""
     init_only: tuple[str, ...] | None = None
-    """See `INIT_ONLY`. None where the exporter does not say."""
+    """The UIDs of the pods that the numbers count and the fingerprint omits. None where the exporter does not say."""
 
     def residents(self) -> Residents:
         """Empty where the exporter does not say, or says it badly."""
@@ -64,6 +61,6 @@ def decode(encoded: Encoded) -> Sample:
 
 def _uids(stated: dict[str, str]) -> tuple[str, ...] | None:
     try:
-        return msgspec.json.decode(stated[INIT_ONLY], type=tuple[str, ...])
+        return msgspec.json.decode(stated[attributes.INIT_ONLY], type=tuple[str, ...])
     except (KeyError, ValueError):
         return None

@@ -16,6 +16,7 @@ MEMORY_POLICY = "memoryManagerPolicy"
 THREADS_PER_CORE = "threadsPerCore"
 CPU_OPTIONS = "cpuManagerPolicyOptions"
 TOPOLOGY_OPTIONS = "topologyManagerPolicyOptions"
+INIT_ONLY = "initOnlyPods"
 # And these to each zone.
 MEMORY_GROUP = "memoryGroup"
 SOCKET = "socket"

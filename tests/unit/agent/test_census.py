@@ -14,8 +14,10 @@ from berth_agent.samples import (
     MemoryZone,
     Sample,
 )
+from berth_core.ledger import samples
 from berth_core.numa import residents
 from berth_core.numa.machine import Policy, Scope
+from tests.support.objects import encoded
 
 INVENTORY = Inventory(
     KubeletConfig(Policy.RESTRICTED, Scope.CONTAINER, {}, {}, True, True),
@@ -104,6 +106,15 @@ def test_each_pods_published_holdings_count_reused_cpus_once():
     stated = {each["name"]: each["value"] for each in report.document("n1", INVENTORY, usage)["attributes"]}
 
     assert stated[residents.HOLDINGS] == '{"a/p":{"counted":{"cpu":{"0":3}},"memory":{"0":{"memory":2}}}}'
+
+
+def test_the_ledger_learns_which_init_only_pods_are_counted():
+    census = Census()
+    usages = [census.take(sample(listed, {"u": {"init": held(0)}}), 0) for listed in ({"a/p": {}}, {})]
+
+    read = [samples.decode(encoded(report.document("n1", INVENTORY, usage))) for usage in usages]
+
+    assert [(each.init_only, each.machine.free[0]) for each in read] == [(("u",), (3, 4)), ((), (4, 4))]
 
 
 def test_devices_are_forgotten_when_their_resource_is_partitioned_anew():
