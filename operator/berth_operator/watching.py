@@ -11,7 +11,7 @@ import logging
 import threading
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 import aiohttp
 import kopf
@@ -83,7 +83,13 @@ class _Kopf:
         stop.add_done_callback(lambda _: _call_on(loop, flag.set))
         loop.call_later(_DISCOVERY_SECONDS, self._stop_if_deaf, flag)
         await kopf.operator(
-            registry=self._registry, settings=_settings(), clusterwide=True, standalone=True, stop_flag=flag
+            registry=self._registry,
+            settings=_settings(),
+            clusterwide=True,
+            standalone=True,
+            stop_flag=flag,
+            # Otherwise kopf looks up the user's name, and the image's user has none. The type is private to kopf.
+            identity=cast(Any, "berth"),
         )
         if self._undiscovered:
             raise BerthError(f"the cluster does not serve {', '.join(sorted(self._undiscovered))}")

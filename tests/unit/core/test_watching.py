@@ -1,6 +1,7 @@
-"""kopf, against an API server whose discovery is late, as it can be after a restart."""
+"""kopf, against a scripted API server."""
 
 import asyncio
+import pwd
 
 from aiohttp import web
 
@@ -14,9 +15,20 @@ from tests.support.scripted import served
 async def test_kopf_looks_again_for_a_resource_that_discovery_lacked(monkeypatch):
     monkeypatch.setattr(watching, "_RESTART_AFTER", 0.01)
     monkeypatch.setattr(watching, "_DISCOVERY_SECONDS", 0.3)
+    assert await first_job_heard(late_discoveries=1) == "1"
+
+
+async def test_kopf_runs_as_a_user_without_a_name_as_in_the_image(monkeypatch):
+    for variable in ("LOGNAME", "USER", "LNAME", "USERNAME", "POD_ID"):
+        monkeypatch.delenv(variable, raising=False)
+    monkeypatch.setattr(pwd, "getpwuid", {}.__getitem__)
+    assert await first_job_heard() == "1"
+
+
+async def first_job_heard(late_discoveries=0):
     jobs, heard = MIGRATION_JOBS, asyncio.Event()
     version = {"version": jobs.version}
-    groups = [[], [{"name": jobs.group, "preferredVersion": version, "versions": [version]}]]
+    groups = [[]] * late_discoveries + [[{"name": jobs.group, "preferredVersion": version, "versions": [version]}]]
     resource = {
         "name": jobs.plural,
         "kind": jobs.kind,
@@ -50,4 +62,4 @@ async def test_kopf_looks_again_for_a_resource_that_discovery_lacked(monkeypatch
         finally:
             task.cancel()
             await asyncio.wait([task])
-    assert mirror.get("job").uid == "1"
+    return mirror.get("job").uid
