@@ -5,6 +5,7 @@ One step is a minute, and a move ends within its step. Run it alone with `python
 """
 
 import random
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -46,7 +47,11 @@ class Kind(NamedTuple):
     """Of the cluster's CPUs, that such pods ask for on average."""
 
 
-SMALL, LARGE = Kind((1, 2, 2, 4, 6), 180, 0.65), Kind((12, 14, 16), 60, 0.2)
+CHURNS = {
+    "85% load": (Kind((1, 2, 2, 4, 6), 180, 0.65), Kind((12, 14, 16), 60, 0.2)),
+    "90% load, whole zones": (Kind((1, 2, 2, 4, 6), 180, 0.75), Kind((16,), 60, 0.15)),
+}
+"""Small and large pods."""
 
 
 class Arrival(NamedTuple):
@@ -67,18 +72,18 @@ class Tally:
     moves: int = 0
 
 
-def arrivals(seed: int, node_count: int) -> list[Arrival]:
+def arrivals(churn: str, seed: int, node_count: int) -> list[Arrival]:
     """The cluster starts with its usual load of small pods."""
     chance, found = random.Random(seed), []
-    for kind in (SMALL, LARGE):
+    for kind, large in zip(CHURNS[churn], (False, True), strict=True):
         usual = kind.share * node_count * ZONES * ZONE_CPUS * len(kind.cpus) / sum(kind.cpus)
-        minutes = [0] * round(usual) if kind is SMALL else []
+        minutes = [] if large else [0] * round(usual)
         minutes += [chance.randrange(MINUTES - PATIENCE) for _ in range(round(usual / kind.life * MINUTES))]
         for minute in minutes:
             workload = chance.randrange(_WORKLOADS)
             pod = _pod(f"pod-{len(found)}", kind.cpus[workload % len(kind.cpus)], f"{kind.life}-{workload}")
             life = 1 + int(chance.expovariate(1 / kind.life))
-            found.append(Arrival(minute, life, kind is LARGE, structs.replace(pod, created=60.0 * minute)))
+            found.append(Arrival(minute, life, large, structs.replace(pod, created=60.0 * minute)))
     return sorted(found, key=lambda each: each.minute)
 
 
@@ -179,29 +184,37 @@ class Simulation:
         return Workload(uid=pod.controller.uid if pod.controller else "", title="", replicas=len(up), up=up)
 
 
-def compare(seed: int, node_count: int = NODES) -> tuple[Tally, Tally]:
+def compare(churn: str, seed: int, node_count: int = NODES) -> tuple[Tally, Tally]:
     """The same arrivals with defragmentation, and without."""
-    stream = arrivals(seed, node_count)
+    stream = arrivals(churn, seed, node_count)
     return Simulation(node_count, defragment=True).play(stream), Simulation(node_count, defragment=False).play(stream)
 
 
 def measure(run: Run) -> list[Figure]:
     """One seed for each repeat."""
-    pairs = [compare(seed, max(4, run.scaled(NODES))) for seed in range(run.repeats)]
+    return [figure for churn in CHURNS for figure in _figures(churn, run)]
 
-    def beside(name: str, unit: str, field: str, of: str = "", factor: int = 1) -> Figure:
-        on, off = (
-            [factor * getattr(t, field) / max(1, getattr(t, of, 1)) for t in side] for side in zip(*pairs, strict=True)
+
+def _figures(churn: str, run: Run) -> list[Figure]:
+    pairs = [compare(churn, seed, max(4, run.scaled(NODES))) for seed in range(run.repeats)]
+
+    def figure(name: str, unit: str, of: Callable[[Tally], float], *, compared: bool = True) -> Figure:
+        on, off = ([of(tally) for tally in side] for side in zip(*pairs, strict=True))
+        baseline, samples = ("without defragmentation", off) if compared else ("", None)
+        return Figure(
+            measure=f"Simulated churn at {churn}: {name}",
+            unit=unit,
+            samples=on,
+            baseline=baseline,
+            baseline_samples=samples,
         )
-        return Figure(measure=name, unit=unit, samples=on, baseline="without defragmentation", baseline_samples=off)
 
     return [
-        Figure(measure="Simulated churn: large pods that arrive", unit="pods", samples=[on.large for on, _ in pairs]),
-        beside(f"Large pods placed within {PATIENCE} minutes", "pods", "large_placed"),
-        beside("Mean wait of those", "min", "large_minutes_waited", "large_placed"),
-        beside(f"Small pods placed within {PATIENCE} minutes", "%", "small_placed", "small", 100),
-        Figure(measure="Plans", unit="", samples=[on.plans for on, _ in pairs]),
-        Figure(measure="Moves", unit="", samples=[on.moves for on, _ in pairs]),
+        figure(f"large pods placed within {PATIENCE} min, of {pairs[0][0].large}", "pods", lambda t: t.large_placed),
+        figure("their mean wait", "min", lambda t: t.large_minutes_waited / max(1, t.large_placed)),
+        figure("small pods placed", "%", lambda t: 100 * t.small_placed / t.small),
+        figure("plans", "plans", lambda t: t.plans, compared=False),
+        figure("moves", "pods", lambda t: t.moves, compared=False),
     ]
 
 

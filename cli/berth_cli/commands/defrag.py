@@ -4,7 +4,6 @@ import asyncio
 import json
 import time
 from dataclasses import dataclass
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, TypeVar
 
@@ -13,6 +12,7 @@ import typer
 from berth_cli import configuration, options
 from berth_cli.moving import telling
 from berth_cli.moving.following import following
+from berth_cli.options import Output
 from berth_cli.settings import Settings
 from berth_core import process
 from berth_core.api import Api, connect
@@ -37,11 +37,6 @@ S = TypeVar("S", bound=Section)
 _STUCK = (Finding.NOT_FRAGMENTATION, Finding.NO_MOVES, Finding.CUT_SHORT, Finding.NOT_WAITING)
 _STOP = f"{names.ABORT}=stopped"
 _DELETED = f"{Outcome.INCOMPLETE}: its jobs were deleted"
-
-
-class Output(StrEnum):
-    TEXT = "text"
-    JSON = "json"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -70,7 +65,7 @@ def command(
     wait: Annotated[
         bool, typer.Option("--wait", help="With --apply, follow each plan, and exit with 0 only if its pod is placed.")
     ] = False,
-    output: Annotated[Output, typer.Option("--output", "-o", help="The format of the plans.")] = Output.TEXT,
+    output: options.Format = Output.TEXT,
     config: Annotated[
         Path | None, typer.Option("--config", help="Settings to plan with instead of the operator's.")
     ] = None,
@@ -84,10 +79,7 @@ def command(
         raise BerthError("--wait goes with --apply: without it nothing runs")
     name = None
     if pod is not None:
-        named_in, _, name = pod.removeprefix("pod/").rpartition("/")
-        if named_in and namespace not in (None, named_in):
-            raise BerthError(f"{pod!r} and --namespace {namespace!r} disagree: give the namespace once")
-        namespace = named_in or namespace
+        namespace, name = options.split_pod(pod, namespace)
     settings = configuration.load(Settings, config, {}) if config else None
     asked = _Asked(name=name, namespace=namespace, apply=apply, wait=wait, output=output, settings=settings)
 
@@ -118,6 +110,7 @@ async def _run(api: Api, asked: _Asked) -> bool:
             await ondemand.apply(api, plan, migration.default_job_ttl)
             reports[-1]["plan"] = plan.name
             asked.say(f"plan {plan.name} created: see `kubectl get pmj -l {plans.PLAN}={plan.name}`")
+        made += (each.plan for each in seen.under_way() if each.plan.pod_uid == pod.uid)
     if asked.output is Output.JSON:
         typer.echo(json.dumps({"items": reports}, indent=2))
     elif not proposals:

@@ -61,7 +61,7 @@ class Allowance:
 
     def recall(self, jobs: Iterable[Job], pod_named: Callable[[str], Pod | None]) -> None:
         """Count what the jobs have taken, or are about to."""
-        for job in sorted(jobs, key=lambda job: job.evicted_at):
+        for job in sorted(jobs, key=lambda job: job.evicted_at if job.eviction_began else self._now):
             if job.live:
                 self._spoken_for.add(job.pod_key)
             if job.admission is not None and job.running:

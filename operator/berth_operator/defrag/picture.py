@@ -2,15 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
+from berth_core import quantity
 from berth_core.numa import shape
-from berth_core.numa.machine import is_memory
 from berth_core.pods import Pod
 from berth_core.records import Document
 from berth_operator.defrag.planner import Proposal
 from berth_operator.defrag.sites import Site
 
 _MOMENTS = ("freeBefore", "freeAfterMoves", "freeWithPod")
-_UNITS = (("Gi", 2**30), ("Mi", 2**20), ("Ki", 2**10))
 
 
 def document(proposal: Proposal) -> Document:
@@ -66,8 +65,4 @@ def _compared(moments: Sequence[Site], pods: Sequence[Pod]) -> Iterator[Document
 
 
 def _amounts(free: dict[str, int]) -> str:
-    return ", ".join(f"{_size(amount) if is_memory(name) else amount} {name}" for name, amount in free.items())
-
-
-def _size(size: int) -> str:
-    return next((f"{size * 10 // unit / 10:g}{name}" for name, unit in _UNITS if size >= unit), str(size))
+    return ", ".join(f"{quantity.spelt(name, amount)} {name}" for name, amount in free.items())

@@ -12,7 +12,7 @@ from berth_operator.defrag import plans
 from berth_operator.defrag.relocation import Placement, Relocation, Steps
 from berth_operator.defrag.scene import Scene
 from berth_operator.defrag.sites import Site
-from berth_operator.migration import names, ordering
+from berth_operator.migration import filters, names, ordering
 
 Cost = tuple[tuple[int, ...], int]
 """Of sets of one size: the priorities, highest first, then the summed eviction cost."""
@@ -182,6 +182,8 @@ def not_waiting(pod: Pod, scheduler_name: str) -> str | None:
         return "the scheduler has not found it unschedulable"
     if not shape.of(pod.spec).needs_alignment:
         return "it asks for nothing that a kubelet pins to a NUMA zone"
+    if filters.is_placeholder(pod):
+        return "it is the placeholder of a migration"
     if pod.spec.has_resource_claims:
         return "it has resource claims, and Berth cannot tell which nodes have their devices"
     return None

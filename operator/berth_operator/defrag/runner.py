@@ -137,7 +137,9 @@ class Runner:
     async def _end(self, stored: Stored, pod: Pod | None, end: End) -> None:
         plan, events = stored.plan, self._cluster.events
         if pod is not None and end.outcome is Outcome.NOT_PLACED:
-            await self._patch(PODS, pod, {"metadata": {"annotations": {plans.IN_VAIN: plan.name}}})
+            # Its outcome is not required: a refusal must not keep the fence up.
+            body = {"metadata": {"annotations": {plans.IN_VAIN: plan.name}}}
+            await self._cluster.dispatcher.submit(writes.patch(PODS, pod, body, lane=Lane.URGENT))
         text = f"{end.outcome}: {end.message}"[:_LONGEST_OUTCOME]
         await self._record(stored, text)
         FINISHED.labels(end.outcome).inc()

@@ -126,8 +126,8 @@ def decide(view: View, settings: DefragSettings, migration: MigrationSettings) -
     if end := _moot(view):
         return end
     if not stored.is_whole:
-        left = stored.created + CREATION_SECONDS - view.now
-        if left <= 0 or stored.started:
+        left = CREATION_SECONDS - view.waited("creation")
+        if left <= 0 or stored.started or not stored.members:
             return End(Outcome.INCOMPLETE, "one of its jobs was deleted, or never created")
         return Go(fence=False, again_in=left)
     for member in stored.members:

@@ -1,0 +1,142 @@
+"""A cluster in memory for the defragmentation planner: pods are admitted by the model, and published as by an agent."""
+
+import time
+
+from berth_core import mergepatch, namespaces, nodes, pods, resources
+from berth_core.ledger import samples
+from berth_core.numa import admission, encoding, holdings, machine, residents, shape
+from berth_core.numa.machine import Policies, Policy, Stock, Zone
+from berth_core.numa.refusals import Refusal
+from berth_core.records import timestamp
+from berth_core.store import Store
+from berth_operator.defrag.observed import Observed
+from berth_operator.defrag.settings import DefragSettings
+from berth_operator.defrag.survey import Survey
+from berth_operator.migration import disruption, jobs, owners, workloads
+from berth_operator.migration.settings import MigrationSettings
+from tests.support.objects import encoded, metadata, node_document, pod_document
+
+GIB = 2**30
+HOSTNAME = "kubernetes.io/hostname"
+LOOSE = {"skipCheckExpectedReplicas": True}
+_READY = {"startTime": "2026-01-01T00:00:00Z", "conditions": [{"type": "Ready", "status": "True"}]}
+_WAITING = {"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]}
+
+
+def pinned(cpu, memory=1, name="app"):
+    return {"name": name, "image": "app:1", "resources": {"limits": {"cpu": str(cpu), "memory": f"{memory}Gi"}}}
+
+
+class Floor:
+    """Each pod has a ReplicaSet of its own unless it names an `app`. `documents` answers the API's reads."""
+
+    def __init__(self, migration=None, *, opted_in_only=False, **defrag):
+        self.migration = MigrationSettings.model_validate(LOOSE | (migration or {}))
+        self.pods, self.nodes = Store(resources.PODS, pods.decode), Store(resources.NODES, nodes.decode)
+        self.jobs = Store(resources.MIGRATION_JOBS, jobs.decode)
+        self.budgets = Store(resources.DISRUPTION_BUDGETS, disruption.decode)
+        self.topologies = Store(resources.TOPOLOGIES, samples.decode)
+        self.namespaces = Store(resources.NAMESPACES, namespaces.decode)
+        self.controllers = {each: Store(each, workloads.decode) for each in owners.WATCHED}
+        self.owners = owners.Owners(self, self.pods, self.controllers)
+        self.seen = Observed(
+            DefragSettings.model_validate(defrag),
+            self.migration,
+            pods=self.pods,
+            nodes=self.nodes,
+            jobs=self.jobs,
+            budgets=self.budgets,
+            owners=self.owners,
+            namespace="berth",
+        )
+        self.survey = Survey(
+            self, self.seen, self.topologies, self.namespaces, scheduler_name="berth", opted_in_only=opted_in_only
+        )
+        for store in (self.pods, self.nodes, self.topologies):
+            store.synced.set()
+        self.machines, self.held, self.documents, self._replicas = {}, {}, {}, {}
+
+    async def get(self, resource, key):
+        return self.documents.get((resource.kind, key))
+
+    def node(self, name, *zones, policy=Policy.SINGLE_NUMA_NODE, scope="container", memory=16, labels=None, patch=None):
+        """`zones` are their CPUs."""
+        stocks = [{"cpu": Stock(cpus, cpus, cpus), "memory": Stock(*[memory * GIB] * 3)} for cpus in zones]
+        policies = Policies(Policy(policy), machine.Scope(scope))
+        self.machines[name] = machine.build(policies, [Zone(*pair) for pair in enumerate(stocks)])
+        self.held[name] = {}
+        size = {"status": {"allocatable": {"memory": f"{memory * len(zones)}Gi"}}}
+        labels = {HOSTNAME: name} | (labels or {})
+        self.nodes.put(encoded(node_document(name, cpu=str(sum(zones)), labels=labels, patch=size | (patch or {}))))
+        self.publish(name)
+
+    def publish(self, node, *, listed=True):
+        extra = residents.attributes(self.machines[node].layout, self.held[node]) if listed else None
+        document = encoding.encode(node, self.machines[node], self.held[node], extra=extra)
+        self.topologies.put(encoded(document | {"metadata": metadata(node)}))
+
+    def run(self, name, node, cpu, *, memory=1, app=None, bare=False, publish=True, patch=None, **spec):
+        """The pod, or None if the node has no room for it."""
+        app = app or name
+        owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": app, "uid": f"uid-rs-{app}", "controller": True}
+        own = {"metadata": {"labels": {"app": app}, "ownerReferences": [] if bare else [owner]}, "status": _READY}
+        document = _pod(name, node, cpu, memory, spec, mergepatch.apply(own, patch or {}))
+        pod = pods.decode(encoded(document))
+        verdict = admission.admit(self.machines[node], shape.of(pod.spec))
+        if isinstance(verdict, Refusal) or any(self.free(node)[n] < a for n, a in pod.spec.requests.items()):
+            return None
+        self.machines[node], self.held[node][pod.key] = verdict.settled
+        self._scale(pod, +1)
+        if publish:
+            self.publish(node)
+        return self._put(document)
+
+    def wait(self, cpu, *, name="large", memory=1, patch=None, **spec):
+        return self._put(_pod(name, "", cpu, memory, spec, mergepatch.apply({"status": _WAITING}, patch or {})))
+
+    def change(self, pod, patch):
+        document = mergepatch.apply(self.documents["Pod", pod.key], patch)
+        return self._put(mergepatch.apply(document, {"metadata": metadata(pod.name)}))
+
+    def delete(self, pod, *, publish=True):
+        self.pods.remove(pod.key, pod.uid)
+        self._scale(pod, -1)
+        node = pod.node_name
+        self.machines[node] = holdings.release(self.machines[node], self.held[node].pop(pod.key))
+        if publish:
+            self.publish(node)
+
+    def free(self, node):
+        present = [pod.spec.requests for pod in self.pods.values() if pod.node_name == node]
+        return {n: a - sum(each.get(n, 0) for each in present) for n, a in self.nodes.get(node).allocatable.items()}
+
+    def budget(self, name, allowed, *apps):
+        selector = {"matchExpressions": [{"key": "app", "operator": "In", "values": apps}]}
+        status = {"disruptionsAllowed": allowed}
+        self.budgets.put(
+            encoded({"metadata": metadata(name, "default"), "spec": {"selector": selector}, "status": status})
+        )
+
+    def job(self, document, **status):
+        stamp = metadata(document["metadata"]["name"], creationTimestamp=timestamp(time.time()))
+        return self.jobs.get(self.jobs.put(encoded(mergepatch.apply(document, {"metadata": stamp, "status": status}))))
+
+    def _scale(self, pod, change):
+        if (owner := pod.controller) is not None:
+            replicas = self._replicas[owner.uid] = self._replicas.get(owner.uid, 0) + change
+            document = {"metadata": metadata(owner.name, pod.namespace, uid=owner.uid), "spec": {"replicas": replicas}}
+            self.controllers[resources.REPLICA_SETS].put(encoded(document))
+
+    def _put(self, document):
+        key = self.pods.put(encoded(document))
+        self.documents["Pod", key] = document
+        return self.pods.get(key)
+
+
+def _pod(name, node, cpu, memory, spec, patch):
+    spec = {"schedulerName": "berth", "containers": [pinned(cpu, memory)]} | spec
+    return pod_document(name, node=node, patch=mergepatch.apply({"spec": spec}, patch))
+
+
+def moves(proposal):
+    return [(move.pod.name, move.target.name) for move in proposal.moves]
