@@ -114,7 +114,8 @@ class Runner:
             return Go(again_in=_LOOK_AGAIN)
         if not site.without(victims).admits(pod):
             return End(Outcome.OUTDATED, f"node {name} has changed, and would not admit the pod after these moves")
-        others = (job for job in seen.jobs.values() if plans.of(job) != stored.plan)
+        # Jobs that wait, such as those of a half-made plan, come after this one and take nothing from it.
+        others = (job for job in seen.jobs.values() if not job.waiting and plans.of(job) != stored.plan)
         try:
             why = seen.allowance(self._now(), {}, others).blocker(victims)
         except UnknownWorkload:

@@ -1,0 +1,67 @@
+"""Defragmentation on a real control plane: the command, and what a plan leaves in the API."""
+
+import os
+import subprocess
+import sys
+
+from berth_core import holds
+from berth_core.resources import MIGRATION_JOBS, NODES, PODS
+from berth_operator.defrag import plans
+from tests.support.floor import pinned
+from tests.support.reservation import HOSTNAME, OWN_NAMESPACE, Scene, condition
+from tests.support.waiting import wait_until
+
+
+class Yard(Scene):
+    """The waiting pod is `large`, and the node to free is `a`."""
+
+    def berth(self, *arguments):
+        environment = os.environ | {"KUBECONFIG": str(self.cluster.kubeconfig)}
+        argv = [sys.executable, "-m", "berth_cli", "defrag", "-n", self.kube.namespace, *arguments]
+        return subprocess.run(argv, env=environment, capture_output=True, text=True, timeout=120, check=False)
+
+    def apply(self):
+        done = self.berth("large", "--apply")
+        assert done.returncode == 0, done.stdout + done.stderr
+
+    def settle(self, name, cpu, node):
+        """A pod with no controller, which no plan may move."""
+        self.pod(name, {"app": name}, containers=[pinned(cpu)], nodeSelector={HOSTNAME: self[node]})
+        self.ready(name)
+
+    def refused(self, cpu, name="large", node="a"):
+        self.pod(name, {"app": name}, containers=[pinned(cpu)], nodeSelector={HOSTNAME: self[node]})
+        wait_until(lambda: "NUMA" in condition(self.kube.get(PODS, name), "PodScheduled")["message"])
+
+    def opt_in(self):
+        self.kube.patch("Namespace", self.kube.namespace, {"metadata": {"labels": {plans.OPT_IN: plans.ENABLED}}})
+
+    def jobs(self):
+        listed = self.kube.list(MIGRATION_JOBS)
+        return [job for job in listed if job["spec"]["podRef"]["namespace"] == self.kube.namespace]
+
+    def is_fenced(self):
+        return any(taint["key"] == plans.FENCE for taint in self.kube.get(NODES, self["a"])["spec"].get("taints", ()))
+
+    def placeholders(self):
+        return self.kube.list(PODS, labels=holds.LABEL, namespace=OWN_NAMESPACE)
+
+    def evicted(self):
+        requests = self.cluster.writes(resource="pods/eviction", namespace=self.kube.namespace)
+        return sorted(each.name.partition("-")[0] for each in requests if each.code < 300)
+
+    def events(self, reason):
+        return self.kube.list("Event", fields=f"reason={reason}")
+
+    def results(self):
+        """Each job's phase and its plan's outcome, once all are final and nothing is left behind."""
+
+        def final():
+            found = [(j["status"]["phase"], j["metadata"]["annotations"][plans.OUTCOME]) for j in self.jobs()]
+            assert all(phase in ("Succeeded", "Failed", "Aborted") for phase, _ in found), repr(found)
+            return sorted((phase, outcome.partition(":")[0]) for phase, outcome in found)
+
+        found = wait_until(final, "the plan to end", timeout=90)
+        wait_until(lambda: not self.is_fenced())
+        wait_until(self.placeholders, equals=[])
+        return found
