@@ -163,6 +163,15 @@ def test_only_the_agent_needs_more_than_the_restricted_level(cluster, own):
         admit("DaemonSet/berth-agent", strict)
 
 
+def test_the_notes_ask_for_the_label_that_the_namespace_lacks(cluster, own):
+    own.patch("Namespace", chart.NAMESPACE, {"metadata": {"labels": {"pod-security.kubernetes.io/enforce": None}}})
+
+    (command,) = (line.split() for line in chart.install(cluster).splitlines() if "kubectl label" in line)
+    cluster.kubectl(*command[1:])
+
+    assert "kubectl label" not in chart.install(cluster)
+
+
 def test_the_doctor_names_what_is_wrong_with_an_installation(cluster, own):
     chart.install(cluster, {"settings": {"schedulerName": "numa", "leaderElection": {"leaseName": "ours"}}})
     cluster.kubectl("apply", "-f", chart.ROOT / "crds")
