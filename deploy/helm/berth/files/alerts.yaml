@@ -4,7 +4,7 @@ groups:
   - name: berth
     rules:
       - alert: BerthWatchFailing
-        expr: rate(berth_watch_failures_total[5m]) > 0 and berth_watch_connected == 0
+        expr: rate(berth_watch_failures_total[5m]) > 0 unless berth_watch_connected == 1
         for: 5m
         labels: {severity: warning}
         annotations:

@@ -1,0 +1,68 @@
+"""Each alert fires on its fault, and none on a healthy cluster with standbys. Prometheus's own tool evaluates them."""
+
+import shutil
+import subprocess
+
+import pytest
+import yaml
+
+from deploy.generate import files
+from tests.support import catalogue
+
+pytestmark = pytest.mark.skipif(not shutil.which("promtool"), reason="no promtool on the PATH")
+ON, OFF, RISING = "1x90", "0x90", "0+600x90"
+FILTER = 'berth_extender_verb_duration_seconds_bucket{verb="filter",le="%s"}'
+PODS = '{job="berth-operator",resource="pods"}'
+HEALTHY = {
+    'berth_leader{instance="leader"}': ON,
+    'berth_leader{instance="standby"}': OFF,
+    'up{job="berth-extender",instance="one"}': ON,
+    'up{job="berth-extender",instance="restarting"}': OFF,
+    f"berth_watch_connected{PODS}": ON,
+    f"berth_watch_failures_total{PODS}": "0+1x90",
+    'berth_dispatcher_retries_total{job="berth-operator"}': "0+1x90",
+    "berth_uniteddeployment_unschedulable_subsets": OFF,
+    'berth_migration_jobs_finished_total{phase="Succeeded"}': RISING,
+    **{FILTER % bound: RISING for bound in ("0.1", "1", "+Inf")},
+    "berth_extender_oldest_charge_seconds": "2x90",
+    'berth_extender_unusable_topologies{problem="any"}': OFF,
+    "berth_agent_kubelet_up": ON,
+    "berth_agent_publish_failures_total": "3x90",
+}
+FAULTS = [
+    ("", {}),
+    ("BerthWatchFailing", {f"berth_watch_connected{PODS}": OFF}),
+    ("BerthWatchFailing", {f"berth_watch_connected{PODS}": None}),  # it has never opened
+    ("BerthWritesFailing", {'berth_dispatcher_retries_total{job="berth-operator"}': RISING}),
+    ("BerthOperatorHasNoLeader", {'berth_leader{instance="leader"}': None}),
+    ("BerthSubsetUnschedulable", {"berth_uniteddeployment_unschedulable_subsets": ON}),
+    ("BerthMigrationsFailing", {'berth_migration_jobs_finished_total{phase="Failed",reason="Timeout"}': "1+1x90"}),
+    ("BerthExtenderDown", {'up{job="berth-extender",instance="one"}': OFF}),
+    ("BerthExtenderSlow", {FILTER % "0.1": OFF}),
+    ("BerthTopologyStale", {"berth_extender_oldest_charge_seconds": "0+60x90"}),
+    ("BerthTopologyUnusable", {'berth_extender_unusable_topologies{problem="any"}': ON}),
+    ("BerthAgentCannotReadKubelet", {"berth_agent_kubelet_up": OFF}),
+    ("BerthAgentCannotPublish", {"berth_agent_publish_failures_total": "0+1x90"}),
+]
+
+
+def case(alert, changes):
+    firing = [{"labels": f'{{alertname="{alert}"}}', "value": 1}] if alert else []
+    return {
+        "name": alert or "healthy",
+        "interval": "1m",
+        "input_series": [{"series": name, "values": values} for name, values in (HEALTHY | changes).items() if values],
+        "promql_expr_test": [
+            {"expr": 'count by (alertname) (ALERTS{alertstate="firing"})', "eval_time": "80m", "exp_samples": firing}
+        ],
+    }
+
+
+def test_each_fault_fires_its_alert_alone(tmp_path):
+    assert {alert for alert, _ in FAULTS if alert} == {rule["alert"] for rule in catalogue.alert_rules()}
+    suite = {"rule_files": [str(files.CHART / "files/alerts.yaml")], "tests": [case(*each) for each in FAULTS]}
+    (tmp_path / "suite.yaml").write_text(yaml.safe_dump(suite))
+
+    done = subprocess.run(["promtool", "test", "rules", tmp_path / "suite.yaml"], capture_output=True, text=True)
+
+    assert done.returncode == 0, done.stdout + done.stderr
