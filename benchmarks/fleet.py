@@ -4,6 +4,7 @@ import hashlib
 import random
 import uuid
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from berth_core.numa import encoding, machine
 from berth_core.numa.machine import Policies, Policy, Stock, Zone
@@ -97,7 +98,7 @@ def united(name: str, pool: str) -> Document:
 
 def workload(number: int, replicas: int) -> list[Document]:
     """A Deployment and its ReplicaSet."""
-    labels, spec = _labels(number), _spec(number, "")
+    labels, spec = _labels(number), _spec(number, "token")
     body = {"replicas": replicas, "selector": {"matchLabels": labels}}
     body["template"] = {"metadata": {"labels": labels}, "spec": spec}
     deployment, replica_set = _owner("Deployment", number), _owner("ReplicaSet", number)
@@ -112,11 +113,33 @@ def workload(number: int, replicas: int) -> list[Document]:
     ]
 
 
+class Marks(NamedTuple):
+    """All that tells one replica of a service from another. Each field has the same length in every replica."""
+
+    name: str
+    uid: str
+    digest: str
+    token: str
+    address: str
+    node: str
+
+
+def marks(number: int, service: int, node_number: int) -> Marks:
+    digest = hashlib.sha256(str(number).encode()).hexdigest()
+    return Marks(
+        name=f"service-{service}-7c9{service:07}-{number:07}",
+        uid=str(uuid.UUID(digest[32:])),
+        digest=digest,
+        token=f"kube-api-access-{digest[:5]}",
+        address=f"10.{100 + number // 10_000}.{100 + number // 100 % 100}.{100 + number % 100}",
+        node=node_name(node_number),
+    )
+
+
 def running_pod(number: int, service: int, node_number: int) -> Document:
     """About 4 KB, as in a production cluster. A quarter of the services are Guaranteed, with whole CPUs."""
-    digest = hashlib.sha256(str(number).encode()).hexdigest()
-    owner, address = _owner("ReplicaSet", service), f"10.{number >> 16 & 255}.{number >> 8 & 255}.{number & 255}"
-    spec = _spec(service, digest[:5])
+    name, uid, digest, token, address, node = marks(number, service, node_number)
+    spec = _spec(service, token)
     states = [
         {
             "name": container["name"],
@@ -135,13 +158,14 @@ def running_pod(number: int, service: int, node_number: int) -> Document:
         "apiVersion": "v1",
         "kind": "Pod",
         "metadata": {
-            "name": f"{owner['name']}-{number:06}",
+            "name": name,
+            "uid": uid,
             "namespace": "default",
             "labels": _labels(service),
             "annotations": {"example.com/config-checksum": digest, "example.com/address": address},
-            "ownerReferences": [owner],
+            "ownerReferences": [_owner("ReplicaSet", service)],
         },
-        "spec": spec | {"nodeName": node_name(node_number)},
+        "spec": spec | {"nodeName": node},
         "status": {
             "phase": "Running",
             "podIP": address,
@@ -162,8 +186,7 @@ def _owner(kind: str, service: int) -> Document:
     return {"apiVersion": "apps/v1", "kind": kind, "name": name, "uid": uid, "controller": True}
 
 
-def _spec(service: int, suffix: str) -> Document:
-    token = f"kube-api-access-{suffix}0"
+def _spec(service: int, token: str) -> Document:
     size = {"cpu": "1" if service % 4 == 0 else f"{100 + service % 40 * 10}m", "memory": f"{256 + service % 64 * 16}Mi"}
     containers = [
         {

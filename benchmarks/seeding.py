@@ -19,9 +19,14 @@ _PER_TRANSACTION = 100
 
 
 def seed(sandbox: Sandbox, documents: Iterable[Document]) -> None:
-    """Stores the objects, replacing any of the same name, while the API server is down. It reads JSON as its own."""
+    """Stores the objects as JSON, which the API server reads as its own. They replace any of the same name."""
+    store(sandbox, map(_entry, documents))
+
+
+def store(sandbox: Sandbox, entries: Iterable[tuple[str, bytes]]) -> None:
+    """Writes keys and values while the API server is down."""
     sandbox["apiserver"].kill()
-    puts = (_field(2, _field(2, _put(document))) for document in documents)
+    puts = (_field(2, _field(2, _field(1, key.encode()) + _field(2, value))) for key, value in entries)
     with grpc.insecure_channel(f"unix:{sandbox.family.folder}/etcd:1") as channel:
         transact = channel.unary_unary("/etcdserverpb.KV/Txn")
         while batch := b"".join(itertools.islice(puts, _PER_TRANSACTION)):
@@ -29,11 +34,14 @@ def seed(sandbox: Sandbox, documents: Iterable[Document]) -> None:
     sandbox["apiserver"].start()
 
 
-def _put(document: Document) -> bytes:
+def key(kind: str, namespace: str | None, name: str) -> str:
+    return "/".join(filter(None, ("/registry", _FOLDERS.get(kind, kind.lower() + "s"), namespace, name)))
+
+
+def _entry(document: Document) -> tuple[str, bytes]:
     metadata = {"uid": str(uuid.uuid4()), "creationTimestamp": "2026-01-01T00:00:00Z"} | document["metadata"]
-    folder = _FOLDERS.get(document["kind"], document["kind"].lower() + "s")
-    key = "/".join(filter(None, ("/registry", folder, metadata.get("namespace"), metadata["name"])))
-    return _field(1, key.encode()) + _field(2, msgspec.json.encode(document | {"metadata": metadata}))
+    encoded = msgspec.json.encode(document | {"metadata": metadata})
+    return key(document["kind"], metadata.get("namespace"), metadata["name"]), encoded
 
 
 def _field(number: int, content: bytes) -> bytes:
