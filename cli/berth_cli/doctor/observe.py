@@ -34,7 +34,7 @@ async def snapshot(api: Api, given: Settings) -> Snapshot:
         seen.workloads = [*await _workloads(api, DEPLOYMENTS), *await _workloads(api, DAEMON_SETS)]
     with _unless_forbidden(seen, "operator_leases"):
         seen.operator_leases = await _leases(api, given.leader_election.lease_name)
-    seen.namespace = given.namespace or _home(seen) or api.credentials.namespace
+    seen.namespace = given.namespace or _home(seen) or api.credentials.own_namespace
     with _unless_forbidden(seen, "settings"):
         await _read_settings(api, seen)
     with _unless_forbidden(seen, "operator_leases"):
