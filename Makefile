@@ -1,4 +1,6 @@
 PYTHON ?= python3
+# Most integration tests wait on a control plane, so more workers than cores still pay.
+JOBS ?= 4
 BIN := .venv/bin
 
 .PHONY: install demo test lint bench generate lock
@@ -22,7 +24,7 @@ lint: install
 	$(BIN)/lint-imports
 
 test: lint
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses $(JOBS) --dist loadfile --no-loadscope-reorder --junitxml build/junit.xml
 
 bench: install
 	$(BIN)/uv pip install --quiet --python $(BIN)/python -r requirements-bench.txt
