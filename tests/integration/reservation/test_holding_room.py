@@ -54,10 +54,11 @@ def race(scene, lane, victim, target, **rival_spec):
         return scene.pod(f"{rivals}-{next(numbers)}", {"app": rivals}, scheduler=scheduler, **pinned, **rival_spec)
 
     def stream():
-        for scheduler in itertools.cycle(SCHEDULERS):
-            if over.wait(0.2):
-                return
-            rival(scheduler)
+        """Each comes once the last has been tried, or a busy machine would fall ever further behind."""
+        schedulers, last = itertools.cycle(SCHEDULERS), None
+        while not over.wait(0.2):
+            if last is None or condition(kube.get(PODS, name_of(last)), "PodScheduled"):
+                last = rival(next(schedulers))
 
     # The budget delays the eviction until the first rivals are in both queues, ahead of the replacement.
     scene.forbid_disruption(app)
