@@ -63,7 +63,10 @@ class Observed:
         members = []
         for name, move in zip(plan.job_names, plan.moves, strict=True):
             job = self.jobs.get(name)
-            if job is not None and not job.terminating and plans.of(job) == plan:
+            if job is None or job.terminating or plans.of(job) != plan:
+                continue
+            # An edited job would evict a pod that the plan's checks never saw.
+            if (job.pod_key, job.pod_uid) == (move.pod, move.uid):
                 placeholder = self.pods.get(key_of(self._namespace, holds.placeholder_name(job.uid)))
                 members.append(Member(move, job, self.pod(move.pod, move.uid), placeholder))
         return Stored(plan=plan, members=members)

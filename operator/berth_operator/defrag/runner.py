@@ -110,7 +110,8 @@ class Runner:
         site = sites.build(node, seen.on_node[name], sample) if node else None
         if site is None or site.closed == sites.UNLISTED:
             return End(Outcome.OUTDATED, f"the topology of {name} no longer says which pod holds what")
-        if site.closed or site.admits(pod) or seen.stored(stored.plan) != stored:
+        changed_meanwhile = seen.stored(stored.plan) != stored or seen.pods.get(pod.key) != pod
+        if site.closed or site.admits(pod) or changed_meanwhile:
             return Go(again_in=_LOOK_AGAIN)
         if not site.without(victims).admits(pod):
             return End(Outcome.OUTDATED, f"node {name} has changed, and would not admit the pod after these moves")

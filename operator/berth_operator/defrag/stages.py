@@ -49,7 +49,7 @@ class Member:
     def is_placed(self) -> bool:
         pod = self.placeholder
         holding = pod is not None and pod.phase == "Running" and not pod.terminating
-        return holding and self.job.running and not self.job.paused
+        return holding and self.job.running and not (self.job.paused or names.ABORT in self.job.annotations)
 
     @property
     def has_left(self) -> bool:

@@ -19,7 +19,7 @@ from berth_core.resources import PODS
 from berth_core.rules import World
 from berth_core.selectors import NodeSelector
 from berth_core.store import Index, Store
-from berth_operator.defrag import planner, plans, sites
+from berth_operator.defrag import planner, plans, setbacks, sites
 from berth_operator.defrag.observed import Observed
 from berth_operator.defrag.planner import Finding, Proposal, Search
 from berth_operator.defrag.scene import Scene
@@ -31,7 +31,7 @@ _LONGEST_TURN = 0.002
 
 
 class Survey:
-    """With `opted_in_only`, pods are moved only in namespaces that ask for it."""
+    """`opted_in_only` is the automatic mode: it moves pods only in namespaces that ask, and rests after setbacks."""
 
     def __init__(
         self,
@@ -61,8 +61,11 @@ class Survey:
             return Proposal(pod=pod, finding=Finding.NOT_WAITING, message=why)
         if own := next((each.plan for each in self._seen.under_way() if each.plan.pod_uid == pod.uid), None):
             return Proposal(pod=pod, finding=Finding.UNDER_WAY, message=f"plan {own.name} is freeing {own.node} for it")
+        resting = setbacks.resting(self._seen.jobs.values() if self._opted_in_only else ())
+        if pod.uid in resting.pod_uids:
+            return Proposal(pod=pod, finding=Finding.NO_MOVES, message=setbacks.WHY)
         found: list[Site] = []
-        await _in_turns(self._gather(found))
+        await _in_turns(self._gather(found, resting.nodes))
         volumes = {pod.uid: await self._volumes(pod)}
         deadline = time.monotonic() + self._seen.settings.search_seconds
         asked: set[str] = set()
@@ -80,13 +83,13 @@ class Survey:
             await asyncio.gather(*(self._read_owner(each) for uid, each in unread.items() if uid not in asked))
             asked.update(unread)
 
-    def _gather(self, found: list[Site]) -> Iterator[None]:
+    def _gather(self, found: list[Site], resting: set[str]) -> Iterator[None]:
         seen = self._seen
         for name in sorted(node.key for node in seen.nodes.values()):
             if name not in self._sites and (node := seen.nodes.get(name)) is not None:
                 self._sites[name] = sites.build(node, seen.on_node[name], self._topologies.get(name))
             if site := self._sites.get(name):
-                found.append(site)
+                found.append(replace(site, closed=setbacks.WHY) if name in resting else site)
             yield
 
     def _scene(self, pod: Pod, found: list[Site], unread: dict[str, Pod], beside: Sequence[Proposal]) -> Scene:
