@@ -1,6 +1,7 @@
 """Runs a coroutine as the whole process."""
 
 import asyncio
+import gc
 import signal
 from collections.abc import Coroutine
 from typing import Any, TypeVar
@@ -59,3 +60,10 @@ async def _until_signal(main: Coroutine[Any, Any, T]) -> T:
         if not received:
             raise
         raise Interrupted(received[0]) from None
+
+
+def calm_the_collector() -> None:
+    """Call it once the caches are full, so that the garbage collector stops walking them in the middle of requests."""
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(20_000)

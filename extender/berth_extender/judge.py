@@ -1,9 +1,9 @@
 """Which nodes' kubelets would admit a pod. Verdicts are kept by pod shape until the node changes."""
 
 import itertools
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from berth_core.ledger import forecast
 from berth_core.ledger.forecast import Forecast
@@ -14,7 +14,7 @@ from berth_core.numa.machine import Layout, Machine
 from berth_core.numa.refusals import Refusal
 from berth_core.numa.shape import Shape
 from berth_core.pods import Pod
-from berth_extender import scoring
+from berth_extender import scoring, shortcut
 from berth_extender.scoring import Fit
 from berth_extender.shortcut import Shortcut
 
@@ -32,6 +32,17 @@ class Denial(NamedTuple):
 Verdict = Fit | Denial | None
 """None lets the pod pass without a score: the node has no data, or would pin nothing."""
 
+
+class _IfInOrder(NamedTuple):
+    """A verdict that also depends on when the pod was created."""
+
+    fit: Fit
+    expected: Forecast
+
+
+_Table = dict[str, Verdict | _IfInOrder]
+_UNKNOWN = object()
+
 UNUSABLE = Denial("UnusableTopology", f"{MARK}the node's NUMA topology data is unusable (see `berth topology`)")
 OUT_OF_ORDER = Denial("AdmissionOrder", MARK + forecast.OUT_OF_ORDER.message)
 OUTDATED = Denial("OutdatedTopology", MARK + forecast.OUTDATED.message)
@@ -41,34 +52,18 @@ class Judge:
     def __init__(self, ledger: Ledger, *, refuse_unusable: bool) -> None:
         self._ledger, self._accounts = ledger, ledger.accounts
         self._unusable = UNUSABLE if refuse_unusable else None
-        self._tables: dict[Shape, dict[str, Verdict]] = {}
-        self._certain: dict[str, Machine] = {}
-        """The nodes whose kubelet can be in one state only."""
-        self._unordered: dict[str, Forecast] = {}
-        """The nodes on which a verdict also depends on when the pod was created."""
+        self._tables: dict[Shape, _Table] = {}
+        self._plain: dict[str, Machine] = {}
+        """The nodes whose kubelet can be in one state only, and on which no pod could overtake another."""
         ledger.subscribe(self._forget)
 
     def verdicts(self, pod: Pod, names: Sequence[str]) -> list[Verdict]:
         wanted = shape.of(pod.spec)
-        if not wanted.needs_alignment:
-            return [None] * len(names)
-        table = self._table(wanted)
-        self._work_out(table, wanted, itertools.filterfalse(table.__contains__, names))
-        found = list(map(table.get, names))
-        if unordered := self._unordered:
-            for position, name in itertools.compress(enumerate(names), map(unordered.__contains__, names)):
-                if type(found[position]) is Fit and not unordered[name].in_any_order(wanted, pod.created):
-                    found[position] = OUT_OF_ORDER
-        for name in self._ledger.reserved(pod.uid):
-            if name in names and (alone := self._accounts[name].forecast(but=pod.uid)):
-                found[names.index(name)] = _verdict(alone.verdict(wanted, pod.created))
-        return found
+        return self._judge(pod, wanted, names)[0] if wanted.needs_alignment else [None] * len(names)
 
     def denials(self, pod: Pod, names: Sequence[str]) -> dict[str, Denial]:
-        if not shape.of(pod.spec).needs_alignment:
-            return {}
-        pairs = zip(names, self.verdicts(pod, names), strict=True)
-        return {name: verdict for name, verdict in pairs if type(verdict) is Denial}
+        wanted = shape.of(pod.spec)
+        return self._judge(pod, wanted, names)[1] if wanted.needs_alignment else {}
 
     def may_fit(self, wanted: Shape, name: str) -> bool:
         """A hint for waking. It keeps no verdict, so that many parked shapes cannot push out the filter's."""
@@ -95,43 +90,64 @@ class Judge:
             or any(pod.terminating for pod in account.pods.values())
         )
 
-    def _table(self, wanted: Shape) -> dict[str, Verdict]:
+    def _judge(self, pod: Pod, wanted: Shape, names: Sequence[str]) -> tuple[list[Verdict], dict[str, Denial]]:
+        """One look-up a name: the scheduler has run in between, so each one misses the processor's cache."""
+        table, reserved, plain = self._table(wanted), self._ledger.reserved(pod.uid), self._plain
+        found: list[Any] = list(map(table.get, names, itertools.repeat(_UNKNOWN)))
+        shortcuts: dict[Layout, Shortcut] = {}
+        denied: dict[str, Denial] = {}
+        for position in [at for at, kept in enumerate(found) if reserved or type(kept) is not Fit]:
+            name, verdict = names[position], found[position]
+            if verdict is _UNKNOWN:
+                if (machine := plain.get(name)) is not None:
+                    if (quick := shortcuts.get(machine.layout)) is None:
+                        quick = shortcuts[machine.layout] = shortcut.of(machine.layout, wanted)
+                    if (fit := quick.fit(machine)) is not None:
+                        found[position] = table[name] = fit
+                        continue
+                verdict = self._work_out(table, wanted, name)
+            if type(verdict) is _IfInOrder:
+                verdict = verdict.fit if verdict.expected.in_any_order(wanted, pod.created) else OUT_OF_ORDER
+            if name in reserved and (alone := self._accounts[name].forecast(but=pod.uid)):
+                verdict = _verdict(alone.verdict(wanted, pod.created))
+            found[position] = verdict
+            if type(verdict) is Denial:
+                denied[name] = verdict
+        return found, denied
+
+    def _table(self, wanted: Shape) -> _Table:
         table = self._tables[wanted] = self._tables.pop(wanted, {})  # the latest goes last
         if len(self._tables) > _MOST_SHAPES:
             del self._tables[next(iter(self._tables))]
         return table
 
-    def _work_out(self, table: dict[str, Verdict], wanted: Shape, names: Iterable[str]) -> None:
-        shortcuts: dict[Layout, Shortcut] = {}
-        certain = self._certain
-        for name in names:
-            if (machine := certain.get(name) or self._look_at(name)) is not None:
-                if (shortcut := shortcuts.get(machine.layout)) is None:
-                    shortcut = shortcuts[machine.layout] = Shortcut(machine.layout, wanted)
-                if (fit := shortcut.fit(machine)) is not None:
-                    table[name] = fit
-                    continue
-            # Nothing is kept for a node without data: a caller may make up any number of names.
-            if (account := self._accounts.get(name)) is not None and account.sample is not None:
-                expected = account.forecast()
-                table[name] = self._unusable if expected is None else _verdict(expected.in_turn(wanted))
-
-    def _look_at(self, name: str) -> Machine | None:
+    def _work_out(self, table: _Table, wanted: Shape, name: str) -> Verdict | _IfInOrder:
         account = self._accounts.get(name)
-        expected = account.forecast() if account is not None else None
-        if expected is None:
-            return None
-        if expected.unordered:
-            self._unordered[name] = expected
-        if expected.certain:
-            self._certain[name] = expected.machines[0]
-        return self._certain.get(name)
+        if account is None or account.sample is None:
+            return None  # not kept: a caller may make up any number of names
+        expected = account.forecast()
+        if expected is not None and expected.certain and not expected.unordered:
+            self._plain[name] = expected.machines[0]
+        table[name] = self._unusable if expected is None else _lasting_verdict(expected, wanted)
+        return table[name]
 
     def _forget(self, name: str) -> None:
-        self._certain.pop(name, None)
-        self._unordered.pop(name, None)
+        self._plain.pop(name, None)
         for table in self._tables.values():
             table.pop(name, None)
+
+
+def _lasting_verdict(expected: Forecast, wanted: Shape) -> Verdict | _IfInOrder:
+    """What holds for every pod of the shape, until the node changes."""
+    machine = expected.machines[0]
+    quick = shortcut.of(machine.layout, wanted).fit(machine) if expected.certain else None
+    verdict = quick or _verdict(expected.in_turn(wanted))
+    if type(verdict) is not Fit or not expected.unordered:
+        return verdict
+    arriving = expected.only_arrivals
+    if arriving is not None and shortcut.fit_in_every_order(arriving[0], [*arriving[1], wanted]):
+        return verdict
+    return _IfInOrder(verdict, expected)
 
 
 def _verdict(verdict: Admission | Refusal) -> Verdict:

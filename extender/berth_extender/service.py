@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Sequence
 from typing import NoReturn
 
-from berth_core import serving
+from berth_core import process, serving
 from berth_core.api import Api
 from berth_core.dispatcher import Dispatcher
 from berth_core.ledger import samples
@@ -44,6 +44,7 @@ class Extender:
         await self._cluster.synced()
         self.ledger.follow(self._cluster.pods, self.samples)
         gauges.export(self.ledger, self.samples)
+        process.calm_the_collector()
         self.ready = True
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._binder.audit())

@@ -1,22 +1,30 @@
 """The commonest verdict without the full model: one container, which a single zone has room for."""
 
+import itertools
+from collections.abc import Sequence
+from functools import lru_cache
+
 from berth_core.ledger import usage
 from berth_core.numa import requests
 from berth_core.numa.hints import Hint
 from berth_core.numa.machine import Layout, Machine, Policy
 from berth_core.numa.shape import Shape
+from berth_core.podspec import Role
 from berth_extender import scoring
 from berth_extender.scoring import Fit
+
+_MOST_ORDERED = 3  # pods, in 6 orders
 
 
 class Shortcut:
     """For one shape on the machines of one layout."""
 
-    __slots__ = ("_needs", "_pins_memory", "_zones")
+    __slots__ = ("_lasts", "_needs", "_pins_memory", "_zones")
 
     def __init__(self, layout: Layout, shape: Shape) -> None:
         plan = requests.plan(layout, shape)
         self._zones: list[tuple[int, int, tuple[Fit, ...], list[tuple[int, int, int]]]] = []
+        self._lasts = False
         if layout.policies.topology is Policy.NONE or layout.policies.full_pcpus_only or len(plan.containers) != 1:
             return
         request = plan.containers[0]
@@ -25,6 +33,7 @@ class Shortcut:
             return
         self._needs = (*((row, amount) for row, amount, _ in request.counted), *request.memory)
         self._pins_memory = bool(request.memory)
+        self._lasts = request.role is not Role.INIT
         scored = [(layout.rows[name], amount) for name, amount in usage.telltale(layout, shape).items()]
         for mask, _ in layout.ranking[1]:
             zone = mask.bit_length() - 1
@@ -47,3 +56,31 @@ class Shortcut:
                         fill = share
                 return fits[fill]
         return None
+
+    def take(self, free: list[list[int]], groups: Sequence[int]) -> bool:
+        """Charge the zone that the kubelet would choose. False leaves the verdict to the model."""
+        for zone, mask, _, _ in self._zones if self._lasts else ():
+            for row, amount in self._needs:
+                if free[row][zone] < amount:
+                    break
+            else:
+                if not self._pins_memory or groups[zone] in (0, mask):
+                    for row, amount in self._needs:
+                        free[row][zone] -= amount
+                    return True
+        return False
+
+
+of = lru_cache(maxsize=1024)(Shortcut)
+
+
+def fit_in_every_order(machine: Machine, shapes: Sequence[Shape]) -> bool:
+    """Whether the kubelet admits these pods whichever come first. False leaves the verdict to the model."""
+    if len(shapes) > _MOST_ORDERED:
+        return False
+    for order in itertools.permutations([of(machine.layout, shape) for shape in shapes]):
+        free = list(map(list, machine.free))
+        for pod in order:
+            if not pod.take(free, machine.groups):
+                return False
+    return True

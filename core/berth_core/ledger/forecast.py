@@ -89,6 +89,12 @@ class Forecast:
         """Whether `in_turn` is no more than the kubelet's verdict on the likeliest machine."""
         return len(self.machines) == 1 and not self._outdated
 
+    @property
+    def only_arrivals(self) -> tuple[Machine, list[Shape]] | None:
+        """The data's machine and the pods on their way to it, unless some pod is leaving."""
+        steps = self._steps
+        return (self._start, [step.shape for step in steps]) if all(step.arrives for step in steps) else None
+
     def verdict(self, shape: Shape, created: float = NEVER) -> Admission | Refusal:
         """For a pod bound now. An `Admission` is that on the likeliest machine."""
         verdict = self.in_turn(shape)

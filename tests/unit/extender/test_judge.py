@@ -1,5 +1,6 @@
 """The filter's kept verdicts against verdicts worked out afresh."""
 
+import itertools
 import random
 
 import pytest
@@ -10,7 +11,7 @@ from berth_core.numa import admission, shape, topology
 from berth_core.numa.refusals import Refusal
 from berth_extender import scoring
 from berth_extender.judge import Judge
-from berth_extender.shortcut import Shortcut
+from berth_extender.shortcut import Shortcut, fit_in_every_order
 from tests.support import verdicts
 from tests.support.ledger import Books
 from tests.support.objects import encoded
@@ -64,13 +65,17 @@ def test_no_change_leaves_a_stale_verdict(seed):
             assert list(judge.denials(pod, NODES)) == afresh, step
 
 
-def test_the_shortcut_gives_the_models_verdict_or_none():
-    rng, cases, taken = random.Random(1), verdicts.load(), 0
+def recorded_shapes(cases):
     specs = [case.spec for case in cases]
     alone = [each for spec in specs for each in (*spec["containers"], *spec.get("initContainers", ()))]
     specs += [{"containers": [each]} for each in alone]
     specs += [{"initContainers": [each], "containers": [{"name": "idle"}]} for each in alone[:500]]
-    shapes = [shape.of(podspec.from_document(spec)) for spec in specs]
+    return [shape.of(podspec.from_document(spec)) for spec in specs]
+
+
+def test_the_shortcut_gives_the_models_verdict_or_none():
+    rng, cases, taken = random.Random(1), verdicts.load(), 0
+    shapes = recorded_shapes(cases)
     for case in cases:
         machine = topology.decode(encoded(case.topology)).machine
         for wanted in rng.sample(shapes, 10):
@@ -80,3 +85,22 @@ def test_the_shortcut_gives_the_models_verdict_or_none():
                 assert fit == scoring.fit(verdict), (case.name, wanted)
 
     assert taken > 2000
+
+
+def test_pods_that_the_shortcut_fits_in_every_order_do_so_in_the_model():
+    rng, cases, taken = random.Random(1), verdicts.load(), 0
+    shapes = recorded_shapes(cases)
+    for case in cases:
+        start = topology.decode(encoded(case.topology)).machine
+        for pods in (rng.sample(shapes, rng.choice([2, 3])) for _ in range(8)):
+            if not fit_in_every_order(start, pods):
+                continue
+            taken += 1
+            for order in itertools.permutations(pods):
+                machines = {start}
+                for wanted in order:
+                    answers = [admission.admit(machine, wanted) for machine in machines]
+                    assert not any(isinstance(answer, Refusal) for answer in answers), (case.name, order)
+                    machines = {outcome.machine for answer in answers for outcome in answer.outcomes}
+
+    assert taken > 200
