@@ -6,7 +6,7 @@ import time
 from benchmarks import fleet
 from benchmarks.figures import Figure, Run
 from benchmarks.memory_api import MemoryApi
-from berth_core import pods, resources
+from berth_core import pods, process, resources
 from berth_core.dispatcher import Dispatcher
 from berth_core.records import timestamp
 from berth_core.store import Store
@@ -60,6 +60,7 @@ async def _rounds(count: int, repeats: int) -> list[float]:
     api.stores = [job_store, pod_store, *controllers.values()]
     finder = owners.Owners(api, pod_store, controllers, time.monotonic)
     _add_jobs(api, count)
+    process.calm_the_collector()  # as the operator does once it is synced
     times = []
     for _ in range(repeats):
         judged: list[str] = []
@@ -94,6 +95,7 @@ async def _node_events(count: int, repeats: int) -> list[float]:
     for store in api.stores:
         store.served = True
         store.synced.set()
+    process.calm_the_collector()
     tasks, times = [asyncio.create_task(controller.run()) for controller in controllers], []
     for repeat in range(repeats):
         keys = [f"default/parked-{repeat}-{number}" for number in range(PARKED)]
@@ -107,8 +109,8 @@ async def _node_events(count: int, repeats: int) -> list[float]:
         api.put(node)
         await _quiet(api)
         times.append(1000 * (time.process_time() - began))
-        if (before, await _schedulable(api, keys)) != ({"False"}, {"True"}):
-            raise RuntimeError("the node did not wake the parked UnitedDeployments")
+        if (seen := (before, await _schedulable(api, keys))) != ({"False"}, {"True"}):
+            raise RuntimeError(f"the node did not wake the parked UnitedDeployments: Schedulable was {seen}")
     for task in tasks:
         task.cancel()
     return times
@@ -120,7 +122,9 @@ async def _schedulable(api: MemoryApi, keys: list[str]) -> set[str]:
 
 
 async def _quiet(api: MemoryApi) -> None:
-    seen = None
-    while seen != api.last_write:
-        seen = api.last_write
+    """A long pass writes nothing for a while, so the processor must have been idle too."""
+    seen, busy = None, _QUIET
+    while seen != api.last_write or busy > _QUIET / 10:
+        seen, began = api.last_write, time.process_time()
         await asyncio.sleep(_QUIET)
+        busy = time.process_time() - began

@@ -1,26 +1,25 @@
 """Which nodes' kubelets would admit a pod. Verdicts are kept by pod shape until the node changes."""
 
-import itertools
 from collections.abc import Collection, Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from berth_core.ledger import forecast
 from berth_core.ledger.forecast import Forecast
 from berth_core.ledger.ledger import Ledger
 from berth_core.numa import shape
 from berth_core.numa.admission import Admission
-from berth_core.numa.machine import Layout, Machine
+from berth_core.numa.machine import Layout
 from berth_core.numa.refusals import Refusal
 from berth_core.numa.shape import Shape
 from berth_core.pods import Pod
 from berth_extender import scoring, shortcut
 from berth_extender.scoring import Fit
 from berth_extender.shortcut import Shortcut
+from berth_extender.tables import UNKNOWN, Tables
 
 MARK = "Berth: "
 """Begins every refusal, so that a restarted extender can tell from a pod's status that it refused the pod."""
-_MOST_SHAPES = 64
 
 
 class Denial(NamedTuple):
@@ -40,9 +39,6 @@ class _IfInOrder(NamedTuple):
     expected: Forecast
 
 
-_Table = dict[str, Verdict | _IfInOrder]
-_UNKNOWN = object()
-
 UNUSABLE = Denial("UnusableTopology", f"{MARK}the node's NUMA topology data is unusable (see `berth topology`)")
 OUT_OF_ORDER = Denial("AdmissionOrder", MARK + forecast.OUT_OF_ORDER.message)
 OUTDATED = Denial("OutdatedTopology", MARK + forecast.OUTDATED.message)
@@ -52,9 +48,9 @@ class Judge:
     def __init__(self, ledger: Ledger, *, refuse_unusable: bool) -> None:
         self._ledger, self._accounts = ledger, ledger.accounts
         self._unusable = UNUSABLE if refuse_unusable else None
-        self._tables: dict[Shape, _Table] = {}
-        self._plain: dict[str, Machine] = {}
-        """The nodes whose kubelet can be in one state only, and on which no pod could overtake another."""
+        self._tables = Tables()
+        for name in ledger.accounts:
+            self._forget(name)
         ledger.subscribe(self._forget)
 
     def verdicts(self, pod: Pod, names: Sequence[str]) -> list[Verdict]:
@@ -91,21 +87,22 @@ class Judge:
         )
 
     def _judge(self, pod: Pod, wanted: Shape, names: Sequence[str]) -> tuple[list[Verdict], dict[str, Denial]]:
-        """One look-up a name: the scheduler has run in between, so each one misses the processor's cache."""
-        table, reserved, plain = self._table(wanted), self._ledger.reserved(pod.uid), self._plain
-        found: list[Any] = list(map(table.get, names, itertools.repeat(_UNKNOWN)))
+        table, plain, slots = self._tables.of(wanted), self._tables.plain, self._tables.slots(names)
+        found = [table[slot] for slot in slots]
+        reserved = self._ledger.reserved(pod.uid)
         shortcuts: dict[Layout, Shortcut] = {}
         denied: dict[str, Denial] = {}
         for position in [at for at, kept in enumerate(found) if reserved or type(kept) is not Fit]:
             name, verdict = names[position], found[position]
-            if verdict is _UNKNOWN:
-                if (machine := plain.get(name)) is not None:
+            if verdict is UNKNOWN:
+                slot = slots[position]
+                if (machine := plain[slot]) is not None and not reserved:
                     if (quick := shortcuts.get(machine.layout)) is None:
                         quick = shortcuts[machine.layout] = shortcut.of(machine.layout, wanted)
                     if (fit := quick.fit(machine)) is not None:
-                        found[position] = table[name] = fit
+                        found[position] = table[slot] = fit
                         continue
-                verdict = self._work_out(table, wanted, name)
+                verdict = table[slot] = self._work_out(wanted, name, slot)
             if type(verdict) is _IfInOrder:
                 verdict = verdict.fit if verdict.expected.in_any_order(wanted, pod.created) else OUT_OF_ORDER
             if name in reserved and (alone := self._accounts[name].forecast(but=pod.uid)):
@@ -115,37 +112,30 @@ class Judge:
                 denied[name] = verdict
         return found, denied
 
-    def _table(self, wanted: Shape) -> _Table:
-        table = self._tables[wanted] = self._tables.pop(wanted, {})  # the latest goes last
-        if len(self._tables) > _MOST_SHAPES:
-            del self._tables[next(iter(self._tables))]
-        return table
-
-    def _work_out(self, table: _Table, wanted: Shape, name: str) -> Verdict | _IfInOrder:
-        account = self._accounts.get(name)
-        if account is None or account.sample is None:
-            return None  # not kept: a caller may make up any number of names
-        expected = account.forecast()
-        if expected is not None and expected.certain and not expected.unordered:
-            self._plain[name] = expected.machines[0]
-        table[name] = self._unusable if expected is None else _lasting_verdict(expected, wanted)
-        return table[name]
+    def _work_out(self, wanted: Shape, name: str, slot: int) -> Verdict | _IfInOrder:
+        expected = self._accounts[name].forecast()
+        if expected is None:
+            return self._unusable
+        if expected.certain and not expected.unordered:
+            self._tables.plain[slot] = expected.machines[0]
+        return _lasting_verdict(expected, wanted)
 
     def _forget(self, name: str) -> None:
-        self._plain.pop(name, None)
-        for table in self._tables.values():
-            table.pop(name, None)
+        account = self._accounts.get(name)
+        if account is None or account.sample is None:
+            self._tables.remove(name)
+        else:
+            self._tables.reset(name, None if account.entries else account.sample.machine)
 
 
 def _lasting_verdict(expected: Forecast, wanted: Shape) -> Verdict | _IfInOrder:
     """What holds for every pod of the shape, until the node changes."""
-    machine = expected.machines[0]
-    quick = shortcut.of(machine.layout, wanted).fit(machine) if expected.certain else None
+    likeliest, start, pods = expected.machines[0], expected.start, [*expected.arriving, wanted]
+    quick = shortcut.of(likeliest.layout, wanted).fit(likeliest) if expected.certain else None
     verdict = quick or _verdict(expected.in_turn(wanted))
-    if type(verdict) is not Fit or not expected.unordered:
+    if type(verdict) is not Fit or not expected.unordered or shortcut.one_zone_holds(start, pods):
         return verdict
-    arriving = expected.only_arrivals
-    if arriving is not None and shortcut.fit_in_every_order(arriving[0], [*arriving[1], wanted]):
+    if not expected.has_leavers and shortcut.fit_in_every_order(start, pods):
         return verdict
     return _IfInOrder(verdict, expected)
 

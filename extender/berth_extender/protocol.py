@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from itertools import filterfalse
 from typing import Any, TypeVar
 
 import msgspec
@@ -138,7 +139,7 @@ def filtered(offered: Offer, refused: Mapping[str, str]) -> bytes:
     # Unresolvable, because preemption asks the built-in filters only: it would find no victim on these nodes.
     reply: dict[str, object] = {"FailedNodes": {}, "FailedAndUnresolvableNodes": refused, "Error": ""}
     if offered.whole is None:
-        reply["NodeNames"] = [name for name in offered.names if name not in refused] if refused else offered.names
+        reply["NodeNames"] = list(filterfalse(refused.__contains__, offered.names)) if refused else offered.names
     else:
         pairs = zip(offered.names, offered.whole, strict=True)
         reply["Nodes"] = {"metadata": {}, "items": [node for name, node in pairs if name not in refused]}

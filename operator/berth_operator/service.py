@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable, Sequence
 
-from berth_core import serving
+from berth_core import process, serving
 from berth_core.api import Api
 from berth_core.dispatcher import Dispatcher
 from berth_core.lease import ElectionSettings, Lease
@@ -33,6 +33,7 @@ async def run(
             for mirror in cluster.mirrors:
                 tasks.create_task(mirror.run())
             await cluster.synced()
+            process.calm_the_collector()
             if cluster.mirrors:
                 tasks.create_task(watching.watch(api, cluster.mirrors))
             await lease.acquire()

@@ -66,10 +66,13 @@ class Forecast:
     def __init__(
         self, machine: Machine, entries: Iterable[Entry] = (), *, exact: bool = False, all_gone: bool = False
     ) -> None:
-        self._start = machine
+        self.start = machine
+        """As the data has it."""
         pinned = [entry for entry in entries if requests.plan(machine.layout, entry.shape).containers]
         self._arrivals = _arrivals(pinned)
         self._steps = _steps(self._arrivals, [e for e in pinned if e.standing is Standing.SHOWN], all_gone)
+        self.arriving = [step.shape for step in self._steps if step.arrives]
+        self.has_leavers = len(self.arriving) < len(self._steps)
         self._started = _bits(entry.started for entry in self._arrivals)
         self._verdicts: dict[tuple[Shape, int], bool] = {}
         self.machines: tuple[Machine, ...] = (machine,)
@@ -88,12 +91,6 @@ class Forecast:
     def certain(self) -> bool:
         """Whether `in_turn` is no more than the kubelet's verdict on the likeliest machine."""
         return len(self.machines) == 1 and not self._outdated
-
-    @property
-    def only_arrivals(self) -> tuple[Machine, list[Shape]] | None:
-        """The data's machine and the pods on their way to it, unless some pod is leaving."""
-        steps = self._steps
-        return (self._start, [step.shape for step in steps]) if all(step.arrives for step in steps) else None
 
     def verdict(self, shape: Shape, created: float = NEVER) -> Admission | Refusal:
         """For a pod bound now. An `Admission` is that on the likeliest machine."""
@@ -132,10 +129,10 @@ class Forecast:
         return not _any_refused(self._play([*steps, newcomer])) & ~self._refused
 
     def _play(self, steps: Sequence[_Step]) -> list[_State]:
-        states, complete = _explore(self._start, steps, range(len(steps)))
+        states, complete = _explore(self.start, steps, range(len(steps)))
         if not complete:
             by_creation = sorted(range(len(steps)), key=lambda position: steps[position].created)
-            states += _explore(self._start, steps, by_creation)[0]
+            states += _explore(self.start, steps, by_creation)[0]
         # A pod that runs was not refused.
         return [state for state in states if not state.refused & self._started] or states
 

@@ -10,21 +10,22 @@ from berth_core.ledger.forecast import Forecast
 from berth_core.numa import admission, shape, topology
 from berth_core.numa.refusals import Refusal
 from berth_extender import scoring
-from berth_extender.judge import Judge
-from berth_extender.shortcut import Shortcut, fit_in_every_order
+from berth_extender.judge import Denial, Judge
+from berth_extender.shortcut import Shortcut, fit_in_every_order, one_zone_holds
 from tests.support import verdicts
 from tests.support.ledger import Books
 from tests.support.objects import encoded
 
-NODES = ["n1", "n2", "n3"]
+NODES, REFUSED = ["n1", "n2", "n3"], "refused"
 
 
-def refused_afresh(account, pod):
+def judged_afresh(account, pod):
+    """By the plain model: a fit, None, or REFUSED."""
     if account is None or account.sample is None:
-        return False
+        return None
     others = [entry for uid, entry in account.entries.items() if uid != pod.uid]
-    forecast = Forecast(account.sample.machine, others, exact=account.matched)
-    return isinstance(forecast.verdict(shape.of(pod.spec), pod.created), Refusal)
+    verdict = Forecast(account.sample.machine, others, exact=account.matched).verdict(shape.of(pod.spec), pod.created)
+    return REFUSED if isinstance(verdict, Refusal) else scoring.fit(verdict)
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -60,9 +61,22 @@ def test_no_change_leaves_a_stale_verdict(seed):
         else:
             rng.choice(on_node)(f"p{step}", rng.choice(NODES))
 
-        for pod in probes:
-            afresh = [node for node in NODES if refused_afresh(books.ledger.accounts.get(node), pod)]
-            assert list(judge.denials(pod, NODES)) == afresh, step
+        sent = [books.pods.get(f"default/{name}") for name in placed if books.ledger.reserved(f"uid-{name}")]
+        for pod in (*sent[:1], *probes):
+            afresh = {node: judged_afresh(books.ledger.accounts.get(node), pod) for node in NODES}
+            kept = [REFUSED if isinstance(each, Denial) else each for each in judge.verdicts(pod, NODES)]
+            assert kept == list(afresh.values()), step
+            assert list(judge.denials(pod, NODES)) == [node for node in NODES if afresh[node] == REFUSED], step
+
+
+def test_a_judge_knows_the_nodes_that_came_before_it_and_outlasts_many_shapes():
+    books = Books()
+    books.publish(3, 3, node="n1")
+    judge = Judge(books.ledger, refuse_unusable=True)
+    books.publish(8, 8, node="n2")
+    for cpus in (*range(1, 100), 3, 4):
+        refused = judge.denials(books.create(f"probe-{cpus}", cpus), ["n1", "n2", "unheard-of"])
+        assert list(refused) == [node for node, free in (("n1", 3), ("n2", 8)) if cpus > free]
 
 
 def recorded_shapes(cases):
@@ -87,13 +101,14 @@ def test_the_shortcut_gives_the_models_verdict_or_none():
     assert taken > 2000
 
 
-def test_pods_that_the_shortcut_fits_in_every_order_do_so_in_the_model():
+@pytest.mark.parametrize("shortcut", [fit_in_every_order, one_zone_holds])
+def test_pods_that_a_shortcut_fits_in_every_order_do_so_in_the_model(shortcut):
     rng, cases, taken = random.Random(1), verdicts.load(), 0
     shapes = recorded_shapes(cases)
     for case in cases:
         start = topology.decode(encoded(case.topology)).machine
         for pods in (rng.sample(shapes, rng.choice([2, 3])) for _ in range(8)):
-            if not fit_in_every_order(start, pods):
+            if not shortcut(start, pods):
                 continue
             taken += 1
             for order in itertools.permutations(pods):
