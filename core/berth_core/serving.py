@@ -51,11 +51,11 @@ def listen(host: str, port: int, *, flag: str = "--port") -> socket.socket:
         ) from error
 
 
-async def serve(app: Any, listener: socket.socket, **options: Any) -> NoReturn:
+async def serve(app: Any, listener: socket.socket, *, http: Any = "httptools", **options: Any) -> NoReturn:
     """Serve an ASGI app until cancelled, then finish the requests under way. `options` are uvicorn's."""
     config = uvicorn.Config(
         app,
-        http="httptools",
+        http=http,
         ws="none",
         lifespan="off",
         log_config=None,

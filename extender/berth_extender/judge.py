@@ -32,6 +32,12 @@ Verdict = Fit | Denial | None
 """None lets the pod pass without a score: the node has no data, or would pin nothing."""
 
 
+class Review(NamedTuple):
+    verdicts: list[Verdict]
+    """One for each name, or none at all for a pod that needs no alignment."""
+    denied: dict[str, Denial]
+
+
 class _IfInOrder(NamedTuple):
     """A verdict that also depends on when the pod was created."""
 
@@ -53,13 +59,9 @@ class Judge:
             self._forget(name)
         ledger.subscribe(self._forget)
 
-    def verdicts(self, pod: Pod, names: Sequence[str]) -> list[Verdict]:
+    def review(self, pod: Pod, names: Sequence[str]) -> Review:
         wanted = shape.of(pod.spec)
-        return self._judge(pod, wanted, names)[0] if wanted.needs_alignment else [None] * len(names)
-
-    def denials(self, pod: Pod, names: Sequence[str]) -> dict[str, Denial]:
-        wanted = shape.of(pod.spec)
-        return self._judge(pod, wanted, names)[1] if wanted.needs_alignment else {}
+        return self._judge(pod, wanted, names) if wanted.needs_alignment else Review([], {})
 
     def may_fit(self, wanted: Shape, name: str) -> bool:
         """A hint for waking. It keeps no verdict, so that many parked shapes cannot push out the filter's."""
@@ -86,7 +88,7 @@ class Judge:
             or any(pod.terminating for pod in account.pods.values())
         )
 
-    def _judge(self, pod: Pod, wanted: Shape, names: Sequence[str]) -> tuple[list[Verdict], dict[str, Denial]]:
+    def _judge(self, pod: Pod, wanted: Shape, names: Sequence[str]) -> Review:
         table, plain, slots = self._tables.of(wanted), self._tables.plain, self._tables.slots(names)
         found = [table[slot] for slot in slots]
         reserved = self._ledger.reserved(pod.uid)
@@ -110,7 +112,7 @@ class Judge:
             found[position] = verdict
             if type(verdict) is Denial:
                 denied[name] = verdict
-        return found, denied
+        return Review(found, denied)
 
     def _work_out(self, wanted: Shape, name: str, slot: int) -> Verdict | _IfInOrder:
         expected = self._accounts[name].forecast()

@@ -100,6 +100,7 @@ class Preemption:
 _ARGS, _BIND_ARGS = msgspec.json.Decoder(_Args), msgspec.json.Decoder(_BindArgs)
 _PREEMPT_ARGS = msgspec.json.Decoder(_PreemptArgs)
 _encode = msgspec.json.Encoder().encode
+_NAMES = b',"NodeNames":['
 Body = bytes | bytearray
 
 
@@ -144,6 +145,12 @@ def filtered(offered: Offer, refused: Mapping[str, str]) -> bytes:
         pairs = zip(offered.names, offered.whole, strict=True)
         reply["Nodes"] = {"metadata": {}, "items": [node for name, node in pairs if name not in refused]}
     return _encode(reply)
+
+
+def asks_to_rank(body: Body, filter_body: Body, filter_reply: bytes) -> bool:
+    """Whether the body is the filter's, with the nodes that passed. Both end in the names, as Go writes them."""
+    cut, passed = filter_body.rfind(_NAMES), filter_reply.rfind(_NAMES)
+    return cut >= 0 and passed >= 0 and body == filter_body[:cut] + filter_reply[passed:]
 
 
 def priorities(names: Iterable[str], scores: Iterable[int]) -> bytes:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from berth_core.pods import Pod
 from berth_extender.cluster import Gate, Restriction
-from berth_extender.judge import MARK, Denial, Judge
+from berth_extender.judge import MARK, Denial, Judge, Review
 
 HELD = "Reservation"
 
@@ -17,9 +17,13 @@ class Screen:
         return [found for gate in self.gates if (found := gate.restriction(pod)) is not None]
 
     def denials(self, pod: Pod, names: Sequence[str]) -> dict[str, Denial]:
-        denied = self.judge.denials(pod, names)
+        return self.review(pod, names).denied
+
+    def review(self, pod: Pod, names: Sequence[str]) -> Review:
+        """The gates add to the denials, and leave the verdicts as they are."""
+        review = self.judge.review(pod, names)
         for restriction in self.restrictions(pod):
             for name in names:
                 if (why := restriction.refusal(name)) is not None:
-                    denied[name] = Denial(HELD, MARK + why)
-        return denied
+                    review.denied[name] = Denial(HELD, MARK + why)
+        return review

@@ -14,8 +14,10 @@ from berth_core.settings import CommonSettings
 from berth_extender import gauges, web
 from berth_extender.binding import Binder
 from berth_extender.cluster import Cluster, Gate
+from berth_extender.joining import JoiningProtocol
 from berth_extender.judge import Judge
 from berth_extender.screening import Screen
+from berth_extender.sequel import Sequel
 from berth_extender.settings import ExtenderSettings
 from berth_extender.verbs import Verbs
 from berth_extender.waking import Waker
@@ -36,7 +38,7 @@ class Extender:
         judge = Judge(self.ledger, refuse_unusable=settings.unusable_topology == "refuse")
         screen = Screen(judge, [build(cluster) for build in gates])
         self._binder, self._waker = Binder(cluster, self.ledger, screen), Waker(cluster, self.ledger, screen)
-        verbs = Verbs(cluster, screen, self._binder, self._waker, pack=settings.scoring == "pack")
+        verbs = Verbs(cluster, screen, self._binder, self._waker, Sequel(self.ledger), pack=settings.scoring == "pack")
         routes = {"filter": verbs.filter, "prioritize": verbs.prioritize, "bind": verbs.bind, "preempt": verbs.preempt}
         self.app = web.application(routes, lambda: self.ready, settings.max_body_bytes)
 
@@ -65,7 +67,7 @@ async def run(api: Api, common: CommonSettings, settings: ExtenderSettings, gate
     extender = Extender(cluster, settings, gates)
     try:
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(serving.serve(extender.app, listener, **options))
+            tasks.create_task(serving.serve(extender.app, listener, http=JoiningProtocol, **options))
             if probes is not None:
                 tasks.create_task(serving.serve(serving.probe_app(lambda: extender.ready), probes))
             for cache in cluster.caches:

@@ -17,6 +17,7 @@ from berth_extender.judge import MARK, Denial
 from berth_extender.protocol import Body, Offer
 from berth_extender.scoring import Fit
 from berth_extender.screening import HELD, Screen
+from berth_extender.sequel import Sequel
 from berth_extender.waking import Waker
 
 log = logging.getLogger(__name__)
@@ -27,7 +28,10 @@ _MOST_NOMINEES = 4096
 
 
 class Verbs:
-    def __init__(self, cluster: Cluster, screen: Screen, binder: Binder, waker: Waker, *, pack: bool) -> None:
+    def __init__(
+        self, cluster: Cluster, screen: Screen, binder: Binder, waker: Waker, sequel: Sequel, *, pack: bool
+    ) -> None:
+        self._sequel = sequel
         self._cluster, self._screen, self._binder, self._waker, self._pack = cluster, screen, binder, waker, pack
         self._nominees: dict[str, str] = {}
         """By UID, the last node nominated for a refused pod. The scheduler clears its own note of it."""
@@ -38,23 +42,27 @@ class Verbs:
         pod = offered.pod
         for gate in self._screen.gates:
             await gate.catch_up(pod)
-        denied = self._screen.denials(pod, offered.names)
+        review = self._screen.review(pod, offered.names)
+        denied = review.denied
         for reason, count in collections.Counter([denial.reason for denial in denied.values()]).items():
             REFUSALS.labels(reason).inc(count)
         if denied and all(name in denied for name in offered.names):
             return protocol.filtered(offered, self._refuse(offered, denied))
         self._binder.remember(pod)
         self._waker.passed(pod)
-        return protocol.filtered(offered, {name: denial.message for name, denial in denied.items()})
+        reply = protocol.filtered(offered, {name: denial.message for name, denial in denied.items()})
+        self._sequel.expect(body, reply, offered, review)
+        return reply
 
     async def prioritize(self, body: Body) -> bytes:
-        offered = protocol.offer(body)
-        if not shape.of(offered.pod.spec).needs_alignment:
-            return protocol.priorities((), ())
-        verdicts = self._screen.judge.verdicts(offered.pod, offered.names)
+        if (known := self._sequel.take(body)) is not None:
+            names, verdicts = known
+        else:
+            offered = protocol.offer(body)
+            names, verdicts = offered.names, self._screen.judge.review(offered.pod, offered.names).verdicts
         fits = [verdict for verdict in set(verdicts) if type(verdict) is Fit]
         scores: Mapping[Any, int] = scoring.scores(fits, pack=self._pack)
-        return protocol.priorities(offered.names, map(scores.get, verdicts, itertools.repeat(0)))
+        return protocol.priorities(names, map(scores.get, verdicts, itertools.repeat(0)))
 
     async def bind(self, body: Body) -> bytes:
         return protocol.error(await self._binder.bind(protocol.choice(body)))

@@ -6,9 +6,10 @@ import time
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
-from fastapi import FastAPI, Request, Response
+from fastapi import Request, Response
 from prometheus_client import Counter, Histogram
 from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from berth_core import serving
 from berth_core.errors import BerthError
@@ -33,12 +34,20 @@ class _RejectionError(Exception):
         self.status = status
 
 
-def application(verbs: Mapping[str, Verb], ready: Callable[[], bool], max_body_bytes: int) -> FastAPI:
+def application(verbs: Mapping[str, Verb], ready: Callable[[], bool], max_body_bytes: int) -> ASGIApp:
     app = serving.probe_app(ready)
-    for name, verb in verbs.items():
-        # A plain route: FastAPI's validation and dependency injection would cost more than the verb.
-        app.add_route(f"/{name}", _endpoint(name, verb, ready, max_body_bytes), methods=["POST"])
-    return app
+    endpoints = {f"/{name}": _endpoint(name, verb, ready, max_body_bytes) for name, verb in verbs.items()}
+    for path, endpoint in endpoints.items():
+        app.add_route(path, endpoint, methods=["POST"])
+
+    async def front(scope: Scope, receive: Receive, send: Send) -> None:
+        """A verb skips FastAPI's middleware and routing, which would cost a large part of it."""
+        if scope.get("method") == "POST" and (endpoint := endpoints.get(scope["path"])):
+            await (await endpoint(Request(scope, receive)))(scope, receive, send)
+        else:
+            await app(scope, receive, send)
+
+    return front
 
 
 def _endpoint(name: str, verb: Verb, ready: Callable[[], bool], limit: int) -> Callable[[Request], Awaitable[Response]]:

@@ -64,9 +64,10 @@ def test_no_change_leaves_a_stale_verdict(seed):
         sent = [books.pods.get(f"default/{name}") for name in placed if books.ledger.reserved(f"uid-{name}")]
         for pod in (*sent[:1], *probes):
             afresh = {node: judged_afresh(books.ledger.accounts.get(node), pod) for node in NODES}
-            kept = [REFUSED if isinstance(each, Denial) else each for each in judge.verdicts(pod, NODES)]
+            found = judge.review(pod, NODES).verdicts or [None] * len(NODES)
+            kept = [REFUSED if isinstance(each, Denial) else each for each in found]
             assert kept == list(afresh.values()), step
-            assert list(judge.denials(pod, NODES)) == [node for node in NODES if afresh[node] == REFUSED], step
+            assert list(judge.review(pod, NODES).denied) == [node for node in NODES if afresh[node] == REFUSED], step
 
 
 def test_a_judge_knows_the_nodes_that_came_before_it_and_outlasts_many_shapes():
@@ -75,7 +76,7 @@ def test_a_judge_knows_the_nodes_that_came_before_it_and_outlasts_many_shapes():
     judge = Judge(books.ledger, refuse_unusable=True)
     books.publish(8, 8, node="n2")
     for cpus in (*range(1, 100), 3, 4):
-        refused = judge.denials(books.create(f"probe-{cpus}", cpus), ["n1", "n2", "unheard-of"])
+        refused = judge.review(books.create(f"probe-{cpus}", cpus), ["n1", "n2", "unheard-of"]).denied
         assert list(refused) == [node for node, free in (("n1", 3), ("n2", 8)) if cpus > free]
 
 

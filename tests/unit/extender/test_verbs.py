@@ -1,8 +1,11 @@
 """Filter, prioritize and preempt, through HTTP."""
 
+import json
+
 import pytest
 
 from berth_core.numa import fingerprint
+from berth_extender import protocol
 from tests.support import verdicts
 from tests.support.extender import Rig, stored, topology
 from tests.support.objects import encoded, node_document
@@ -210,3 +213,39 @@ async def test_a_gate_restricts_filter_bind_and_preempt():
         assert await preempt(rig, "a", n1=["x"], n2=["y"]) == ["n2"]
         gate.may_preempt = False
         assert await preempt(rig, "a", n2=["y"]) == []
+
+
+def as_go_writes(rig, name, nodes):
+    return json.dumps({"Pod": rig.documents[name], "Nodes": None, "NodeNames": nodes}, separators=(",", ":"))
+
+
+@pytest.mark.parametrize(
+    ("between", "ranked_pod", "ranked_nodes", "reused"),
+    [
+        (lambda rig: None, "a", ["n1", "n3", "bare"], True),
+        (lambda rig: rig.publish(1, 1, node="elsewhere"), "a", ["n1", "n3", "bare"], True),
+        (lambda rig: rig.publish(5, 5, node="n1"), "a", ["n1", "n3", "bare"], False),
+        (lambda rig: rig.publish(5, 5, node="bare"), "a", ["n1", "n3", "bare"], False),
+        (lambda rig: rig.place("other", 3), "a", ["n1", "n3", "bare"], False),
+        (lambda rig: None, "b", ["n1", "n3", "bare"], False),
+        (lambda rig: None, "a", ["n3", "n1"], False),
+    ],
+)
+async def test_scores_right_after_a_filter_call_equal_those_worked_out_afresh(
+    monkeypatch, between, ranked_pod, ranked_nodes, reused
+):
+    async with Rig().running() as rig:
+        for node, free in (("n1", 8), ("n2", 4), ("n3", 6)):
+            rig.add_node(node, free, free)
+        rig.create("a", 5)
+        rig.create("b", 7)
+        await rig.http.post("/filter", content=as_go_writes(rig, "a", ["n1", "n2", "n3", "bare"]))
+        between(rig)
+        read, offer = [], protocol.offer
+        monkeypatch.setattr(protocol, "offer", lambda body: read.append(body) or offer(body))
+        body = as_go_writes(rig, ranked_pod, ranked_nodes)
+        first, afresh = [(await rig.http.post("/prioritize", content=body)).json() for _ in range(2)]
+
+    assert first == afresh
+    assert [each["Host"] for each in first] == ranked_nodes
+    assert len(read) == (1 if reused else 2)
