@@ -18,7 +18,7 @@ SECTIONS = ("throughput", "latency", "footprint", "dispatching", "scaling", "idl
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=SECTIONS, default=SECTIONS, help="run just these sections")
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--scale", type=float, default=1.0, help="shrink every cluster, for a quick look")
     parser.add_argument("--output", type=Path, default=Path("build/bench"), help="where the results go")
     options = parser.parse_args()

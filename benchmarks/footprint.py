@@ -11,13 +11,14 @@ import httpx
 from benchmarks import fleet, rig, seeding
 from benchmarks.figures import Figure, Run
 from berth_core import resources
-from berth_core.api import Api
+from berth_core.api import MERGE_PATCH, Api
 from berth_core.numa.machine import Policy
 from berth_core.records import Document
 from berth_core.resources import Resource
 from berth_sandbox.children import Child
 from berth_sandbox.sandbox import Sandbox
 from tests.support import metrics
+from tests.support.waiting import wait_until
 
 NODES, PODS_PER_NODE, CHURN_EVENTS = 5000, 30, 24_000
 _PROTOBUF = "application/vnd.kubernetes.protobuf"
@@ -30,7 +31,7 @@ LISTS = {
 def measure(run: Run) -> list[Figure]:
     nodes, figures = run.scaled(NODES), []
     with rig.bare_cluster() as sandbox:
-        _fill(sandbox, nodes)
+        residents = _fill(sandbox, nodes)
         size = rig.with_api(sandbox, _pod_size)
         figures.append(Figure(measure="size of a pod", unit="bytes", samples=[size]))
         for role, lists in LISTS.items():
@@ -47,26 +48,24 @@ def measure(run: Run) -> list[Figure]:
         roles = [sandbox[role] for role in LISTS]
         if skipped := sum(metrics.scrape(each.url).value("berth_cache_undecodable_total") for each in roles):
             raise RuntimeError(f"{skipped:.0f} objects were undecodable, and so took no memory")
-        halfway, end = rig.with_api(sandbox, partial(_memory_under_churn, roles, nodes, run.scaled(CHURN_EVENTS)))
-        for child, before, after in zip(roles, halfway, end, strict=True):
-            peak = [rig.megabytes(child, "VmHWM")]
-            flat = {"baseline": "halfway", "baseline_samples": [before], "at_most": 1.02}
-            figures.append(Figure(measure=f"peak memory: {child.name}", unit="MB", samples=peak, at_most=400))
-            figures.append(Figure(measure=f"memory after churn: {child.name}", unit="MB", samples=[after], **flat))
+        figures += rig.with_api(sandbox, partial(_under_churn, roles, residents, run.scaled(CHURN_EVENTS)))
+        figures.append(Figure(measure="peak memory: kube-scheduler", unit="MB", samples=[_scheduler_memory(sandbox)]))
     return figures
 
 
-def _fill(sandbox: Sandbox, nodes: int) -> None:
-    """As many services as nodes, each of 30 replicas on different nodes."""
+def _fill(sandbox: Sandbox, nodes: int) -> list[set[str]]:
+    """As many services as nodes, each of 30 replicas on different nodes. Returns the pods' keys by node."""
     placed = [fleet.marks(n, n % nodes, n // PODS_PER_NODE) for n in range(nodes * PODS_PER_NODE)]
+    residents = [
+        {f"default/{each.name}" for each in placed[n * PODS_PER_NODE : (n + 1) * PODS_PER_NODE]} for n in range(nodes)
+    ]
 
     def documents() -> Iterator[Document]:
         for number in range(nodes):
-            residents = placed[number * PODS_PER_NODE : (number + 1) * PODS_PER_NODE]
             yield fleet.running_pod(number, number, number // PODS_PER_NODE)
             yield from fleet.workload(number, PODS_PER_NODE)
             yield fleet.node(number)
-            yield fleet.topology(number, 2, Policy.SINGLE_NUMA_NODE, [f"default/{each.name}" for each in residents])
+            yield _topology(number, residents[number])
 
     seeding.seed(sandbox, documents())
     # A real etcd holds pods as protobuf. JSON would slow the API server's lists, and flatter the time to ready.
@@ -82,6 +81,11 @@ def _fill(sandbox: Sandbox, nodes: int) -> None:
         return seeding.key("Pod", "default", placed[number].name), encoded
 
     seeding.store(sandbox, map(replica, range(len(placed))))
+    return residents
+
+
+def _topology(node: int, pods: set[str]) -> Document:
+    return fleet.topology(node, 2, Policy.SINGLE_NUMA_NODE, list(pods))
 
 
 async def _pod_size(api: Api) -> float:
@@ -100,13 +104,43 @@ async def _download(lists: Sequence[Resource], api: Api) -> float:
     return time.perf_counter() - began
 
 
-async def _memory_under_churn(roles: list[Child], nodes: int, events: int, api: Api) -> list[list[float]]:
-    sent, readings = [0], []
-    churning = asyncio.create_task(rig.churn(api, nodes, 2000, sent))
+async def _under_churn(roles: list[Child], residents: list[set[str]], events: int, api: Api) -> list[Figure]:
+    async def publish(node: int, key: str) -> None:
+        residents[node] ^= {key}
+        body = {"attributes": _topology(node, residents[node])["attributes"]}
+        await api.request("PATCH", resources.TOPOLOGIES.path(fleet.node_name(node)), body, content_type=MERGE_PATCH)
+
+    sent, readings, cpu = [0], [], [rig.cpu_seconds(child) for child in roles]
+    churning = asyncio.create_task(rig.churn(api, len(residents), 2000, sent, publish))
     for goal in (events // 2, events):
         while sent[0] < goal:
             if (await asyncio.wait([churning], timeout=0.2))[0]:
                 churning.result()
         readings.append([rig.megabytes(child, "VmRSS") for child in roles])
     churning.cancel()
-    return readings
+    figures = []
+    for child, halfway, end, cpu_before in zip(roles, *readings, cpu, strict=True):
+        flat = {"baseline": "halfway", "baseline_samples": [halfway], "at_most": 1.02}
+        per_event = 1000 * (rig.cpu_seconds(child) - cpu_before) / sent[0]
+        figures += [
+            Figure(
+                measure=f"peak memory: {child.name}", unit="MB", samples=[rig.megabytes(child, "VmHWM")], at_most=400
+            ),
+            Figure(measure=f"memory after churn: {child.name}", unit="MB", samples=[end], **flat),
+            Figure(measure=f"processor time for a pod event: {child.name}", unit="ms", samples=[per_event]),
+        ]
+    return figures
+
+
+def _scheduler_memory(sandbox: Sandbox) -> float:
+    """Once it has bound a pod, and so holds the whole cluster. The chart runs it, so users must size it too."""
+    scheduler = sandbox.plane.add_scheduler("berth-scheduler", sandbox.scheduler_configuration())
+    scheduler.start()
+    pod = fleet.pod("first", fleet.unaligned(0), schedulerName="berth")
+    rig.with_api(sandbox, lambda api: api.request("POST", resources.PODS.collection("default"), pod))
+
+    async def node_name(api: Api) -> str:
+        return (await api.get(resources.PODS, "default/first"))["spec"].get("nodeName", "")
+
+    wait_until(lambda: rig.with_api(sandbox, node_name), timeout=600, every=2)
+    return rig.megabytes(scheduler, "VmHWM")

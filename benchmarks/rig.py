@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import http.client
 import itertools
+import os
 import sys
 import time
 from collections.abc import Awaitable, Callable, Iterable, Iterator
@@ -20,6 +21,8 @@ from berth_sandbox.sandbox import Parts, Sandbox
 T = TypeVar("T")
 _FIRST_CHURNED = 1_000_000  # above the number of any seeded pod
 AT_ONCE = {"gracePeriodSeconds": 0}
+Agent = Callable[[int, str], Awaitable[None]]
+"""Told a node's number and the key of a pod that has come or gone there."""
 
 
 @contextlib.contextmanager
@@ -61,25 +64,37 @@ async def each(requests: Iterable[Awaitable[object]], width: int = 16) -> None:
     await asyncio.gather(*(lane() for _ in range(width)))
 
 
-async def churn(api: Api, nodes: int, events_per_second: float, sent: list[int]) -> None:
+async def churn(api: Api, nodes: int, events_per_second: float, sent: list[int], agent: Agent | None = None) -> None:
     """Creates bound pods and deletes each 200 creations later, until cancelled. `sent[0]` counts the events."""
     began, first = time.monotonic(), _FIRST_CHURNED
-    live: list[str] = []
+    live: list[tuple[int, str]] = []
+
+    async def happened(node: int, key: str) -> None:
+        sent[0] += 1
+        if agent:
+            await agent(node, key)
 
     async def replace(number: int) -> None:
         await asyncio.sleep(began + 2 * number / events_per_second - time.monotonic())
         # Every 30 pods are a new service, so that whatever is kept per kind of pod has to be let go again.
-        document = fleet.running_pod(first + number, (first + number) // 30, number * 7 % nodes)
+        node = number * 7 % nodes
+        document = fleet.running_pod(first + number, (first + number) // 30, node)
         # With no grace period, a deletion is one event and needs no kubelet.
         document["spec"]["terminationGracePeriodSeconds"] = 0
         await api.request("POST", PODS.collection("default"), document)
-        live.append(f"default/{document['metadata']['name']}")
-        sent[0] += 1
+        live.append((node, f"default/{document['metadata']['name']}"))
+        await happened(*live[-1])
         if len(live) > 200:
-            await api.request("DELETE", PODS.path(live.pop(0)), AT_ONCE)
-            sent[0] += 1
+            node, key = live.pop(0)
+            await api.request("DELETE", PODS.path(key), AT_ONCE)
+            await happened(node, key)
 
     await each(map(replace, itertools.count()), width=8)
+
+
+def cpu_seconds(child: Child) -> float:
+    user, system = Path(f"/proc/{child.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
 def megabytes(child: Child, line: str) -> float:

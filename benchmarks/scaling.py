@@ -1,6 +1,7 @@
 """How an arbitration round and a node event grow from 1,000 to 10,000 objects. CPU time, on an API in memory."""
 
 import asyncio
+import gc
 import time
 
 from benchmarks import fleet
@@ -19,26 +20,23 @@ from berth_operator.uniteddeployment.controller import UnitedDeploymentControlle
 from berth_operator.uniteddeployment.settings import UnitedDeploymentSettings
 
 FEW, MANY, PARKED = 1000, 10_000, 3
-_REPLICAS = 10
+_REPLICAS, _SAMPLES = 10, 3
 _QUIET = 0.7  # longer than any controller gathers changes
 
 
 def measure(run: Run) -> list[Figure]:
-    few, many, repeats = run.scaled(FEW), run.scaled(MANY), 3 * run.repeats
-    return [
-        Figure(
-            measure=f"{name}, {many:,} {objects}",
-            unit="ms",
-            samples=asyncio.run(timed(many, repeats)),
-            baseline=f"{few:,}",
-            baseline_samples=asyncio.run(timed(few, repeats)),
-            at_most=limit,
-        )
-        for name, objects, timed, limit in (
-            ("arbitration round", "jobs", _rounds, 15),
-            (f"node event that wakes {PARKED}", "of each kind", _node_events, 2),
-        )
-    ]
+    few, many, figures = run.scaled(FEW), run.scaled(MANY), []
+    for name, objects, timed, limit in (
+        ("arbitration round", "jobs", _rounds, 15),
+        (f"node event that wakes {PARKED}", "of each kind", _node_events, 2),
+    ):
+        times: dict[int, list[float]] = {few: [], many: []}
+        for count in (few, many) * run.repeats:
+            times[count] += asyncio.run(timed(count, _SAMPLES))
+            gc.unfreeze()
+        baseline = {"baseline": f"{few:,}", "baseline_samples": times[few], "at_most": limit}
+        figures.append(Figure(measure=f"{name}, {many:,} {objects}", unit="ms", samples=times[many], **baseline))
+    return figures
 
 
 def _add_jobs(api: MemoryApi, count: int) -> None:
