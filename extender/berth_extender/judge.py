@@ -99,8 +99,8 @@ class Judge:
             if verdict is UNKNOWN:
                 slot = slots[position]
                 if (machine := plain[slot]) is not None and not reserved:
-                    if (quick := shortcuts.get(machine.layout)) is None:
-                        quick = shortcuts[machine.layout] = shortcut.of(machine.layout, wanted)
+                    if (quick := shortcuts.get(outline := machine.layout.outline)) is None:
+                        quick = shortcuts[outline] = shortcut.of(outline, wanted)
                     if (fit := quick.fit(machine)) is not None:
                         found[position] = table[slot] = fit
                         continue
@@ -133,7 +133,7 @@ class Judge:
 def _lasting_verdict(expected: Forecast, wanted: Shape) -> Verdict | _IfInOrder:
     """What holds for every pod of the shape, until the node changes."""
     likeliest, start, pods = expected.machines[0], expected.start, [*expected.arriving, wanted]
-    quick = shortcut.of(likeliest.layout, wanted).fit(likeliest) if expected.certain else None
+    quick = shortcut.of(likeliest.layout.outline, wanted).fit(likeliest) if expected.certain else None
     verdict = quick or _verdict(expected.in_turn(wanted))
     if type(verdict) is not Fit or not expected.unordered or shortcut.one_zone_holds(start, pods):
         return verdict

@@ -39,11 +39,11 @@ def fit(admission: Admission) -> Fit | None:
     for hint in admission.hints:
         taken |= hint.mask or layout.all_zones
     pick, fill = masks.picker(taken), 0
-    for name, amount in usage.telltale(layout, admission.shape).items():
+    for name, amount in usage.telltale(layout.outline, admission.shape).items():
         row = layout.rows[name]
         if allocatable := sum(pick(layout.pools[row].allocatable)):
             fill = max(fill, 100 - 100 * max(0, sum(pick(machine.free[row])) - amount) // allocatable)
-    return by_fill(layout, admission.hints)[fill]
+    return by_fill(layout.outline, admission.hints)[fill]
 
 
 def scores(fits: Collection[Fit], *, pack: bool) -> dict[Fit, int]:

@@ -6,7 +6,7 @@ from enum import StrEnum
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from berth_core.numa import masks
 from berth_core.numa.masks import PerZone
@@ -15,6 +15,7 @@ MAX_ZONES = 8
 """The kubelet's own default limit. The work of a merge doubles with each zone."""
 
 CPU = "cpu"
+_VAST = 1 << 62
 _LOCAL, _REMOTE = 10, 20  # ACPI distances: firmware reports 20 or more only between sockets
 
 
@@ -104,6 +105,12 @@ class Layout(Struct, frozen=True, cache_hash=True, dict=True):
     def ranking(self) -> masks.Ranking:
         """The order in which the topology manager prefers masks."""
         return masks.ranking(len(self.zone_ids), self.distances if self.policies.prefer_closest else ())
+
+    @cached_property
+    def outline(self) -> "Layout":
+        """This layout with room for anything. Machines of one build share it, though their memory differs a little."""
+        vast = (_VAST,) * len(self.zone_ids)
+        return _shared(structs.replace(self, pools=tuple(Pool(pool.resource, vast, vast) for pool in self.pools)))
 
     def ids(self, mask: int) -> tuple[int, ...]:
         return tuple(self.zone_ids[zone] for zone in masks.members(mask))

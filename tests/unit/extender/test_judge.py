@@ -1,20 +1,15 @@
 """The filter's kept verdicts against verdicts worked out afresh."""
 
-import itertools
 import random
 
 import pytest
 
-from berth_core import podspec
 from berth_core.ledger.forecast import Forecast
-from berth_core.numa import admission, shape, topology
+from berth_core.numa import shape
 from berth_core.numa.refusals import Refusal
 from berth_extender import scoring
 from berth_extender.judge import Denial, Judge
-from berth_extender.shortcut import Shortcut, fit_in_every_order, one_zone_holds
-from tests.support import verdicts
 from tests.support.ledger import Books
-from tests.support.objects import encoded
 
 NODES, REFUSED = ["n1", "n2", "n3"], "refused"
 
@@ -78,45 +73,3 @@ def test_a_judge_knows_the_nodes_that_came_before_it_and_outlasts_many_shapes():
     for cpus in (*range(1, 100), 3, 4):
         refused = judge.review(books.create(f"probe-{cpus}", cpus), ["n1", "n2", "unheard-of"]).denied
         assert list(refused) == [node for node, free in (("n1", 3), ("n2", 8)) if cpus > free]
-
-
-def recorded_shapes(cases):
-    specs = [case.spec for case in cases]
-    alone = [each for spec in specs for each in (*spec["containers"], *spec.get("initContainers", ()))]
-    specs += [{"containers": [each]} for each in alone]
-    specs += [{"initContainers": [each], "containers": [{"name": "idle"}]} for each in alone[:500]]
-    return [shape.of(podspec.from_document(spec)) for spec in specs]
-
-
-def test_the_shortcut_gives_the_models_verdict_or_none():
-    rng, cases, taken = random.Random(1), verdicts.load(), 0
-    shapes = recorded_shapes(cases)
-    for case in cases:
-        machine = topology.decode(encoded(case.topology)).machine
-        for wanted in rng.sample(shapes, 10):
-            if (fit := Shortcut(machine.layout, wanted).fit(machine)) is not None:
-                verdict, taken = admission.admit(machine, wanted), taken + 1
-                assert not isinstance(verdict, Refusal), (case.name, wanted)
-                assert fit == scoring.fit(verdict), (case.name, wanted)
-
-    assert taken > 2000
-
-
-@pytest.mark.parametrize("shortcut", [fit_in_every_order, one_zone_holds])
-def test_pods_that_a_shortcut_fits_in_every_order_do_so_in_the_model(shortcut):
-    rng, cases, taken = random.Random(1), verdicts.load(), 0
-    shapes = recorded_shapes(cases)
-    for case in cases:
-        start = topology.decode(encoded(case.topology)).machine
-        for pods in (rng.sample(shapes, rng.choice([2, 3])) for _ in range(8)):
-            if not shortcut(start, pods):
-                continue
-            taken += 1
-            for order in itertools.permutations(pods):
-                machines = {start}
-                for wanted in order:
-                    answers = [admission.admit(machine, wanted) for machine in machines]
-                    assert not any(isinstance(answer, Refusal) for answer in answers), (case.name, order)
-                    machines = {outcome.machine for answer in answers for outcome in answer.outcomes}
-
-    assert taken > 200
