@@ -23,7 +23,8 @@ def main() -> None:
     parser.add_argument("--output", type=Path, default=Path("build/bench"), help="where the results go")
     options = parser.parse_args()
     options.output.mkdir(parents=True, exist_ok=True)
-    print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}, scale {options.scale:g}")
+    setting = f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}"
+    print(heading := f"{setting}, scale {options.scale:g}, {options.repeats} repeats")
     found: list[Figure] = []
     for name in options.only:
         print(f"{name}...", file=sys.stderr, flush=True)
@@ -33,7 +34,7 @@ def main() -> None:
         (options.output / f"{name}.json").write_text(json.dumps([dataclasses.asdict(each) for each in section]))
         found += section
     print(figures.table(found))
-    (options.output / "results.md").write_text(figures.table(found))
+    (options.output / "results.md").write_text(f"{heading}\n\n{figures.table(found)}")
     chart.draw(found, options.output / "performance.svg")
 
 

@@ -8,6 +8,7 @@ from benchmarks.figures import Figure
 
 
 def draw(figures: list[Figure], file: Path) -> None:
+    """A count that must be zero has no margin to draw."""
     drawn = [each for each in figures if each.target and each.judged > 0 and each.at_most > 0]
     margins = [each.judged / each.at_least if each.at_least > 0 else each.at_most / each.judged for each in drawn]
     pyplot.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "berth", "font.size": 9})

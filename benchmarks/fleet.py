@@ -40,19 +40,17 @@ def node(number: int, zones: int = 2) -> Document:
 
 
 def topology(number: int, zones: int, policy: Policy, pods: Sequence[str] = ()) -> Document:
-    """Every zone is partly used, up to all but two CPUs, so no two nodes are in the same state."""
-    chance = random.Random(number)
-    described = [
-        Zone(
-            id=zone,
-            resources={
-                "cpu": Stock(ZONE_CPUS, ZONE_CPUS, chance.randint(2, ZONE_CPUS - 1)),
-                "memory": Stock(ZONE_MEMORY, ZONE_MEMORY, chance.randint(8 * 1024, 120 * 1024) * MIB),
-            },
-            memory_group=(zone,),
-        )
-        for zone in range(zones)
-    ]
+    """No two nodes have the same state, or quite the same memory. A fifth of the zones are empty."""
+    chance, memory = random.Random(number), ZONE_MEMORY - 4096 * number
+
+    def zone(zone_id: int) -> Zone:
+        used = chance.random() >= 0.2
+        cpus = chance.randint(2, ZONE_CPUS - 1) if used else ZONE_CPUS
+        free = chance.randint(8 * 1024, 120 * 1024) * MIB if used else memory
+        resources = {"cpu": Stock(ZONE_CPUS, ZONE_CPUS, cpus), "memory": Stock(memory, memory, free)}
+        return Zone(id=zone_id, resources=resources, memory_group=(zone_id,) if used else ())
+
+    described = list(map(zone, range(zones)))
     return encoding.encode(node_name(number), machine.build(Policies(topology=policy), described), pods)
 
 
@@ -63,22 +61,31 @@ def nodes(count: int, widths: Sequence[int] = (2,), policy: Policy = Policy.SING
         yield topology(number, zones, policy)
 
 
-def twelve_shapes(number: int) -> Document:
-    return {"limits": {"cpu": str((1, 2, 4, 8)[number % 4]), "memory": f"{(2, 8, 16)[number % 3]}Gi"}}
+def twelve_shapes(number: int) -> list[Document]:
+    """Like the next three: the resources of each container."""
+    return [{"limits": {"cpu": str((1, 2, 4, 8)[number % 4]), "memory": f"{(2, 8, 16)[number % 3]}Gi"}}]
 
 
-def new_shape(number: int) -> Document:
-    return {"limits": {"cpu": str(1 + number % 12), "memory": f"{1024 + 7 * number}Mi"}}
+def unaligned(number: int) -> list[Document]:
+    return [{"requests": twelve_shapes(number)[0]["limits"]}]
 
 
-def unaligned(number: int) -> Document:
-    return {"requests": twelve_shapes(number)["limits"]}
+def two_zones(number: int) -> list[Document]:
+    return [{"limits": {"cpu": str(ZONE_CPUS + 1 + number % 12), "memory": f"{ZONE_MEMORY // MIB + 1 + number}Mi"}}]
 
 
-def pod(name: str, resources: Document, **spec: object) -> Document:
-    container = {"name": "app", "image": "app:1", "resources": resources}
+def new_shape(number: int) -> list[Document]:
+    """Every second pod has a proxy, and every tenth is wider than a zone."""
+    if number % 10 == 0:
+        return two_zones(number)
+    app = {"limits": {"cpu": str(1 + number % 12), "memory": f"{1024 + 7 * number}Mi"}}
+    return [app, {"limits": {"cpu": "100m", "memory": "64Mi"}}] if number % 2 else [app]
+
+
+def pod(name: str, resources: list[Document], **spec: object) -> Document:
+    containers = [{"name": f"app-{nth}", "image": "app:1", "resources": each} for nth, each in enumerate(resources)]
     metadata = {"name": name, "namespace": "default"}
-    return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": {"containers": [container], **spec}}
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": {"containers": containers, **spec}}
 
 
 def united(name: str, pool: str) -> Document:

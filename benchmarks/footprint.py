@@ -22,8 +22,10 @@ from tests.support.waiting import wait_until
 
 NODES, PODS_PER_NODE, CHURN_EVENTS = 5000, 30, 24_000
 _PROTOBUF = "application/vnd.kubernetes.protobuf"
+_SETTINGS = {"defrag": {"automatic": True}}  # so that the operator holds the topologies too
+_SHAPES = 80  # more than the extender keeps verdicts for
 LISTS = {
-    "operator": (resources.PODS, resources.NODES, resources.DEPLOYMENTS, resources.REPLICA_SETS),
+    "operator": (resources.PODS, resources.NODES, resources.DEPLOYMENTS, resources.REPLICA_SETS, resources.TOPOLOGIES),
     "extender": (resources.PODS, resources.NODES, resources.TOPOLOGIES),
 }
 
@@ -37,7 +39,7 @@ def measure(run: Run) -> list[Figure]:
         for role, lists in LISTS.items():
             ready, downloaded = [], []
             for _ in range(run.repeats):
-                child = sandbox.add_role(role)
+                child = sandbox.add_role(role, settings=_SETTINGS)
                 downloaded.append(rig.with_api(sandbox, partial(_download, lists)))
                 began = time.perf_counter()
                 child.start()
@@ -48,7 +50,12 @@ def measure(run: Run) -> list[Figure]:
         roles = [sandbox[role] for role in LISTS]
         if skipped := sum(metrics.scrape(each.url).value("berth_cache_undecodable_total") for each in roles):
             raise RuntimeError(f"{skipped:.0f} objects were undecodable, and so took no memory")
+        _judge_every_node(sandbox["extender"], nodes)
         figures += rig.with_api(sandbox, partial(_under_churn, roles, residents, run.scaled(CHURN_EVENTS)))
+        _relist(sandbox, roles)
+        for child in roles:
+            peak = [rig.megabytes(child, "VmHWM")]
+            figures.append(Figure(measure=f"peak memory: {child.name}", unit="MB", samples=peak, at_most=400))
         figures.append(Figure(measure="peak memory: kube-scheduler", unit="MB", samples=[_scheduler_memory(sandbox)]))
     return figures
 
@@ -123,13 +130,30 @@ async def _under_churn(roles: list[Child], residents: list[set[str]], events: in
         flat = {"baseline": "halfway", "baseline_samples": [halfway], "at_most": 1.02}
         per_event = 1000 * (rig.cpu_seconds(child) - cpu_before) / sent[0]
         figures += [
-            Figure(
-                measure=f"peak memory: {child.name}", unit="MB", samples=[rig.megabytes(child, "VmHWM")], at_most=400
-            ),
             Figure(measure=f"memory after churn: {child.name}", unit="MB", samples=[end], **flat),
-            Figure(measure=f"processor time for a pod event: {child.name}", unit="ms", samples=[per_event]),
+            Figure(measure=f"CPU for a pod event: {child.name}", unit="ms", samples=[per_event]),
         ]
     return figures
+
+
+def _judge_every_node(extender: Child, nodes: int) -> None:
+    names = [fleet.node_name(number) for number in range(nodes)]
+    with httpx.Client(base_url=extender.url, timeout=60, trust_env=False) as client:
+        for number in range(_SHAPES):
+            body = {"Pod": fleet.pod("probe", fleet.new_shape(number)), "NodeNames": names}
+            client.post("/filter", json=body).raise_for_status()
+    rig.check_judged(extender)
+
+
+def _relist(sandbox: Sandbox, roles: list[Child]) -> None:
+    """A write while the API server is down leaves every watch too old to resume."""
+
+    def lists(child: Child) -> float:
+        return metrics.scrape(child.url).value("berth_watch_lists_total", resource="pods")
+
+    before = list(map(lists, roles))
+    seeding.seed(sandbox, [fleet.node(0)])
+    wait_until(lambda: all(lists(child) > n for child, n in zip(roles, before, strict=True)), timeout=600, every=2)
 
 
 def _scheduler_memory(sandbox: Sandbox) -> float:

@@ -30,8 +30,13 @@ def measure(run: Run) -> list[Figure]:
             runs = sum(cluster.metrics(role).value("berth_queue_runs_total") for role in _ROLES)
             return len(cluster.writes()), runs
 
-        readings: list[tuple[float, float]] = []
-        wait_until(lambda: readings.append(activity()) or readings[-2:] == [readings[-1]] * 2, every=3)
+        def settled() -> tuple[float, float]:
+            readings: list[tuple[float, float]] = []
+            wait_until(lambda: readings.append(activity()) or readings[-2:] == [readings[-1]] * 2, every=3)
+            return readings[-1]
+
+        if not all(at_first := settled()):
+            raise RuntimeError("the writes and reconciles for the parked work were not counted")
 
         async def heartbeat(api: Api) -> None:
             body = {"status": {"conditions": fleet.conditions(timestamp(time.time()))}}
@@ -40,7 +45,7 @@ def measure(run: Run) -> list[Figure]:
 
         for _ in range(run.repeats):
             rig.with_api(cluster, heartbeat)
-        writes, runs = (after - before for before, after in zip(readings[-1], activity(), strict=True))
+        writes, runs = (after - before for before, after in zip(at_first, settled(), strict=True))
     during = f"during {count * run.repeats:,} heartbeats"
     return [
         Figure(measure=f"writes other than leases {during}", unit="", samples=[writes], at_most=0),
@@ -52,7 +57,7 @@ def _park_work(cluster: Cluster) -> None:
     """A pod that fits no zone, a UnitedDeployment and a paused job."""
     kube = cluster.kube
     too_wide = {"limits": {"cpu": str(fleet.ZONE_CPUS + 1), "memory": "1Gi"}}
-    kube.create(fleet.pod("too-wide", too_wide, schedulerName="berth"))
+    kube.create(fleet.pod("too-wide", [too_wide], schedulerName="berth"))
     job = {"paused": True, "podRef": {"namespace": "default", "name": "too-wide"}}
     kube.create({"kind": "PodMigrationJob", "metadata": {"name": "paused"}, "spec": job})
     kube.create(fleet.united("web", "pool-0"))

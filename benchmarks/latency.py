@@ -43,7 +43,13 @@ def measure(run: Run) -> list[Figure]:
             if not churning.cancel():
                 churning.result()
             rate = sent[0] / (time.monotonic() - began)
-            return [*figures, Figure(measure="pod events meanwhile", unit="a second", samples=[rate])]
+            rig.check_judged(extenders[0])
+            return [
+                *figures,
+                Figure(
+                    measure="pod events meanwhile", unit="a second", samples=[rate], at_least=0.95 * EVENTS_PER_SECOND
+                ),
+            ]
 
         return rig.with_api(sandbox, under_churn)
 
@@ -57,7 +63,9 @@ def _percentiles(ports: list[int], nodes: int, offered: int, calls: int) -> list
     warm_up = _SHAPES
     for call in range(-warm_up, max(calls, 2)):
         start = call * offered % nodes
-        pod = fleet.pod(f"pod-{call}", fleet.twelve_shapes(call))
+        pod = fleet.running_pod(call % _SHAPES, 0, 0) | {"status": {}}
+        app, proxy = pod["spec"]["containers"]
+        pod["spec"] |= {"nodeName": "", "containers": [app | {"resources": fleet.twelve_shapes(call)[0]}, proxy]}
         body = msgspec.json.encode({"Pod": pod, "NodeNames": names[start : start + (nodes if call < 0 else offered)]})
         for index in range(len(ports))[:: -1 if call % 2 else 1]:
             began = time.perf_counter()

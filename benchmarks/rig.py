@@ -8,6 +8,7 @@ import os
 import sys
 import time
 from collections.abc import Awaitable, Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -17,6 +18,7 @@ from berth_core.resources import PODS
 from berth_sandbox import binaries, controlplane
 from berth_sandbox.children import Child
 from berth_sandbox.sandbox import Parts, Sandbox
+from tests.support import metrics
 
 T = TypeVar("T")
 _FIRST_CHURNED = 1_000_000  # above the number of any seeded pod
@@ -90,6 +92,13 @@ async def churn(api: Api, nodes: int, events_per_second: float, sent: list[int],
             await happened(node, key)
 
     await each(map(replace, itertools.count()), width=8)
+
+
+def check_judged(extender: Child) -> None:
+    """With no data or unusable data, Berth would have nothing to work out."""
+    refusals = partial(metrics.scrape(extender.url).value, "berth_extender_refusals_total")
+    if not refusals(reason="TopologyAffinityError") or refusals(reason="UnusableTopology"):
+        raise RuntimeError("the extender did not judge the seeded topologies")
 
 
 def cpu_seconds(child: Child) -> float:

@@ -1,6 +1,7 @@
 """Pods bound per second by the real kube-scheduler, with Berth, with the do-nothing extender, and with none."""
 
 import asyncio
+import math
 import sys
 import time
 from collections.abc import Callable
@@ -17,61 +18,70 @@ from berth_sandbox.children import Child
 from berth_sandbox.sandbox import Sandbox
 
 NODES, QUEUED = 5000, 1500
+_BASELINES = {"idle": "do-nothing extender", "tuned": "do-nothing, on Berth's HTTP layer", "none": "no extender"}
 
 
 @dataclass(frozen=True)
 class Scenario:
-    measure: str
-    resources: Callable[[int], Document]
-    at_least: float
+    name: str
+    resources: Callable[[int], list[Document]]
+    at_least: float = -math.inf
     widths: tuple[int, ...] = (2,)
     policy: Policy = Policy.SINGLE_NUMA_NODE
-    idle_flags: tuple[str, ...] = ()
+    baselines: tuple[str, ...] = ("idle",)
+    queued: int = QUEUED
 
 
+_MIXED = (2, 4, 8), Policy.RESTRICTED
 SCENARIOS = (
-    Scenario("pods bound: 12 shapes, every node in a different state", fleet.twelve_shapes, 0.85),
-    # Berth sends no scores for these pods, so the baseline is spared them too.
-    Scenario("pods bound: no NUMA alignment needed", fleet.unaligned, 0.95, idle_flags=("--no-scores",)),
-    Scenario("pods bound: every pod a new shape; 2, 4 and 8 zones", fleet.new_shape, 0.5, (2, 4, 8), Policy.RESTRICTED),
+    Scenario("12 shapes", fleet.twelve_shapes, 0.85, baselines=("idle", "tuned", "none")),
+    Scenario("no alignment", fleet.unaligned, 0.95),
+    Scenario("new shapes", fleet.new_shape, 0.5, *_MIXED),
+    Scenario("new shapes, all wide", fleet.two_zones, -math.inf, *_MIXED, queued=QUEUED // 5),
 )
 
 
 def measure(run: Run) -> list[Figure]:
-    figures = []
     with rig.bare_cluster() as sandbox:
-        for scenario in SCENARIOS:
-            seeding.seed(sandbox, fleet.nodes(run.scaled(NODES), scenario.widths, scenario.policy))
-            pods = [
-                fleet.pod(f"pod-{number}", scenario.resources(number), schedulerName="berth")
-                for number in range(run.scaled(QUEUED))
-            ]
-            contestants = ["idle", "berth", *(["none"] if scenario is SCENARIOS[0] else [])]
-            rates: dict[str, list[float]] = {name: [] for name in contestants}
-            costs: dict[str, list[float]] = {name: [] for name in contestants}
-            for repeat in range(run.repeats):
-                for name in contestants[:: -1 if repeat % 2 else 1]:
-                    rate, cost = _rate(sandbox, pods, _extender(sandbox, name, scenario))
-                    rates[name].append(rate)
-                    costs[name].append(cost)
-                    print(f"  {scenario.measure}, {name}: {rates[name][-1]:.0f}/s", file=sys.stderr, flush=True)
-            idle = {"baseline": "do-nothing extender", "baseline_samples": rates["idle"], "at_least": scenario.at_least}
-            figures.append(Figure(measure=scenario.measure, unit="pods/s", samples=rates["berth"], **idle))
-            if "none" in rates:
-                plain = {"baseline": "no extender", "baseline_samples": rates["none"]}
-                figures.append(Figure(measure="the same", unit="pods/s", samples=rates["berth"], **plain))
-            spent = {"baseline": "do-nothing extender", "baseline_samples": costs["idle"]}
-            figures.append(Figure(measure="processor time for each", unit="ms", samples=costs["berth"], **spent))
-    return figures
+        return [figure for scenario in SCENARIOS for figure in _compare(sandbox, scenario, run)]
 
 
-def _extender(sandbox: Sandbox, name: str, scenario: Scenario) -> Child | None:
-    if name == "none":
-        return None
-    return sandbox.add_role("extender") if name == "berth" else rig.add_idle_extender(sandbox, *scenario.idle_flags)
+def _compare(sandbox: Sandbox, scenario: Scenario, run: Run) -> list[Figure]:
+    seeding.seed(sandbox, fleet.nodes(run.scaled(NODES), scenario.widths, scenario.policy))
+    numbers = range(run.scaled(scenario.queued))
+    pods = [fleet.pod(f"pod-{number}", scenario.resources(number), schedulerName="berth") for number in numbers]
+    contestants, aligned = ("berth", *scenario.baselines), scenario.resources is not fleet.unaligned
+    rates: dict[str, list[float]] = {name: [] for name in contestants}
+    costs: dict[str, list[float]] = {name: [] for name in contestants}
+    for repeat in range(run.repeats):
+        for name in contestants[:: -1 if repeat % 2 else 1]:
+            rate, cost = _rate(sandbox, pods, _extender(sandbox, name, aligned), judges=aligned and name == "berth")
+            rates[name].append(rate)
+            costs[name].append(cost)
+            print(f"  {scenario.name}, {name}: {rate:.0f}/s", file=sys.stderr, flush=True)
+    figures = [
+        Figure(
+            measure=f"pods bound: {scenario.name}",
+            unit="a second",
+            samples=rates["berth"],
+            baseline=_BASELINES[name],
+            baseline_samples=rates[name],
+            at_least=scenario.at_least if name == "idle" else -math.inf,
+        )
+        for name in scenario.baselines
+    ]
+    idle = {"baseline": _BASELINES["idle"], "baseline_samples": costs["idle"]}
+    return [*figures, Figure(measure=f"CPU for a pod: {scenario.name}", unit="ms", samples=costs["berth"], **idle)]
 
 
-def _rate(sandbox: Sandbox, pods: list[Document], extender: Child | None) -> tuple[float, float]:
+def _extender(sandbox: Sandbox, name: str, aligned: bool) -> Child | None:
+    if name in ("none", "berth"):
+        return sandbox.add_role("extender") if name == "berth" else None
+    # Berth sends no scores for unaligned pods, so the baseline is spared them too.
+    return rig.add_idle_extender(sandbox, *["--tuned"] * (name == "tuned"), *["--no-scores"] * (not aligned))
+
+
+def _rate(sandbox: Sandbox, pods: list[Document], extender: Child | None, *, judges: bool) -> tuple[float, float]:
     """Pods a second, and the extender's milliseconds a pod. It starts afresh, with no verdict of an earlier repeat."""
     configuration = scheduler_config.build(extender.url if extender else "http://127.0.0.1:1")
     scheduler = sandbox.plane.add_scheduler("berth-scheduler", configuration | ({} if extender else {"extenders": []}))
@@ -100,6 +110,8 @@ def _rate(sandbox: Sandbox, pods: list[Document], extender: Child | None) -> tup
         await rig.each(api.request("DELETE", PODS.path(f"default/{p['metadata']['name']}"), rig.AT_ONCE) for p in pods)
 
     measured = rig.with_api(sandbox, bind_all)
+    if extender and judges:
+        rig.check_judged(extender)
     for child in filter(None, (scheduler, extender)):
         child.kill()
     rig.with_api(sandbox, clear)
