@@ -9,14 +9,14 @@ from berth_core.ledger.forecast import Forecast
 from berth_core.ledger.ledger import Ledger
 from berth_core.numa import shape
 from berth_core.numa.admission import Admission
-from berth_core.numa.machine import Layout
+from berth_core.numa.machine import Layout, Machine
 from berth_core.numa.refusals import Refusal
 from berth_core.numa.shape import Shape
 from berth_core.pods import Pod
 from berth_extender import scoring, shortcut
 from berth_extender.scoring import Fit
-from berth_extender.shortcut import Shortcut
-from berth_extender.tables import UNKNOWN, Tables
+from berth_extender.shortcut import Counts, Shortcut
+from berth_extender.tables import UNKNOWN, Plain, Tables
 
 MARK = "Berth: "
 """Begins every refusal, so that a restarted extender can tell from a pod's status that it refused the pod."""
@@ -98,10 +98,11 @@ class Judge:
             name, verdict = names[position], found[position]
             if verdict is UNKNOWN:
                 slot = slots[position]
-                if (machine := plain[slot]) is not None and not reserved:
-                    if (quick := shortcuts.get(outline := machine.layout.outline)) is None:
+                if not reserved and (node := plain[slot] or self._simplify(name, slot)):
+                    outline, counts, spare = node
+                    if (quick := shortcuts.get(outline)) is None:
                         quick = shortcuts[outline] = shortcut.of(outline, wanted)
-                    if (fit := quick.fit(machine)) is not None:
+                    if (fit := quick.fit(counts)) is not None and (spare is None or quick.fits_beside(spare)):
                         found[position] = table[slot] = fit
                         continue
                 verdict = table[slot] = self._work_out(wanted, name, slot)
@@ -114,32 +115,39 @@ class Judge:
                 denied[name] = verdict
         return Review(found, denied)
 
-    def _work_out(self, wanted: Shape, name: str, slot: int) -> Verdict | _IfInOrder:
+    def _simplify(self, name: str, slot: int) -> Plain | None:
         expected = self._accounts[name].forecast()
+        if expected is not None and expected.certain:
+            spare = shortcut.spare_room(expected.start, expected.arriving) if expected.unordered else None
+            self._tables.plain[slot] = _plain(expected.machines[0], spare)
+        return self._tables.plain[slot]
+
+    def _work_out(self, wanted: Shape, name: str, slot: int) -> Verdict | _IfInOrder:
+        """What holds for every pod of the shape, until the node changes."""
+        expected, node = self._accounts[name].forecast(), self._tables.plain[slot]
         if expected is None:
             return self._unusable
-        if expected.certain and not expected.unordered:
-            self._tables.plain[slot] = expected.machines[0]
-        return _lasting_verdict(expected, wanted)
+        quick = shortcut.of(expected.start.layout.outline, wanted)
+        verdict = (node and quick.fit(node.counts)) or _verdict(expected.in_turn(wanted))
+        if type(verdict) is not Fit or not expected.unordered:
+            return verdict
+        if not node and quick.fits_beside(shortcut.spare_room(expected.start, expected.arriving)):
+            return verdict
+        if not expected.has_leavers and shortcut.fit_in_every_order(expected.start, [*expected.arriving, wanted]):
+            return verdict
+        return _IfInOrder(verdict, expected)
 
     def _forget(self, name: str) -> None:
         account = self._accounts.get(name)
         if account is None or account.sample is None:
             self._tables.remove(name)
         else:
-            self._tables.reset(name, None if account.entries else account.sample.machine)
+            machine = None if account.entries else account.sample.machine
+            self._tables.reset(name, _plain(machine) if machine else None)
 
 
-def _lasting_verdict(expected: Forecast, wanted: Shape) -> Verdict | _IfInOrder:
-    """What holds for every pod of the shape, until the node changes."""
-    likeliest, start, pods = expected.machines[0], expected.start, [*expected.arriving, wanted]
-    quick = shortcut.of(likeliest.layout.outline, wanted).fit(likeliest) if expected.certain else None
-    verdict = quick or _verdict(expected.in_turn(wanted))
-    if type(verdict) is not Fit or not expected.unordered or shortcut.one_zone_holds(start, pods):
-        return verdict
-    if not expected.has_leavers and shortcut.fit_in_every_order(start, pods):
-        return verdict
-    return _IfInOrder(verdict, expected)
+def _plain(machine: Machine, spare: "Counts | None" = None) -> Plain:
+    return Plain(machine.layout.outline, shortcut.counts_of(machine), spare)
 
 
 def _verdict(verdict: Admission | Refusal) -> Verdict:

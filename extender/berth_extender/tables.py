@@ -2,10 +2,11 @@
 
 import itertools
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
-from berth_core.numa.machine import Machine
+from berth_core.numa.machine import Layout
 from berth_core.numa.shape import Shape
+from berth_extender.shortcut import Counts
 
 UNKNOWN = object()
 _MOST_SHAPES = 64
@@ -13,12 +14,21 @@ _NO_DATA = 0
 """The slot of every name that has none, since a caller may make up any number of names. It holds None."""
 
 
+class Plain(NamedTuple):
+    """A kubelet that can be in one state only, as the shortcut reads it."""
+
+    outline: Layout
+    counts: Counts
+    spare: "Counts | None" = None
+    """The `spare_room` beside the pods on their way, if a new pod could overtake one of them."""
+
+
 class Tables:
     """A dict for each shape would miss the processor's cache on every name: the scheduler runs between two calls."""
 
     def __init__(self) -> None:
-        self.plain: list[Machine | None] = [None]
-        """By slot: the state of a kubelet that can be in one only, and on which no pod could overtake another."""
+        self.plain: list[Plain | None] = [None]
+        """By slot."""
         self._slots: dict[str, int] = {}
         self._vacant: list[int] = []
         self._tables: dict[Shape, list[Any]] = {}
@@ -37,7 +47,7 @@ class Tables:
         self._tables[shape] = table  # the latest goes last
         return table
 
-    def reset(self, name: str, plain: Machine | None) -> None:
+    def reset(self, name: str, plain: Plain | None) -> None:
         """The node has data, and what was kept for it no longer holds."""
         if (slot := self._slots.get(name)) is None:
             slot = self._slots[name] = self._vacant.pop() if self._vacant else self._grow()

@@ -1,5 +1,6 @@
 """A shape read against a layout: the part of admission that does not depend on what is free."""
 
+from bisect import bisect_left
 from functools import lru_cache
 from itertools import accumulate
 from typing import NamedTuple
@@ -70,16 +71,15 @@ def _sole(widths: set[int]) -> int:
 
 
 def _width(sizes: masks.PerZone, amount: int) -> int:
-    totals = enumerate(accumulate(sorted(sizes, reverse=True)), 1)
-    return next((width for width, total in totals if total >= amount), len(sizes))
+    return min(bisect_left(list(accumulate(sorted(sizes, reverse=True))), amount) + 1, len(sizes))
 
 
 def _memory_width(layout: Layout, memory: list[tuple[int, int]]) -> int:
     """Groups play no part in this, since kubernetes PR 104689."""
+    if len(memory) == 1:
+        return _width(layout.pools[memory[0][0]].allocatable, memory[0][1])
     zones, wanted = len(layout.zone_ids), [(layout.pools[row].allocatable, size) for row, size in memory]
     least = max(_width(allocatable, size) for allocatable, size in wanted)
-    if len(wanted) == 1:
-        return least
     for width in range(least, zones):
         if any(all(sum(pick(each)) >= size for each, size in wanted) for _, pick in layout.ranking[width]):
             return width

@@ -12,7 +12,7 @@ from berth_core.numa.machine import Policies, Policy, Scope, Stock, Zone
 from berth_core.numa.refusals import Refusal
 from berth_core.podspec import Role
 from berth_extender import scoring
-from berth_extender.shortcut import Shortcut, fit_in_every_order, one_zone_holds
+from berth_extender.shortcut import Shortcut, counts_of, fit_in_every_order, spare_room
 from tests.support import verdicts
 from tests.support.objects import encoded
 
@@ -63,7 +63,7 @@ def test_the_shortcut_gives_the_models_verdict_or_none(material):
     (machines, shapes), rng, taken = material, random.Random(1), Counter()
     for start in machines:
         for wanted in rng.sample(shapes, 10):
-            if (fit := Shortcut(start.layout.outline, wanted).fit(start)) is not None:
+            if (fit := Shortcut(start.layout.outline, wanted).fit(counts_of(start))) is not None:
                 verdict = admission.admit(start, wanted)
                 assert not isinstance(verdict, Refusal), (start, wanted)
                 assert fit == scoring.fit(verdict), (start, wanted)
@@ -76,6 +76,10 @@ def test_the_shortcut_gives_the_models_verdict_or_none(material):
 
     assert taken["all"] > 2000
     assert min(taken.values()) > 30, taken
+
+
+def one_zone_holds(start, pods):
+    return Shortcut(start.layout.outline, pods[0]).fits_beside(spare_room(start, pods[1:]))
 
 
 @pytest.mark.parametrize("shortcut", [fit_in_every_order, one_zone_holds])
