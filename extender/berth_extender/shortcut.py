@@ -54,8 +54,6 @@ class _Part(NamedTuple):
 class Shortcut:
     """For one shape on the machines of one `Layout.outline`."""
 
-    __slots__ = ("_cores", "_fits", "_only", "_outline", "_parts", "_scored", "_total", "_zones", "lasting")
-
     def __init__(self, outline: Layout, shape: Shape) -> None:
         plan, policies, width = requests.plan(outline, shape), outline.policies, len(outline.zone_ids)
         whole = outline.rows.get(CPU) if policies.full_pcpus_only else None
@@ -68,26 +66,37 @@ class Shortcut:
             (start := (1 + outline.rows[name]) * width, start + len(outline.pools) * width, amount)
             for name, amount in usage.telltale(outline, shape).items()
         ]
-        self._fits: dict[int, tuple[Fit, ...]] = {}
+        self._fits: dict[int, tuple[tuple[Fit, ...], tuple[int, ...]]] = {}
         exact = all(set(part.takes) <= set(part.asks) for part in parts)
         self._only = parts[0].asks if exact and len(parts) == 1 else None
         stays = all(each.role is not Role.INIT for each in plan.containers)
         self.lasting = _takes(plan.containers, width) if parts and exact and stays and not self._cores else None
         """What the pod holds for good, if counts alone tell what it leaves to the next pod."""
         self._total = _asks(plan.containers, width)
+        # Usually the zone that the kubelet tries first holds the whole pod.
+        self._first = 1 << self._zones[0] if parts else 0
+        self._all_in_first = [(row + self._zones[0], amount) for row, amount in self._total]
 
     def fit(self, counts: Counts) -> Fit | None:
         """None leaves the verdict to the model."""
-        taken, fill = self._choose(self._only, counts) if self._only else self.take(counts[:]), 0
+        for at, amount in self._all_in_first:
+            if counts[at] < amount:
+                taken = self._choose(self._only, counts) if self._only else self.take(counts[:])
+                break
+        else:
+            taken = self._first
         if not taken or counts[-1] < self._cores:
             return None
+        fits, zones = self._fits.get(taken) or self._learn(taken)
+        fill = 0
         for free, allocatable, amount in self._scored:
             size = left = 0
-            for zone in masks.members(taken):
-                size, left = size + counts[allocatable + zone], left + counts[free + zone]
+            for zone in zones:
+                size += counts[allocatable + zone]
+                left += counts[free + zone]
             if (share := 100 - 100 * (left - amount) // size) > fill:
                 fill = share
-        return (self._fits.get(taken) or self._learn(taken))[fill]
+        return fits[fill]
 
     def fits_beside(self, spare: Counts) -> bool:
         """Whether the pod and those that left this `spare` room are all admitted. False leaves that to the model.
@@ -121,9 +130,10 @@ class Shortcut:
                 return 1 << zone
         return 0
 
-    def _learn(self, taken: int) -> tuple[Fit, ...]:
-        hints = tuple(Hint(1 << zone, True) for zone in masks.members(taken))
-        return self._fits.setdefault(taken, scoring.by_fill(self._outline, hints))
+    def _learn(self, taken: int) -> tuple[tuple[Fit, ...], tuple[int, ...]]:
+        zones = masks.members(taken)
+        fits = scoring.by_fill(self._outline, tuple(Hint(1 << zone, True) for zone in zones))
+        return self._fits.setdefault(taken, (fits, zones))
 
 
 of = lru_cache(maxsize=1024)(Shortcut)

@@ -15,7 +15,7 @@ MAX_ZONES = 8
 """The kubelet's own default limit. The work of a merge doubles with each zone."""
 
 CPU = "cpu"
-_VAST = 1 << 62
+_VAST, _GRAIN = 1 << 62, 1 << 28
 _LOCAL, _REMOTE = 10, 20  # ACPI distances: firmware reports 20 or more only between sockets
 
 
@@ -111,6 +111,19 @@ class Layout(Struct, frozen=True, cache_hash=True, dict=True):
         """This layout with room for anything. Machines of one build share it, though their memory differs a little."""
         vast = (_VAST,) * len(self.zone_ids)
         return _shared(structs.replace(self, pools=tuple(Pool(pool.resource, vast, vast) for pool in self.pools)))
+
+    @cached_property
+    def bounds(self) -> tuple["Layout", "Layout"]:
+        """This layout with its memory rounded down, and up. Machines of one build share those too."""
+
+        def rounded(sign: int) -> Layout:
+            def each(pool: Pool) -> Pool:
+                sizes = tuple(sign * (sign * size // _GRAIN) * _GRAIN for size in pool.allocatable)
+                return Pool(pool.resource, sizes, sizes) if is_memory(pool.resource) else pool
+
+            return _shared(structs.replace(self, pools=tuple(map(each, self.pools))))
+
+        return rounded(1), rounded(-1)
 
     def ids(self, mask: int) -> tuple[int, ...]:
         return tuple(self.zone_ids[zone] for zone in masks.members(mask))

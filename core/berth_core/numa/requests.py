@@ -43,8 +43,15 @@ class Plan(NamedTuple):
     """Set under the scope `pod`."""
 
 
-@lru_cache(maxsize=16384)
 def plan(layout: Layout, shape: Shape) -> Plan:
+    """Widths only fall as zones grow, so a plan that holds for both bounds holds for every layout between them."""
+    least, most = layout.bounds
+    shared = _plan(least, shape)
+    return shared if shared == _plan(most, shape) else _plan(layout, shape)
+
+
+@lru_cache(maxsize=16384)
+def _plan(layout: Layout, shape: Shape) -> Plan:
     each = (_request(layout, demand.container, demand.role, demand.amounts) for demand in shape.demands)
     pod = _request(layout, WHOLE_POD, Role.APP, shape.total) if layout.policies.scope is Scope.POD else None
     return Plan(tuple(request for request in each if request.counted or request.memory), pod)

@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 from berth_core import podspec
-from berth_core.numa import admission, machine, shape, topology
+from berth_core.numa import admission, machine, requests, shape, topology
 from berth_core.numa.machine import Policies, Policy, Scope, Stock, Zone
 from berth_core.numa.refusals import Refusal
 from berth_core.podspec import Role
@@ -105,3 +105,13 @@ def test_machines_whose_memory_differs_by_a_page_share_an_outline():
         return machine.build(Policies(), [Zone(0, {"memory": Stock(size, size, size)})]).layout
 
     assert layout(GIB).outline is layout(GIB - 4096).outline
+
+
+@pytest.mark.parametrize(("asked", "width"), [(-1, 1), (0, 1), (1, 2), (GIB, 2)])
+def test_a_shared_plan_still_sees_the_last_byte_of_a_zone(asked, width):
+    size = 8 * GIB + 4096
+    zones = [Zone(zone, {"memory": Stock(size, size, size)}) for zone in range(2)]
+    spec = {"containers": [{"name": "c", "resources": {"limits": {"cpu": 1, "memory": size + asked}}}]}
+    plan = requests.plan(machine.build(Policies(), zones).layout, shape.of(podspec.from_document(spec)))
+
+    assert plan.containers[0].memory_width == width
