@@ -670,7 +670,7 @@ spec:
               memory: 2Gi
             requests:
               cpu: 100m
-              memory: 256Mi
+              memory: 320Mi
           securityContext:
             runAsUser: 65532
             runAsGroup: 65532
@@ -771,8 +771,8 @@ spec:
             limits:
               memory: 2Gi
             requests:
-              cpu: 200m
-              memory: 256Mi
+              cpu: 250m
+              memory: 320Mi
           securityContext:
             runAsUser: 65532
             runAsGroup: 65532

@@ -34,7 +34,7 @@ operator:
   enabled: true
   replicas: 2
   resources:
-    requests: {cpu: 100m, memory: 256Mi}
+    requests: {cpu: 100m, memory: 320Mi}  # for 5,000 nodes and 150,000 pods
     limits: {memory: 2Gi}
   podDisruptionBudget:
     enabled: true
@@ -63,7 +63,7 @@ scheduler:
     pullPolicy: IfNotPresent
   extraArgs: []
   resources:
-    requests: {cpu: 100m, memory: 128Mi}
+    requests: {cpu: 100m, memory: 128Mi}  # for a small cluster: add 25 MB for each 1,000 pods
   podDisruptionBudget:
     enabled: true
     maxUnavailable: 1
@@ -75,7 +75,7 @@ scheduler:
 
 extender:
   resources:
-    requests: {cpu: 200m, memory: 256Mi}
+    requests: {cpu: 250m, memory: 320Mi}  # for 5,000 nodes and 150,000 pods
     limits: {memory: 2Gi}
   # To wire the default scheduler instead: the nodes that run it. Each gets an extender on its host network.
   # Needs scheduler.enabled=false and settings.schedulerName=default-scheduler.
