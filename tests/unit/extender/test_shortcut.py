@@ -52,7 +52,9 @@ def material(request):
     if request.param == "recorded":
         cases = verdicts.load()
         machines, specs = [topology.decode(encoded(c.topology)).machine for c in cases], [c.spec for c in cases]
-        specs += [{"containers": [each]} for spec in specs for each in spec["containers"]]
+        alone = [each for spec in specs for each in (*spec["containers"], *spec.get("initContainers", ()))]
+        specs += [{"containers": [each]} for each in alone]
+        specs += [{"initContainers": [each], "containers": [{"name": "idle"}]} for each in alone[:500]]
     else:
         rng = random.Random(0)
         machines, specs = [seeded_machine(rng) for _ in range(2500)], [seeded_spec(rng) for _ in range(1000)]
