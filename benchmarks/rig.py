@@ -78,8 +78,8 @@ async def churn(api: Api, nodes: int, events_per_second: float, sent: list[int],
 
     async def replace(number: int) -> None:
         await asyncio.sleep(began + 2 * number / events_per_second - time.monotonic())
-        # Every 30 pods are a new service, so that whatever is kept per kind of pod has to be let go again.
         node = number * 7 % nodes
+        # Every 30 pods are a new service, so that whatever is kept per kind of pod has to be let go again.
         document = fleet.running_pod(first + number, (first + number) // 30, node)
         # With no grace period, a deletion is one event and needs no kubelet.
         document["spec"]["terminationGracePeriodSeconds"] = 0

@@ -101,9 +101,8 @@ def _rate(sandbox: Sandbox, pods: list[Document], extender: Child | None, *, jud
                 if event.type == "ADDED":
                     bound_at.append(time.perf_counter())
                 if len(bound_at) == len(pods):
-                    return (len(pods) - 1) / (bound_at[-1] - bound_at[0]), 1000 * (cpu_seconds() - cpu_before) / len(
-                        pods
-                    )
+                    rate = (len(pods) - 1) / (bound_at[-1] - bound_at[0])
+                    return rate, 1000 * (cpu_seconds() - cpu_before) / len(pods)
         raise TimeoutError(f"only {len(bound_at)} of {len(pods)} pods were bound")
 
     async def clear(api: Api) -> None:

@@ -97,15 +97,16 @@ class Judge:
         for position in [at for at, kept in enumerate(found) if reserved or type(kept) is not Fit]:
             name, verdict = names[position], found[position]
             if verdict is UNKNOWN:
-                slot = slots[position]
-                if not reserved and (node := plain[slot] or self._simplify(name, slot)):
+                slot, fit = slots[position], None
+                if node := plain[slot] or self._simplify(name, slot):
                     outline, counts, spare = node
                     if (quick := shortcuts.get(outline)) is None:
                         quick = shortcuts[outline] = shortcut.of(outline, wanted)
-                    if (fit := quick.fit(counts)) is not None and (spare is None or quick.fits_beside(spare)):
+                    fit = quick.fit(counts)
+                    if fit is not None and not reserved and (spare is None or quick.fits_beside(spare)):
                         found[position] = table[slot] = fit
                         continue
-                verdict = table[slot] = self._work_out(wanted, name, slot)
+                verdict = table[slot] = self._work_out(wanted, name, fit)
             if type(verdict) is _IfInOrder:
                 verdict = verdict.fit if verdict.expected.in_any_order(wanted, pod.created) else OUT_OF_ORDER
             if name in reserved and (alone := self._accounts[name].forecast(but=pod.uid)):
@@ -122,18 +123,19 @@ class Judge:
             self._tables.plain[slot] = _plain(expected.machines[0], spare)
         return self._tables.plain[slot]
 
-    def _work_out(self, wanted: Shape, name: str, slot: int) -> Verdict | _IfInOrder:
-        """What holds for every pod of the shape, until the node changes."""
-        expected, node = self._accounts[name].forecast(), self._tables.plain[slot]
+    def _work_out(self, wanted: Shape, name: str, fit: Fit | None) -> Verdict | _IfInOrder:
+        """What holds for every pod of the shape, until the node changes. `fit` is the shortcut's, if it had one."""
+        expected = self._accounts[name].forecast()
         if expected is None:
             return self._unusable
-        quick = shortcut.of(expected.start.layout.outline, wanted)
-        verdict = (node and quick.fit(node.counts)) or _verdict(expected.in_turn(wanted))
+        verdict = fit or _verdict(expected.in_turn(wanted))
         if type(verdict) is not Fit or not expected.unordered:
             return verdict
-        if not node and quick.fits_beside(shortcut.spare_room(expected.start, expected.arriving)):
+        start, arriving = expected.start, expected.arriving
+        quick = shortcut.of(start.layout.outline, wanted)
+        if not expected.certain and quick.fits_beside(shortcut.spare_room(start, arriving)):
             return verdict
-        if not expected.has_leavers and shortcut.fit_in_every_order(expected.start, [*expected.arriving, wanted]):
+        if not expected.has_leavers and shortcut.fit_in_every_order(start, [*arriving, wanted]):
             return verdict
         return _IfInOrder(verdict, expected)
 

@@ -142,14 +142,13 @@ of = lru_cache(maxsize=1024)(Shortcut)
 def spare_room(machine: Machine, shapes: Iterable[Shape]) -> Counts:
     """What each zone would have left if all these pods went to it. All is -1 in a zone that may not hold them."""
     counts, width, total = counts_of(machine), len(machine.groups), dict[int, int]()
-    able = [bool(alone) for alone in counts[:width]]
     for shape in shapes:
         if (needs := of(machine.layout.outline, shape).lasting) is None:
-            able = [False] * width
-        for row, amount in needs or ():
+            return array("q", [-1] * len(counts))
+        for row, amount in needs:
             total[row] = total.get(row, 0) + amount
     for zone in range(width):
-        if able[zone] and all(counts[row + zone] >= amount for row, amount in total.items()):
+        if counts[zone] and all(counts[row + zone] >= amount for row, amount in total.items()):
             for row, amount in total.items():
                 counts[row + zone] -= amount
         else:

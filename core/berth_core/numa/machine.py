@@ -15,7 +15,8 @@ MAX_ZONES = 8
 """The kubelet's own default limit. The work of a merge doubles with each zone."""
 
 CPU = "cpu"
-_VAST, _GRAIN = 1 << 62, 1 << 28
+_VAST = 1 << 62
+_GRAIN = 256 << 20  # bytes: more than the memory of like machines differs by
 _LOCAL, _REMOTE = 10, 20  # ACPI distances: firmware reports 20 or more only between sockets
 
 
