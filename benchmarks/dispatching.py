@@ -5,11 +5,12 @@ import time
 from typing import Any
 
 from benchmarks.figures import Figure, Run
-from benchmarks.support import rig, seeding
+from benchmarks.support import rig
 from berth_core.kube.client import Api
 from berth_core.kube.dispatcher import Dispatcher
 from berth_core.kube.resources import MIGRATION_JOBS
 from berth_core.objects.records import identify
+from tests.support.scale import seeding
 
 CHANGES, DELAY = 1000, 0.1
 

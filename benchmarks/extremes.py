@@ -2,8 +2,8 @@
 
 from benchmarks import throughput
 from benchmarks.figures import Figure, Run
-from benchmarks.support import fleet
 from benchmarks.throughput import MIXED, QUEUED, Scenario
+from tests.support.scale import fleet
 
 SCENARIOS = (
     Scenario("12 shapes", fleet.twelve_shapes, baseline="none"),

@@ -7,10 +7,11 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 from benchmarks.figures import Figure, Run
-from benchmarks.support import fleet, rig
+from benchmarks.support import rig
 from berth_core.kube.resources import DEPLOYMENTS, LEASES, MIGRATION_JOBS, PODS, UNITED_DEPLOYMENTS
 from berth_core.objects.records import Document
 from tests.support.cluster import Cluster
+from tests.support.scale import fleet
 from tests.support.waiting import wait_until
 
 UNITED, JOBS = 2000, 1000

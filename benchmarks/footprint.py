@@ -9,7 +9,7 @@ from functools import partial
 import httpx
 
 from benchmarks.figures import Figure, Run
-from benchmarks.support import fleet, rig, seeding
+from benchmarks.support import rig
 from berth_core.kube import resources
 from berth_core.kube.client import MERGE_PATCH, Api
 from berth_core.kube.resources import Resource
@@ -18,6 +18,7 @@ from berth_core.objects.records import Document
 from berth_sandbox.children import Child
 from berth_sandbox.sandbox import Sandbox
 from tests.support import metrics
+from tests.support.scale import fleet, seeding
 from tests.support.waiting import wait_until
 
 NODES, PODS_PER_NODE, CHURN_EVENTS = 5000, 30, 24_000

@@ -3,11 +3,12 @@
 import time
 
 from benchmarks.figures import Figure, Run
-from benchmarks.support import fleet, rig, seeding
+from benchmarks.support import rig
 from berth_core.kube.client import MERGE_PATCH, Api
 from berth_core.kube.resources import MIGRATION_JOBS, NODES, PODS, UNITED_DEPLOYMENTS
 from berth_core.objects.records import timestamp
 from tests.support.cluster import Cluster
+from tests.support.scale import fleet, seeding
 from tests.support.waiting import wait_until
 
 COUNT = 5000

@@ -10,8 +10,9 @@ from concurrent.futures import ProcessPoolExecutor
 import msgspec
 
 from benchmarks.figures import Figure, Run
-from benchmarks.support import fleet, rig, seeding
+from benchmarks.support import rig
 from berth_core.kube.client import Api
+from tests.support.scale import fleet, seeding
 
 NODES, EVENTS_PER_SECOND, CALLS = 5000, 200, 1000
 _SHAPES = 12

@@ -5,7 +5,6 @@ import gc
 import time
 
 from benchmarks.figures import Figure, Run
-from benchmarks.support import fleet
 from benchmarks.support.memory_api import MemoryApi
 from berth_core import owners
 from berth_core.apis.config.migration import MigrationSettings
@@ -21,6 +20,7 @@ from berth_operator.manager import Manager
 from berth_operator.migration.arbitration.arbiter import Arbiter
 from berth_operator.migration.controller import MigrationController
 from berth_operator.uniteddeployment.controller import UnitedDeploymentController
+from tests.support.scale import fleet
 
 FEW, MANY, PARKED = 1000, 10_000, 3
 _REPLICAS, _SAMPLES = 10, 3

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from benchmarks.figures import Figure, Run
-from benchmarks.support import fleet, rig, seeding
+from benchmarks.support import rig
 from berth_core.kube.client import Api, decode
 from berth_core.kube.resources import PODS
 from berth_core.numa.machine import Policy
@@ -16,6 +16,7 @@ from berth_core.objects.records import Document
 from berth_extender import scheduler_config
 from berth_sandbox.children import Child
 from berth_sandbox.sandbox import Sandbox
+from tests.support.scale import fleet, seeding
 
 NODES, QUEUED = 5000, 1500
 _BASELINES = {"idle": "do-nothing extender", "none": "no extender"}

@@ -1,1 +1,1 @@
-"""What the sections measure on and against: seeded clusters, an API in memory, and the do-nothing extender."""
+"""What the sections measure on and against: a sandbox, an API in memory, and the do-nothing extender."""

@@ -11,13 +11,13 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from benchmarks.support import fleet
 from berth_core.kube.client import Api, connect
 from berth_core.kube.resources import PODS
 from berth_sandbox import binaries, controlplane
 from berth_sandbox.children import Child
 from berth_sandbox.sandbox import Parts, Sandbox
 from tests.support import metrics, vitals
+from tests.support.scale import fleet
 
 T = TypeVar("T")
 _FIRST_CHURNED = 1_000_000  # above the number of any seeded pod

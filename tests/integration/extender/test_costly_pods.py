@@ -5,11 +5,11 @@ import time
 
 import pytest
 
-from benchmarks.support import fleet, seeding
 from berth_core.kube.resources import PODS
 from berth_core.numa import encoding
 from tests.support import costly
 from tests.support.extender import pinned_pod
+from tests.support.scale import fleet, seeding
 from tests.support.vitals import Vitals
 from tests.support.waiting import wait_until
 

@@ -1,4 +1,4 @@
-"""Seeded nodes, topologies and pods for the benchmarks."""
+"""Seeded nodes, topologies and pods for large clusters."""
 
 import hashlib
 import random
