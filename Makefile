@@ -2,11 +2,12 @@ PYTHON ?= python3
 # Most integration tests wait on a control plane, so more workers than cores still pay.
 JOBS ?= 4
 BIN := .venv/bin
+PYTEST = $(BIN)/pytest --numprocesses $(JOBS) --dist loadfile --no-loadscope-reorder --junitxml build/junit.xml
 VERSIONS ?= 1.30.3 1.33.4
 # Only the sandbox needs these (the last two through cryptography), so the image's requirements.txt leaves them out.
 SANDBOX_ONLY := py-rattler cryptography cffi pycparser
 
-.PHONY: install demo test test-versions lint bench generate lock
+.PHONY: install demo test test-all test-versions lint bench generate lock
 
 install: .venv/installed
 
@@ -27,7 +28,10 @@ lint: install
 	$(BIN)/lint-imports
 
 test: lint
-	$(BIN)/pytest --numprocesses $(JOBS) --dist loadfile --no-loadscope-reorder --junitxml build/junit.xml
+	$(PYTEST) -m 'not slow'
+
+test-all: lint
+	$(PYTEST)
 
 # The demo and real kubelets on older Kubernetes releases, which it downloads.
 test-versions: install

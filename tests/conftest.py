@@ -1,10 +1,23 @@
 """What holds for every test."""
 
 import os
+import sys
 
 import pytest
 
 pytest.register_assert_rewrite("tests.support")
+
+# The tests start hundreds of Python processes, and without cached bytecode each compiles Berth again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
+
+
+@pytest.hookimpl(tryfirst=True)  # before `-m` selects
+def pytest_collection_modifyitems(items):
+    """Marks every stall test and every upgrade test as slow."""
+    for item in items:
+        if item.get_closest_marker("stall") or item.path.match("tests/compatibility/test_upgrade*.py"):
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(autouse=True, scope="session")

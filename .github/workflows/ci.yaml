@@ -25,7 +25,7 @@ jobs:
         run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
       - name: Install promtool
         run: sudo apt-get update && sudo apt-get install --yes prometheus
-      - run: make test
+      - run: make test-all
 
   kind:
     runs-on: ubuntu-24.04

@@ -11,7 +11,7 @@ from tests.support.memory_cluster import pinned
 from tests.support.migrations import is_available
 from tests.support.waiting import stays, wait_until
 
-pytestmark = node.needs_namespaces
+pytestmark = [pytest.mark.slow, node.needs_namespaces]
 APPS = {"web": 2, "api": 3}
 
 

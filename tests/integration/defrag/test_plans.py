@@ -101,6 +101,7 @@ def test_bad_input_gets_one_line(scenario):
         assert (done.returncode, message in done.stderr, done.stderr.count("\n")) == (1, True, 1), done.stderr
 
 
+@pytest.mark.slow
 def test_nothing_is_evicted_if_the_second_placeholder_finds_no_room(scenario, operator):
     scenario.apply()
     scenario.settle("wedge", 4, "b")
@@ -112,6 +113,7 @@ def test_nothing_is_evicted_if_the_second_placeholder_finds_no_room(scenario, op
     assert (scenario.results(), scenario.evicted()) == ([("Aborted", "NoRoom")] * 2, [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", ["a budget closes", "a pod takes part of the zone"])
 def test_a_plan_that_no_longer_holds_evicts_nothing(scenario, operator, change):
     scenario.apply()
@@ -124,6 +126,7 @@ def test_a_plan_that_no_longer_holds_evicts_nothing(scenario, operator, change):
     wait_until(lambda: scenario.events("DefragFailed"))
 
 
+@pytest.mark.slow
 def test_stale_holdings_hold_a_plan_back_and_deleting_its_jobs_frees_the_node(scenario, operator):
     scenario.apply()
     scenario.annotate("a", "berth.dev/simulated-topology-frozen", "true")
@@ -138,6 +141,7 @@ def test_stale_holdings_hold_a_plan_back_and_deleting_its_jobs_frees_the_node(sc
     assert scenario.evicted() == []
 
 
+@pytest.mark.slow
 def test_the_remaining_move_is_aborted_when_the_waiting_pod_goes(scenario, operator):
     scenario.apply()
     operator(ONE_BY_ONE)
@@ -147,6 +151,7 @@ def test_the_remaining_move_is_aborted_when_the_waiting_pod_goes(scenario, opera
     assert (len(scenario.evicted()), sorted(scenario.where("small") + scenario.where("medium"))) == (1, ["a", "b"])
 
 
+@pytest.mark.slow
 def test_of_a_half_made_plan_and_two_that_raced_one_runs_through_kills_at_every_stage(scenario, operator):
     scenario.apply()
     made = scenario.jobs()

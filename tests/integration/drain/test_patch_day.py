@@ -81,6 +81,7 @@ def test_berth_drain_takes_over_from_the_operators_own_job(cluster, kube, moves)
     wait_until(lambda: nodes_of(moves, "mesh"), equals=["new"])
 
 
+@pytest.mark.slow
 def test_berth_drain_empties_three_nodes_with_no_deployment_ever_short(cluster):
     outcome = patch_day.play(cluster, "berth")
 

@@ -13,6 +13,7 @@ from berth_core.kube.resources import NODES, PODS, TOPOLOGIES
 from tests.support.kubelet import node, oracle
 from tests.support.waiting import wait_until
 
+pytestmark = pytest.mark.slow
 HOSTNAME, ZONE = "kubernetes.io/hostname", "topology.kubernetes.io/zone"
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 

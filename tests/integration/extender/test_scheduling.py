@@ -145,6 +145,7 @@ def test_preemption_evicts_only_where_a_zone_comes_free(cluster, kube):
     assert len([pod for pod in kube.list(PODS) if "deletionTimestamp" not in pod["metadata"]]) == 7
 
 
+@pytest.mark.slow
 def test_the_only_fitting_node_of_a_thousand_is_found_at_once(cluster, kube, record_property):
     names = add_nodes(cluster, 1000, 4, 4, simulated=False)
     seconds = []

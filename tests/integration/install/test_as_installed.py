@@ -109,6 +109,7 @@ def test_no_request_of_the_demo_was_forbidden(cluster, played):
     assert_nothing_was_forbidden(cluster, "berth-operator", "berth-scheduler")
 
 
+@pytest.mark.slow
 def test_the_checks_of_the_kind_route_pass(cluster, running):
     for name in ("worker-1", "worker-2"):
         cluster.add_node(name, labels={"pool": "workers"}, topology={})
@@ -145,6 +146,7 @@ def test_the_doctor_finds_a_frozen_topology_and_the_pod_that_bypassed_the_extend
     assert f"{kube.namespace}/pinned" in report["bypass"]
 
 
+@pytest.mark.slow
 @node.needs_namespaces
 def test_the_agent_publishes_with_the_token_of_its_pod(cluster, agent):
     attributes = {each["name"]: each["value"] for each in cluster.kube.get(TOPOLOGIES, "real")["attributes"]}
@@ -153,6 +155,7 @@ def test_the_agent_publishes_with_the_token_of_its_pod(cluster, agent):
     assert_nothing_was_forbidden(cluster, "berth-agent")
 
 
+@pytest.mark.slow
 @node.needs_namespaces
 def test_prometheus_scrapes_every_role_and_answers_every_query(cluster, played, agent):
     programs, roles = binaries.fetch("prometheus"), ("operator", "extender", "agent")
@@ -200,6 +203,7 @@ def test_prometheus_scrapes_every_role_and_answers_every_query(cluster, played, 
     server.kill()
 
 
+@pytest.mark.slow
 def test_a_scheduler_whose_extender_is_down_gives_its_lease_to_the_standby(cluster, running, kube, record_property):
     standby = chart.Pod(cluster, "Deployment", "berth-scheduler", "-2")
     assert not standby.passes("extender", "startupProbe")

@@ -13,6 +13,7 @@ import yaml
 from berth_cli import main
 from tests.support import chart
 
+pytestmark = pytest.mark.slow
 ROOT = chart.ROOT
 
 

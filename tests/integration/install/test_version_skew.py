@@ -6,6 +6,8 @@ from deploy.generate import files
 from tests.support import chart
 from tests.support.waiting import stays, wait_until
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def cluster(start_cluster):

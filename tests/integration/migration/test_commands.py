@@ -211,6 +211,7 @@ def test_ctrl_c_in_a_surge_gives_the_pod_back(cluster, kube, moves, node, berth)
     assert moves.pods("web")[pod]["metadata"]["ownerReferences"][0]["kind"] == "ReplicaSet"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
 def test_an_interrupted_drain_goes_on_when_it_is_run_again(cluster, kube, moves, node, berth, ending):
     pods = moves.deploy("web", 2) + moves.deploy("api", 2)
@@ -246,6 +247,7 @@ def test_a_drain_gives_up_on_pods_that_keep_coming_back(moves, node, berth):
     assert len(moves.evictions()) == 3
 
 
+@pytest.mark.slow
 def test_a_drain_that_times_out_leaves_no_job_to_evict_later(kube, moves, node, berth):
     pods = moves.deploy("web", 2)
 

@@ -254,6 +254,7 @@ def test_bad_jobs_fail_with_a_reason_that_says_so(kube, moves):
     assert moves.requests() == []
 
 
+@pytest.mark.slow
 def test_a_kill_around_the_eviction_evicts_the_right_pod_once(cluster, kube, moves):
     """A budget holds each job just before its eviction, so that each state that a kill can leave can be set up."""
     elsewhere = {"spec": {"nodeName": "n2"}}
@@ -286,6 +287,7 @@ def test_a_kill_around_the_eviction_evicts_the_right_pod_once(cluster, kube, mov
     assert moves.untouched(pods["replaced"])
 
 
+@pytest.mark.slow
 def test_a_kill_loses_no_job_no_budget_and_no_spent_token(cluster, moves):
     first, second, _ = moves.deploy("web", 3, kind="StatefulSet", template=SLOW_TO_GO)
     evicting = moves.start(first)

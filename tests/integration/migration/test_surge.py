@@ -138,6 +138,7 @@ def test_two_pods_can_swap_nodes(scene):
     assert (scene.where(), scene.where("other")) == (["b"], ["a"])
 
 
+@pytest.mark.slow
 def test_a_kill_at_every_step_changes_nothing(scene):
     """Each step is held open from outside, and what ends it happens while the operator is dead."""
     cluster, operator = scene.cluster, scene.cluster["operator"]

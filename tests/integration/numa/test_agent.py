@@ -99,12 +99,14 @@ def test_a_change_shows_promptly(kube, n1, record_property):
     assert seconds < 5
 
 
+@pytest.mark.slow
 def test_nothing_is_written_while_no_holding_changes(kube, n1, empty):
     run(kube, n1, "shared", {"name": "app"})
 
     stays(lambda: published(kube).version, equals=empty.version, seconds=2.5)
 
 
+@pytest.mark.slow
 def test_what_a_finished_init_container_still_holds_is_not_available(kube, n1):
     uid = run(kube, n1, "a", container("app", 2, "1Gi"), init=[container("prepare", 6, "8Gi", **{GPU: "1"})])
 
@@ -112,6 +114,7 @@ def test_what_a_finished_init_container_still_holds_is_not_available(kube, n1):
     assert [available(kube, each) for each in ("cpu", GPU, "memory")] == [[1, 8], [1, 2], [14 * GI, 16 * GI]]
 
 
+@pytest.mark.slow
 def test_a_dead_pod_is_released_before_the_kubelet_sweeps_it(kube, n1):
     pods = {name: run(kube, n1, name, container("app", 2, size)) for name, size in (("wide", "20Gi"), ("next", "2Gi"))}
     wait_for_books(kube, n1, pods)
@@ -126,6 +129,7 @@ def test_a_dead_pod_is_released_before_the_kubelet_sweeps_it(kube, n1):
     assert before_the_sweep.groups == (0b11, 0b11)
 
 
+@pytest.mark.slow
 def test_a_device_that_only_an_init_container_holds_comes_back_with_the_pod(kube, n1):
     run(kube, n1, "a", {"name": "app"}, init=[{"name": "prepare", "resources": {"limits": {GPU: "2"}}}])
     wait_until(lambda: available(kube, GPU), equals=[0, 2])
@@ -134,6 +138,7 @@ def test_a_device_that_only_an_init_container_holds_comes_back_with_the_pod(kube
     wait_until(lambda: available(kube, GPU), equals=[2, 2])
 
 
+@pytest.mark.slow
 def test_an_unhealthy_device_stays_in_the_capacity(kube, n1):
     n1.plugins[GPU].set_unhealthy("z0d0")
     try:
@@ -143,6 +148,7 @@ def test_an_unhealthy_device_stays_in_the_capacity(kube, n1):
     wait_until(lambda: available(kube, GPU), equals=[2, 2])
 
 
+@pytest.mark.slow
 def test_it_repairs_its_object(kube, empty):
     kube.patch(TOPOLOGIES, "n1", {"zones": [], "metadata": {"labels": {"team": "a"}}})
     wait_until(lambda: published(kube).machine, equals=empty.machine)
@@ -152,6 +158,7 @@ def test_it_repairs_its_object(kube, empty):
     wait_until(lambda: published(kube).machine, equals=empty.machine)
 
 
+@pytest.mark.slow
 def test_the_object_passes_to_a_node_that_is_made_anew(cluster, kube, n1):
     """A second agent on the same kubelet, which is also denied the checkpoints."""
     paths = {"podResourcesSocket": f"{n1.home}/pod-resources/kubelet.sock", "kubeletConfig": f"{n1.home}/config.yaml"}
@@ -186,6 +193,7 @@ def test_the_crd_takes_a_stock_exporters_object(cluster, kube, version):
     assert machine.free == ((12,), (1_500_000_000,))
 
 
+@pytest.mark.slow
 def test_it_follows_a_kubelet_through_a_restart(cluster, kube, n1):
     pods = {"a": run(kube, n1, "a", container("app", 4, "4Gi"))}
     wait_for_books(kube, n1, pods)

@@ -14,7 +14,7 @@ from tests.support.kubelet import node, oracle
 from tests.support.kubelet.distributions import LAYOUTS
 from tests.support.waiting import wait_until
 
-pytestmark = node.needs_namespaces
+pytestmark = [pytest.mark.slow, node.needs_namespaces]
 GATES = {"KubeletInUserNamespace": True, "InPlacePodVerticalScaling": False}
 ON_SINCE = {"KubeletFineGrainedAuthz": 33, "KubeletPodResourcesListUseActivePods": 34}
 OLD = "as-before-1-33"

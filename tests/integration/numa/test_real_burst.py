@@ -17,7 +17,7 @@ from tests.support.kubelet import node, oracle
 from tests.support.kubelet.scenarios import GPU
 from tests.support.waiting import wait_until
 
-pytestmark = node.needs_namespaces
+pytestmark = [pytest.mark.slow, node.needs_namespaces]
 SEED, PODS_IN_BURST, WAVES = 1, 120, 4
 KUBELETS = {
     "single-container": node.settings("single-numa-node"),

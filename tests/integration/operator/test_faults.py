@@ -125,6 +125,7 @@ def start_pair(cluster, settings):
     return leader, standby
 
 
+@pytest.mark.slow
 def test_the_leader_is_killed_and_then_its_successor_is_stopped(cluster, kube, record_property):
     defaults = {"leaderElection": {"enabled": True}}
     leader, standby = start_pair(cluster, defaults)
@@ -168,6 +169,7 @@ def test_a_leader_frozen_past_its_lease_sends_nothing_when_it_resumes(cluster, k
     assert cluster.writes(user="berth-agent") == before
 
 
+@pytest.mark.slow
 def test_writes_are_throttled_refused_and_lose_their_replies(cluster, kube):
     faults = itertools.cycle([429, 500, "lost", 503])
     chance = random.Random(1)
@@ -178,6 +180,7 @@ def test_writes_are_throttled_refused_and_lose_their_replies(cluster, kube):
     assert set(proxy.injected) == {429, 500, "lost", 503}
 
 
+@pytest.mark.slow
 def test_the_api_server_restarts_and_watches_expire_while_objects_are_deleted(cluster, kube):
     with FaultyProxy(cluster) as proxy:
         operator = cluster.run("operator", kubeconfig=proxy.kubeconfig)

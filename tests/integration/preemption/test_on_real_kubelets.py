@@ -13,7 +13,7 @@ from tests.support.memory_cluster import pinned
 from tests.support.reservation import condition, name_of
 from tests.support.waiting import wait_until
 
-pytestmark = node.needs_namespaces
+pytestmark = [pytest.mark.slow, node.needs_namespaces]
 PRIORITIES = {"lowest": 1, "low": 10, "high": 100000}
 # Zone 0 has 7 CPUs and zone 1 has 8. Each pod goes to the lowest zone that fits; the gap then leaves.
 TOTALS_FIT = [("a", 2, "low"), ("b", 1, "high"), ("gap", 4, "low"), ("c", 2, "low"), ("d", 2, "low")]

@@ -12,6 +12,8 @@ from tests.support import reservation as support
 from tests.support.reservation import HOSTNAME, condition, name_of
 from tests.support.waiting import wait_until
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def cluster(start_cluster):

@@ -91,6 +91,7 @@ def lane_of(scene, lane):
     return victim
 
 
+@pytest.mark.slow
 def test_the_replacement_wins_the_only_room_20_times_of_20(scene):
     def there_and_back(lane):
         victim, wins = lane_of(scene, lane), 0
@@ -107,6 +108,7 @@ def test_the_replacement_wins_the_only_room_20_times_of_20(scene):
     assert len(scene.evicted()) == len(set(scene.evicted())) == 20
 
 
+@pytest.mark.slow
 def test_the_same_rivals_take_the_room_when_the_taint_does_not_stop_them(scene, record_property):
     def rival_wins(lane):
         blind = [{"key": RESERVED.key, "operator": "Exists"}]

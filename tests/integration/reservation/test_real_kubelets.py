@@ -8,7 +8,7 @@ from tests.support.kubelet import node
 from tests.support.reservation import HOSTNAME, condition, name_of
 from tests.support.waiting import wait_until
 
-pytestmark = node.needs_namespaces
+pytestmark = [pytest.mark.slow, node.needs_namespaces]
 
 
 @pytest.fixture(scope="module")

@@ -41,6 +41,7 @@ def berth(*arguments):
     return subprocess.run([*BERTH, *map(str, arguments)], capture_output=True, text=True)
 
 
+@pytest.mark.slow
 def test_two_sandboxes_run_at_once_and_leave_nothing_behind(tmp_path):
     with contextlib.closing(Running(tmp_path / "1")) as first, contextlib.closing(Running(tmp_path / "2")) as second:
         for each in (first, second):
@@ -70,6 +71,7 @@ def test_two_sandboxes_run_at_once_and_leave_nothing_behind(tmp_path):
         assert not files[1].parent.exists()
 
 
+@pytest.mark.slow
 def test_the_demo_fails_on_a_wrong_outcome(tmp_path):
     (tmp_path / "settings.yaml").write_text("migration: {maxMigratingPerNode: 10}")
 

@@ -8,6 +8,8 @@ import pytest
 
 from berth_sandbox import demo
 
+pytestmark = pytest.mark.slow
+
 
 def run(*command, cwd):
     done = subprocess.run(list(map(str, command)), cwd=cwd, capture_output=True, text=True)

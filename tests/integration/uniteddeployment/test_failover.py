@@ -283,6 +283,7 @@ def test_reserve_mode_runs_stand_ins_until_the_stuck_pods_have_proved_ready(kube
     assert len(web.events("SubsetUnschedulable")) == 1
 
 
+@pytest.mark.slow
 def test_killing_the_operator_mid_failover_changes_no_outcome(cluster, kube, pools):
     """An admission policy stops the failover after the mark and the growth, and before the stuck subset shrinks."""
     rule = {"apiGroups": ["apps"], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["deployments"]}

@@ -7,6 +7,7 @@ from tests.support import reservation
 from tests.support.united import United, adaptive, subset
 from tests.support.waiting import stays, wait_until
 
+pytestmark = pytest.mark.slow
 TIMEOUT = 1
 HAND_OVER = 6
 

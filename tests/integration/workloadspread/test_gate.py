@@ -50,6 +50,7 @@ def start(kube, replicas, *subsets, adaptive=None, **more):
     kube.create(workload(replicas, **more))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("by_policy", [False, True], ids=["template", "policy"])
 def test_the_split_holds_from_a_burst_of_200_to_a_failback_though_the_operator_is_killed_in_each_step(
     cluster, kube, by_policy

@@ -1,6 +1,6 @@
 """A real kubelet on made-up hardware, unprivileged, in user, mount and network namespaces of its own.
 
-pytestmark = node.needs_namespaces
+pytestmark = [pytest.mark.slow, node.needs_namespaces]
 with RealNode(cluster, "n1", node.machine(), node.settings("restricted")) as n1:
     n1.wait_ready()
     n1.start_agent()
