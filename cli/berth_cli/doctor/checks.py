@@ -21,6 +21,7 @@ CHECKS = {
     "crds": Check(installation.crds, "crds", "the CRDs are installed and up to date"),
     "workloads": Check(installation.workloads, "workloads", "every pod of Berth's is ready"),
     "permissions": Check(installation.permissions, "workloads settings denied", "each role may do what it needs"),
+    "settings": Check(installation.restated_defaults, "settings", "no setting has lost its effect in an upgrade"),
     "leader": Check(installation.leader, "settings operator_leases", "an operator leads"),
     "scheduler": Check(
         placement.scheduler, "settings pods scheduler_leases", "the scheduler leads, and no pod is left untried"

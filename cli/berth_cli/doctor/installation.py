@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from berth_cli.doctor.facts import PART_OF, Facts, Finding, Level, some
 from berth_core.apis import reservation, taints
+from berth_core.apis.config import restated
 from berth_core.kube.resources import MIGRATION_JOBS, TOPOLOGIES, UNITED_DEPLOYMENTS, WORKLOAD_SPREADS
 from berth_core.objects.records import Document
 
@@ -127,3 +128,8 @@ def leftovers(facts: Facts) -> Iterator[Finding]:
 
 def _lacks_leader(facts: Facts) -> bool:
     return any(finding.level is Level.PROBLEM for finding in leader(facts))
+
+
+def restated_defaults(facts: Facts) -> Iterator[Finding]:
+    for problem, fix in restated.warnings(facts.settings.migration):
+        yield Finding(Level.WARNING, problem, fix)

@@ -1,9 +1,11 @@
 """The operator's settings in ConfigMaps, one a section, from which the command line forecasts its verdicts."""
 
+import json
 import logging
 from dataclasses import dataclass
 from typing import TypeVar
 
+from berth_core.apis.config import restated
 from berth_core.apis.config.common import Section
 from berth_core.apis.config.defrag import DefragSettings, Published
 from berth_core.apis.config.migration import MigrationSettings, PriorityThreshold
@@ -53,6 +55,8 @@ async def discover(api: Api) -> OperatorSettings:
         return model()
 
     migration, defrag = await read("migration", MigrationSettings), await read("defrag", Published)
+    if "drain" not in migration.model_fields_set:  # published by a release that had no such section
+        migration = restated.with_former_meaning(migration)
     return OperatorSettings(
         namespace=namespaces[0] if namespaces else DEFAULT_NAMESPACE,
         scheduler_name=defrag.scheduler_name,
@@ -76,9 +80,12 @@ async def resolve(api: Api, settings: MigrationSettings) -> MigrationSettings:
 
 
 async def publish(api: Api, dispatcher: Dispatcher, namespace: str, settings: MigrationSettings) -> None:
-    """Only what was written down, defaults too: a drain obeys those, and not the others."""
-    text = settings.model_dump_json(by_alias=True, exclude_unset=True, exclude={"reservation"})
-    await store(api, dispatcher, namespace, "migration", text)
+    """Store the migration settings that differ from their defaults, and all of `drain`. Warns of restated defaults."""
+    for problem, fix in restated.warnings(settings):
+        log.warning("%s: %s", problem, fix)
+    changed = settings.model_dump(mode="json", by_alias=True, exclude_defaults=True, exclude={"reservation"})
+    drain = settings.spelled_out().drain.model_dump(mode="json", by_alias=True)
+    await store(api, dispatcher, namespace, "migration", json.dumps(changed | {"drain": drain}))
 
 
 async def store(api: Api, dispatcher: Dispatcher, namespace: str, section: str, text: str) -> None:

@@ -18,6 +18,7 @@ settings:
   # workloadSpread.enabled follows unitedDeployment.enabled unless it is set.
   migration:
     enabled: true  # off where Koordinator's descheduler runs
+    # `drain` says which limits and filters a drain obeys: see docs/migration.md.
 
 # Where probes and metrics listen: "::" on an IPv6 pod network. The extender's verbs stay on loopback.
 listenAddress: 0.0.0.0

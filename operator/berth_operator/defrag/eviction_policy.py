@@ -80,7 +80,8 @@ class EvictionPolicy:
 
     def most(self, intent: Intent) -> SizeLimit:
         migration = self._migration
-        per_node = migration.max_migrating_per_node if migration.applies("max_migrating_per_node", intent) else None
+        obeyed = not intent.drain or migration.drain_obeys.max_migrating_per_node
+        per_node = migration.max_migrating_per_node if obeyed else None
         limits = {
             "defrag.maxMoves": self._settings.max_moves,
             "migration.maxMigratingPerNode": _unless_skipped(migration, Gate.PER_NODE, per_node),

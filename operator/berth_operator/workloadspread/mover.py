@@ -41,7 +41,7 @@ class Mover:
         self._jobs.subscribe(self._job_changed)
         self._arrivals: dict[str, asyncio.Event] = {}
         # The default limiter, of one eviction in minutes, is for moves that nothing else paces.
-        self._unlimited = {} if settings.written("object_limiters") else {job_names.FORCE: "true"}
+        self._unlimited = {} if settings.paces_failback else {job_names.FORCE: "true"}
 
     def jobs(self, spread: WorkloadSpread) -> list[Job]:
         return list(self._jobs_of[spread.uid])

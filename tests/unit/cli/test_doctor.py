@@ -216,3 +216,10 @@ def test_what_could_not_be_read_is_not_called_healthy():
 
 def test_a_long_list_of_names_is_cut():
     assert some(range(8)) == "0, 1, 2, 3, 4 and 3 more"
+
+
+def test_a_default_that_an_earlier_release_took_for_a_limit_on_drains_is_named():
+    (finding,) = examine(settings=Settings(migration={"maxMigratingPerNode": 2}))["settings"]
+
+    assert finding.level is Level.WARNING
+    assert "migration.drain.obey.maxMigratingPerNode to true" in finding.fix

@@ -7,9 +7,9 @@ import msgspec
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from berth_core.apis.config.common import DNS_NAME, Section
+from berth_core.apis.config.drain import DrainSettings, ObeyedLimits
 from berth_core.apis.config.on_drain import OnDrainSettings
 from berth_core.apis.config.reservation import ReservationSettings
-from berth_core.apis.podmigrationjob.intent import Intent
 from berth_core.apis.podmigrationjob.names import EvictPolicy, Gate, Mode
 from berth_core.objects import durations
 from berth_core.objects.records import Document
@@ -128,6 +128,10 @@ class MigrationSettings(Section):
     evict_qps: float = Field(10, gt=0, alias="evictQPS", description="Evictions per second, over all jobs.")
     evict_burst: int = Field(1, gt=0, description="How many evictions may exceed that rate at once.")
     object_limiters: ObjectLimiters = Field(default_factory=ObjectLimiters)
+    pace_failback: bool | None = Field(
+        None,
+        description="A WorkloadSpread's failback obeys `objectLimiters`. By default, only if you have changed one.",
+    )
 
     max_migrating_globally: int | None = Field(None, ge=0, description="Active jobs in all; unset or 0 is unlimited.")
     max_migrating_per_node: int | None = Field(2, ge=0, description="Active jobs per source node; 0 is unlimited.")
@@ -161,13 +165,39 @@ class MigrationSettings(Section):
     node_fit: bool = Field(False, description=_UNUSED)
     node_selector: str = Field("", description=_UNUSED)
     scheduler_names: tuple[str, ...] = Field(("koord-scheduler",), description=_UNUSED)
+    drain: DrainSettings = Field(default_factory=DrainSettings)
     on_drain: OnDrainSettings = Field(default_factory=OnDrainSettings)
     reservation: ReservationSettings = Field(default_factory=ReservationSettings)
 
-    def written(self, name: str) -> bool:
-        """Whether the administrator set this field, even to its default."""
-        return name in self.model_fields_set
+    @property
+    def drain_obeys(self) -> ObeyedLimits:
+        """`drain.obey` with no switch left unset: such a one is on if its limit differs from the default."""
+        changed = {
+            "max_migrating_per_node": self.max_migrating_per_node != _DEFAULTS.max_migrating_per_node,
+            "max_migrating_per_workload": self.max_migrating_per_workload is not None,
+            "max_unavailable_per_job": self.max_unavailable_per_workload is not None,
+            "workload_limiter": _bucket(self.object_limiters.workload) != _bucket(_DEFAULTS.object_limiters.workload),
+            "evict_qps": (self.evict_qps, self.evict_burst) != (_DEFAULTS.evict_qps, _DEFAULTS.evict_burst),
+        }
+        return ObeyedLimits.model_validate(changed | self.drain.obey.model_dump(exclude_none=True))
 
-    def applies(self, name: str, intent: Intent) -> bool:
-        """For a field whose default is meant for background moves: a drain obeys it only if it is written down."""
-        return not intent.drain or self.written(name)
+    @property
+    def paces_failback(self) -> bool:
+        """`paceFailback`, or if that is unset, whether an object limiter differs from the default."""
+        if self.pace_failback is not None:
+            return self.pace_failback
+        given, default = self.object_limiters, _DEFAULTS.object_limiters
+        return any(_bucket(a) != _bucket(b) for (_, a), (_, b) in zip(given, default, strict=True))
+
+    def spelled_out(self) -> Self:
+        """The same settings, with a value for `paceFailback` and for each switch under `drain.obey`."""
+        drain = self.drain.model_copy(update={"obey": self.drain_obeys})
+        return self.model_copy(update={"drain": drain, "pace_failback": self.paces_failback})
+
+
+_DEFAULTS = MigrationSettings()
+
+
+def _bucket(limiter: WorkloadLimiter | NamespaceLimiter) -> tuple[float, int | str | None, int]:
+    """The limiter's values in a form that compares equal however they are spelled: `5m0s` is `5m`."""
+    return durations.parse(limiter.duration), limiter.max_migrating, limiter.burst or 1

@@ -16,13 +16,13 @@ class Origin(StrEnum):
     MANUAL = "Manual"
     """A person named the pod, so other tools' marks on it do not count."""
     DRAIN = "Drain"
-    """The node must be emptied, so the defaults that are meant for background moves do not apply."""
+    """The node must be emptied, so `migration.drain` says which limits and filters apply."""
     AUTOMATIC = "Automatic"
     """A controller chose the pod, so everything applies."""
 
 
 class Intent(Struct, frozen=True, gc=False):
-    """A job's origin and permissions. No permission lifts a limit, or a setting that was written down."""
+    """A job's origin and permissions. No permission lifts a limit, or what `migration.drain` forbids."""
 
     origin: Origin = Origin.MANUAL
     empty_dir: bool = False

@@ -27,7 +27,7 @@ def forced(pod: Pod) -> bool:
 class Filters:
     """The checks that fail a job, at admission and again just before the eviction.
 
-    A job's intent can lift what a setting refuses by default, but never what the administrator wrote down.
+    A job's intent lifts some of them, as far as `migration.drain` allows.
     """
 
     def __init__(self, settings: MigrationSettings, own_namespace: str, now: Callable[[], float] = time.time) -> None:
@@ -73,26 +73,18 @@ class Filters:
             found = self._too_few_replicas(workload, intent)
         return found and f"{found}, or annotate the pod {names.FORCE}=true"
 
-    def _unless_allowed(self, setting: str, allowed: bool, problem: str, flag: str) -> str | None:
-        """The refusal by a setting that is false. If that is only its default, the command's `flag` can lift it."""
-        fix = f"set migration.{MigrationSettings.model_fields[setting].alias}"
-        refusal = f"{problem}{',' if ': ' in problem else ':'} {fix}"
-        if self._settings.written(setting):
-            return refusal
-        return None if allowed else f"{refusal}, pass {flag}"
-
     def _bare(self, pod: Pod, intent: Intent) -> str | None:
         settings = self._settings
         if pod.has_owner or settings.evict_all_bare_pods or (settings.evict_failed_bare_pods and pod.phase == "Failed"):
             return None
-        problem = "the pod has no owner, so nothing would replace it"
-        return self._unless_allowed("evict_all_bare_pods", intent.force, problem, "--force")
+        refusal = "the pod has no owner, so nothing would replace it: set migration.evictAllBarePods"
+        return _unless_lifted(refusal, "--force", allowed=settings.drain.allow_force_bare_pods, passed=intent.force)
 
     def _too_important(self, pod: Pod, intent: Intent) -> str | None:
         threshold, priority = self._settings.priority_threshold.value, pod.spec.priority
         if self._settings.evict_system_critical_pods:
             return None
-        if priority >= _SYSTEM_CRITICAL and self._settings.applies("evict_system_critical_pods", intent):
+        if priority >= _SYSTEM_CRITICAL and not (intent.drain and self._settings.drain.evict_system_critical_pods):
             return "the pod is system critical: set migration.evictSystemCriticalPods"
         if Gate.PRIORITY_THRESHOLD in self._skipped:
             return None
@@ -107,14 +99,16 @@ class Filters:
         return None
 
     def _local_storage(self, pod: Pod, intent: Intent) -> str | None:
-        setting = "evict_local_storage_pods"
         if not pod.spec.has_local_storage or self._settings.evict_local_storage_pods:
             return None
-        problem = "the pod would lose its local storage (emptyDir or hostPath)"
-        if pod.spec.has_host_path and self._settings.applies(setting, intent):
-            return f"{problem}: set migration.evictLocalStoragePods"
-        allowed = intent.empty_dir or not pod.spec.has_empty_dir
-        return self._unless_allowed(setting, allowed, problem, "--delete-emptydir-data")
+        drain = self._settings.drain
+        refusal = "the pod would lose its local storage (emptyDir or hostPath): set migration.evictLocalStoragePods"
+        if pod.spec.has_host_path and not (intent.drain and drain.evict_host_path_pods):
+            return refusal
+        if not pod.spec.has_empty_dir:
+            return None
+        allowed = drain.allow_delete_empty_dir_data
+        return _unless_lifted(refusal, "--delete-emptydir-data", allowed=allowed, passed=intent.empty_dir)
 
     def _volume_claim(self, pod: Pod, _: Intent) -> str | None:
         if pod.spec.has_volume_claims and self._settings.ignore_pvc_pods:
@@ -138,25 +132,34 @@ class Filters:
         return f"the pod's annotation {mark} asks that it be left alone: remove that, pass --force"
 
     def _too_few_replicas(self, workload: Workload, intent: Intent) -> str | None:
-        settings, replicas, setting = self._settings, workload.replicas, "skip_check_expected_replicas"
+        settings, replicas = self._settings, workload.replicas
         if settings.skip_check_expected_replicas:
             return None
-        if replicas == 0:
-            problem = f"{workload.title} is gone, wants no replicas or has no scale subresource"
-            return self._unless_allowed(setting, intent.force, problem, "--force")
-        if replicas == 1:
-            problem = f"{workload.title} has only one replica: scale it up"
-            return self._unless_allowed(setting, intent.force, problem, "--force")
+        if replicas <= 1:
+            gone = "is gone, wants no replicas or has no scale subresource:"
+            problem = "has only one replica: scale it up," if replicas else gone
+            refusal = f"{workload.title} {problem} set migration.skipCheckExpectedReplicas"
+            allowed = settings.drain.allow_force_single_replicas
+            return _unless_lifted(refusal, "--force", allowed=allowed, passed=intent.force)
+        if intent.drain and settings.drain.evict_small_workloads:
+            return None
         for name, share in (
             ("maxMigratingPerWorkload", settings.max_migrating_per_workload),
             ("maxUnavailablePerWorkload", settings.max_unavailable_per_workload),
         ):
-            if settings.applies(setting, intent) and workloads.limit(share, replicas) == replicas:
+            if workloads.limit(share, replicas) == replicas:
                 return (
                     f"{name} would let all {replicas} replicas of {workload.title} go at once:"
                     " lower it, set migration.skipCheckExpectedReplicas"
                 )
         return None
+
+
+def _unless_lifted(refusal: str, flag: str, *, allowed: bool, passed: bool) -> str | None:
+    """The refusal, unless the settings allow the command's `flag` to lift it and the job was made with that flag."""
+    if not allowed:
+        return refusal
+    return None if passed else f"{refusal}, pass {flag}"
 
 
 def _immovable(pod: Pod) -> str | None:

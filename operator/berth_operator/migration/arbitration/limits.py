@@ -34,6 +34,7 @@ class MigrationLimits:
 
     def __init__(self, settings: MigrationSettings, active: Iterable[JobAdmission]) -> None:
         self._settings, self._skipped = settings, frozenset(settings.skip_eviction_gates)
+        self._drain_obeys = settings.drain_obeys
         self._pods: set[str] = set()
         self._per_node: Counter[str] = Counter()
         self._per_namespace: Counter[str] = Counter()
@@ -79,16 +80,16 @@ class MigrationLimits:
         )
 
     def _too_many(self, pod: Pod, workload: Workload | None, intent: Intent) -> ReasonMessage | None:
-        settings, node, namespace = self._settings, pod.node_name, pod.namespace
+        settings, obeys, node, namespace = self._settings, self._drain_obeys, pod.node_name, pod.namespace
         if self._reached(Gate.GLOBAL, most := settings.max_migrating_globally, len(self._pods)):
             return _waits(Gate.GLOBAL, most, "in the cluster")
-        most = settings.max_migrating_per_node if settings.applies("max_migrating_per_node", intent) else None
+        most = settings.max_migrating_per_node if not intent.drain or obeys.max_migrating_per_node else None
         if node and self._reached(Gate.PER_NODE, most, self._per_node[node]):
             return _waits(Gate.PER_NODE, most, f"on node {node}")
         most = settings.max_migrating_per_namespace
         if self._reached(Gate.PER_NAMESPACE, most, self._per_namespace[namespace]):
             return _waits(Gate.PER_NAMESPACE, most, f"in namespace {namespace}")
-        if workload is not None and settings.applies("max_migrating_per_workload", intent):
+        if workload is not None and (not intent.drain or obeys.max_migrating_per_workload):
             most = workloads.limit(settings.max_migrating_per_workload, workload.replicas)
             if self._reached(Gate.PER_WORKLOAD, most, self.moving(workload.uid)):
                 return _waits(Gate.PER_WORKLOAD, most, f"for {workload.title}")
@@ -142,7 +143,7 @@ def _too_unavailable(
     if pod.uid not in workload.up or Gate.UNAVAILABLE in settings.skip_eviction_gates:
         return None
     # Nobody calls a batch Job's pods, so for them the default only slows a drain down.
-    if harm.batch_job(pod, workload) and not settings.applies("max_unavailable_per_workload", intent):
+    if intent.drain and harm.batch_job(pod, workload) and not settings.drain_obeys.max_unavailable_per_job:
         return None
     most = workloads.limit(settings.max_unavailable_per_workload, workload.replicas)
     if workload.replicas - (len(workload.up) - leaving - 1) <= most:

@@ -74,6 +74,7 @@ class EvictionLimiters:
         self._settings = settings
         limiters = self._limiters = settings.object_limiters
         self._workload_period = durations.parse(limiters.workload.duration)
+        self._paces_drains = settings.drain_obeys.workload_limiter
         namespace_period = durations.parse(limiters.namespace.duration)
         tokens = limiters.namespace.max_migrating or settings.max_migrating_per_namespace
         self._namespace_rate = (
@@ -130,8 +131,8 @@ class EvictionLimiters:
                 bucket.refund(job)
 
     def _keys(self, admission: JobAdmission, intent: Intent) -> list[tuple[JobReason, str]]:
-        """A drain neither waits for the workload's default bucket, nor empties it for later moves."""
-        paced = self._workload_period and (not intent.drain or self._limiters.workload.model_fields_set)
+        """The buckets that a job uses. A drain that does not wait for the workload's does not empty it either."""
+        paced = self._workload_period and (not intent.drain or self._paces_drains)
         keys = [(JobReason.WORKLOAD_LIMITER, admission.workload)] if paced and admission.workload else []
         return [*keys, (JobReason.NAMESPACE_LIMITER, admission.namespace)] if self._namespace_rate else keys
 

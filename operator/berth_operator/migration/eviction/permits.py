@@ -34,6 +34,7 @@ class EvictionPermits:
         """`on_returned` is given the UID of a workload that keeps its replica after all."""
         self._settings, self._pods, self._queue, self._waits = settings, pods, queue, waits
         self._now, self._on_returned = now, on_returned
+        self._paces_drains = bool(settings.drain_obeys.evict_qps)
         self.limiters = EvictionLimiters(settings)
         self.rate_queue = EvictionRateQueue(Rate(1 / settings.evict_qps, settings.evict_burst), self._requeue)
         self.evicted: dict[str, str] = {}
@@ -87,7 +88,7 @@ class EvictionPermits:
         self._on_returned(admission.workload)
 
     def _rate_limited(self, job: Job) -> bool:
-        return any(self._settings.applies(name, job.intent) for name in ("evict_qps", "evict_burst"))
+        return not job.intent.drain or self._paces_drains
 
     def _requeue(self, key: str, delay: float) -> None:
         if delay:

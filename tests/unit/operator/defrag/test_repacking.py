@@ -85,7 +85,7 @@ async def test_another_exporters_node_is_repacked_if_its_kubelet_aligns_nothing(
 
 async def test_a_limit_that_was_written_down_holds():
     assert "migration.maxMigratingPerNode is 2" in reasons(
-        await propose(fleet(MemoryCluster({"maxMigratingPerNode": 2})))
+        await propose(fleet(MemoryCluster({"drain": {"obey": {"maxMigratingPerNode": True}}})))
     )
 
 

@@ -1,14 +1,12 @@
-"""What a drain is spared, and what still holds."""
+"""What a drain is spared, and what it obeys."""
 
 import asyncio
 
 import pytest
 
-from berth_core.apis.config.migration import MigrationSettings
 from berth_core.apis.podmigrationjob import jobs, names
 from berth_core.apis.podmigrationjob.intent import Intent, Origin
 from berth_core.apis.podmigrationjob.names import Mode
-from berth_core.kube import published
 from tests.support.migration_workloads import Workloads
 from tests.support.migration_world import World
 from tests.support.objects import encoded
@@ -17,28 +15,38 @@ DRAIN, EVERYTHING = Intent(Origin.DRAIN), Intent(Origin.DRAIN, empty_dir=True, f
 EMPTY_DIR, HOST_PATH = ({"spec": {"volumes": [{kind: {}}]}} for kind in ("emptyDir", "hostPath"))
 CRITICAL = {"spec": {"priority": 2_000_000_000}}
 BARE = {"metadata": {"ownerReferences": None}}
+KEEP_DATA = {"drain": {"allowDeleteEmptyDirData": False}}
 REFUSED = ["ForbiddenMigratePod"]
 
 
 @pytest.mark.parametrize(
-    ("pod", "replicas", "enough", "written"),
+    ("pod", "replicas", "enough", "restated", "strict"),
     [
-        (CRITICAL, 4, DRAIN, {"evictSystemCriticalPods": False}),
-        (CRITICAL, 4, DRAIN, {"priorityThreshold": {"value": 1000}}),
-        (HOST_PATH, 4, DRAIN, {"evictLocalStoragePods": False}),
-        (EMPTY_DIR, 4, Intent(Origin.DRAIN, empty_dir=True), {"evictLocalStoragePods": False}),
-        (EMPTY_DIR, 4, Intent(empty_dir=True), {"evictLocalStoragePods": False}),
-        (BARE, 4, Intent(force=True), {"evictAllBarePods": False}),
-        ({}, 1, Intent(force=True), {"skipCheckExpectedReplicas": False}),
+        (CRITICAL, 4, DRAIN, "evictSystemCriticalPods", {"drain": {"evictSystemCriticalPods": False}}),
+        (CRITICAL, 4, DRAIN, "evictSystemCriticalPods", {"priorityThreshold": {"value": 1000}}),
+        (HOST_PATH, 4, DRAIN, "evictLocalStoragePods", {"drain": {"evictHostPathPods": False}}),
+        (EMPTY_DIR, 4, Intent(Origin.DRAIN, empty_dir=True), "evictLocalStoragePods", KEEP_DATA),
+        (EMPTY_DIR, 4, Intent(empty_dir=True), "evictLocalStoragePods", KEEP_DATA),
+        (BARE, 4, Intent(force=True), "evictAllBarePods", {"drain": {"allowForceBarePods": False}}),
+        ({}, 1, Intent(force=True), "skipCheckExpectedReplicas", {"drain": {"allowForceSingleReplicas": False}}),
     ],
 )
-def test_an_intent_lifts_a_default_but_not_the_same_value_written_down(pod, replicas, enough, written):
+def test_an_intent_lifts_a_filter_unless_the_settings_forbid_that(pod, replicas, enough, restated, strict):
     cluster = Workloads()
     victim = cluster.add("StatefulSet", replicas, pod=pod)[:1]
 
     assert cluster.reasons(victim) == REFUSED
     assert cluster.reasons(victim, intent=enough) == ["Admitted"]
-    assert cluster.reasons(victim, intent=EVERYTHING, **written) == REFUSED
+    assert cluster.reasons(victim, intent=enough, **{restated: False}) == ["Admitted"]
+    assert cluster.reasons(victim, intent=EVERYTHING, **strict) == REFUSED
+
+
+def test_a_drain_moves_a_workload_as_small_as_its_limit_unless_the_settings_forbid_that():
+    cluster, whole = Workloads(), {"maxUnavailablePerWorkload": "100%"}
+    victim = cluster.add("StatefulSet", 4)[:1]
+
+    assert cluster.reasons(victim, intent=DRAIN, skipCheckExpectedReplicas=False, **whole) == ["Admitted"]
+    assert cluster.reasons(victim, intent=EVERYTHING, drain={"evictSmallWorkloads": False}, **whole) == REFUSED
 
 
 def test_force_does_not_stand_for_the_consent_to_lose_data():
@@ -50,45 +58,47 @@ def test_force_does_not_stand_for_the_consent_to_lose_data():
 
 
 @pytest.mark.parametrize(
-    ("kind", "written", "admitted"),
+    ("kind", "settings", "admitted"),
     [
         ("Deployment", {}, 3),
-        ("Deployment", {"maxMigratingPerNode": 2}, 2),
+        ("Deployment", {"maxMigratingPerNode": 2}, 3),
+        ("Deployment", {"drain": {"obey": {"maxMigratingPerNode": True}}}, 2),
+        ("Deployment", {"maxMigratingPerNode": 1}, 1),
+        ("Deployment", {"maxMigratingPerNode": 1, "drain": {"obey": {"maxMigratingPerNode": False}}}, 3),
+        ("Deployment", {"drain": {"obey": {"maxMigratingPerWorkload": True}}}, 2),
         ("Deployment", {"maxMigratingPerWorkload": 1}, 1),
         ("Deployment", {"maxUnavailablePerWorkload": 1}, 3),
         ("StatefulSet", {}, 2),
         ("StatefulSet", {"maxUnavailablePerWorkload": "100%"}, 10),
         ("Job", {}, 6),
+        ("Job", {"drain": {"obey": {"maxUnavailablePerJob": True}}}, 2),
         ("Job", {"maxUnavailablePerWorkload": 2}, 2),
     ],
 )
-def test_how_many_of_ten_pods_a_drain_moves_at_once_whatever_it_is_allowed(kind, written, admitted):
+def test_how_many_of_ten_pods_a_drain_moves_at_once_whatever_it_is_allowed(kind, settings, admitted):
     cluster = Workloads()
 
-    assert cluster.reasons(cluster.add(kind, 10), intent=EVERYTHING, **written).count("Admitted") == admitted
+    assert cluster.reasons(cluster.add(kind, 10), intent=EVERYTHING, **settings).count("Admitted") == admitted
 
 
 @pytest.mark.looptime
-@pytest.mark.parametrize(("limiter", "evicted"), [(None, 2), ({"duration": "5m"}, 1)])
-async def test_a_drain_is_paced_only_by_a_limiter_that_is_written_down(limiter, evicted):
-    async with World(objectLimiters={"workload": limiter}) as world:
+@pytest.mark.parametrize(
+    ("limiter", "obey", "evicted"),
+    [
+        (None, None, 2),
+        ({"duration": "5m0s"}, None, 2),
+        (None, True, 1),
+        ({"duration": "4m"}, None, 1),
+        ({"duration": "4m"}, False, 2),
+    ],
+)
+async def test_a_drain_is_paced_by_a_limiter_that_is_changed_or_that_it_is_told_to_obey(limiter, obey, evicted):
+    async with World(objectLimiters={"workload": limiter}, drain={"obey": {"workloadLimiter": obey}}) as world:
         for pod in world.deploy("web", 6)[:2]:
             world.migrate(pod, metadata={"annotations": DRAIN.annotations()})
         await asyncio.sleep(5)
 
         assert len(world.evicted) == evicted
-
-
-async def test_the_published_settings_tell_written_from_default(monkeypatch):
-    stored = []
-
-    async def store(*arguments):
-        stored.append(arguments[-1])
-
-    monkeypatch.setattr(published, "store", store)
-    await published.publish(None, None, "berth", MigrationSettings.model_validate({"maxMigratingPerNode": 2}))
-
-    assert MigrationSettings.model_validate_json(stored[0]).model_fields_set == {"max_migrating_per_node"}
 
 
 def read(annotations):
