@@ -3,9 +3,9 @@
 from benchmarks import throughput
 from benchmarks.figures import Figure, Run
 from benchmarks.support import rig
+from berth_core import podspec
 from berth_core.numa import admission, shape, topology
 from berth_core.numa.admission import Admission
-from berth_core.objects import podspec
 from berth_core.objects.records import Document
 from berth_extender import scoring
 from tests.support.objects import encoded

@@ -10,8 +10,8 @@ from berth_core.numa import attributes, encoding, machine, residents
 from berth_core.numa.fingerprint import Method
 from berth_core.numa.holdings import Holding
 from berth_core.numa.machine import CPU, Layout, Machine, Policies, Stock, Zone
-from berth_core.objects.podspec import Role
 from berth_core.objects.records import Document
+from berth_core.podspec import Role
 
 _Bytes = dict[tuple[int, str], int]
 """By zone and memory type."""

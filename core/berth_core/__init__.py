@@ -2,6 +2,7 @@
 
 apis/        Berth's API types: custom resources, settings, and the labels, annotations and taints that it stores
 objects/     compact records of Kubernetes' own objects
+podspec      what a pod asks of a node
 kube/        the API client, and the dispatcher that sends writes
 runtime/     informers, the work queue, leader election, and running as a process
 scheduling/  whether a pod fits a node, by kube-scheduler's rules

@@ -1,5 +1,322 @@
-"""The input of `berth_core.numa.shape.of`. Programs that use the public package import it from here."""
+"""What a pod asks of a node. The replicas of a workload share one `PodSpec`."""
 
-from berth_core.objects.podspec import PodSpec, from_document
+from enum import StrEnum
+from typing import NamedTuple
 
-__all__ = ["PodSpec", "from_document"]
+import msgspec
+from msgspec import Struct, field
+
+from berth_core.bounded import sized_cache
+from berth_core.objects import quantity
+from berth_core.objects.quantity import Amounts, Quantity, QuantityError
+from berth_core.objects.records import Document
+from berth_core.objects.selectors import LabelSelector, NodeSelector, Toleration
+
+_ANY_ADDRESS = "0.0.0.0"
+_LARGE = 8192  # bytes of the fields that are read
+
+
+class Qos(StrEnum):
+    """A pod's quality of service class."""
+
+    BEST_EFFORT = "BestEffort"
+    BURSTABLE = "Burstable"
+    GUARANTEED = "Guaranteed"
+
+
+class Role(StrEnum):
+    """When a container runs in its pod's life, which decides how its requests add up."""
+
+    INIT = "init"
+    SIDECAR = "sidecar"
+    APP = "app"
+
+
+class Container(Struct, frozen=True):
+    """A container's name, role and resources."""
+
+    name: str
+    role: Role
+    requests: Amounts
+    limits: Amounts
+
+
+class AffinityTerm(Struct, frozen=True, rename="camel"):
+    """A required term of pod affinity or anti-affinity."""
+
+    topology_key: str = ""
+    label_selector: LabelSelector | None = None
+    namespaces: tuple[str, ...] = ()
+    namespace_selector: LabelSelector | None = None
+
+
+class Spread(Struct, frozen=True, rename="camel"):
+    """A topology spread constraint."""
+
+    topology_key: str = ""
+    max_skew: int = 1
+    when_unsatisfiable: str = ""
+    label_selector: LabelSelector | None = None
+    min_domains: int | None = None
+    node_affinity_policy: str = "Honor"
+    node_taints_policy: str = "Ignore"
+    match_label_keys: tuple[str, ...] = ()
+
+
+class HostPort(NamedTuple):
+    """A port that a pod takes on its node."""
+
+    protocol: str
+    address: str
+    port: int
+
+    def clashes(self, other: "HostPort") -> bool:
+        return (self.protocol, self.port) == (other.protocol, other.port) and (
+            self.address == other.address or _ANY_ADDRESS in (self.address, other.address)
+        )
+
+
+class PodSpec(Struct, frozen=True, kw_only=True):
+    """The parts of a pod's spec that decide where it can run and whether it can move."""
+
+    scheduler_name: str
+    priority: int
+    may_preempt: bool
+    """False with `preemptionPolicy: Never`."""
+    qos: Qos
+    containers: tuple[Container, ...]
+    """In the kubelet's order: init containers and sidecars as listed, then the apps."""
+    requests: Amounts
+    """What the scheduler counts against a node: the pod's peak, with its overhead."""
+    has_pod_resources: bool
+    """`spec.resources` names CPU, memory or hugepages."""
+    node_selector: dict[str, str]
+    node_affinity: NodeSelector | None
+    tolerations: tuple[Toleration, ...]
+    # Hard rules only: preferences never keep a pod off a node.
+    pod_affinity: tuple[AffinityTerm, ...]
+    pod_anti_affinity: tuple[AffinityTerm, ...]
+    spread: tuple[Spread, ...]
+    has_preferences: bool
+    """It has preferred affinity of any kind, or a spread constraint that is only scored."""
+    host_ports: tuple[HostPort, ...]
+    has_empty_dir: bool
+    has_host_path: bool
+    has_volume_claims: bool
+    has_resource_claims: bool
+    """It gets devices through DRA: by its own claims, or by one that the scheduler made for an extended resource."""
+    in_scheduling_group: bool = False
+    """It is a member of a PodGroup, whose pods may be scheduled only together."""
+
+    @property
+    def has_local_storage(self) -> bool:
+        return self.has_empty_dir or self.has_host_path
+
+
+class _Resources(Struct, gc=False):
+    requests: dict[str, Quantity] | None = None
+    limits: dict[str, Quantity] | None = None
+
+
+class _Port(Struct, rename="camel", omit_defaults=True, gc=False):
+    host_port: int = 0
+    host_ip: str = field(default="", name="hostIP")
+    protocol: str = "TCP"
+
+
+class _Container(Struct, rename="camel", gc=False):
+    name: str = ""
+    restart_policy: str | None = None
+    resources: _Resources | None = None
+    ports: tuple[_Port, ...] = ()
+
+
+class _Present(Struct, gc=False):
+    pass
+
+
+class _Volume(Struct, rename="camel", omit_defaults=True, gc=False):
+    empty_dir: _Present | None = None
+    host_path: _Present | None = None
+    persistent_volume_claim: _Present | None = None
+    ephemeral: _Present | None = None
+
+
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+
+
+class _NodeAffinity(Struct, gc=False):
+    required: NodeSelector | None = field(default=None, name=_REQUIRED)
+    preferred: tuple[_Present, ...] | None = field(default=None, name=_PREFERRED)
+
+
+class _PodAffinity(Struct, gc=False):
+    required: tuple[AffinityTerm, ...] = field(default=(), name=_REQUIRED)
+    preferred: tuple[_Present, ...] | None = field(default=None, name=_PREFERRED)
+
+
+class _Affinity(Struct, rename="camel", gc=False):
+    node_affinity: _NodeAffinity | None = None
+    pod_affinity: _PodAffinity | None = None
+    pod_anti_affinity: _PodAffinity | None = None
+
+
+class _Gate(Struct, gc=False):
+    name: str = ""
+
+
+class WireSpec(Struct, rename="camel", omit_defaults=True, gc=False):
+    """A pod's `spec` on the wire, for decoders. Pass it to `from_wire`."""
+
+    node_name: str = ""
+    scheduler_name: str = "default-scheduler"
+    priority: int | None = None
+    preemption_policy: str | None = None
+    containers: tuple[_Container, ...] | None = None
+    init_containers: tuple[_Container, ...] = ()
+    resources: _Resources | None = None
+    overhead: dict[str, Quantity] | None = None
+    node_selector: dict[str, str] | None = None
+    affinity: _Affinity | None = None
+    tolerations: tuple[Toleration, ...] = ()
+    topology_spread_constraints: tuple[Spread, ...] = ()
+    volumes: tuple[_Volume, ...] = ()
+    resource_claims: tuple[_Present, ...] = ()
+    scheduling_gates: tuple[_Gate, ...] = ()
+    scheduling_group: _Present | None = None
+
+
+class WireContainerStatus(Struct, rename="camel", omit_defaults=True, gc=False):
+    """What the kubelet has granted a container, which differs from its spec during an in-place resize."""
+
+    name: str = ""
+    allocated_resources: dict[str, Quantity] | None = None
+    resources: _Resources | None = None
+
+
+def from_document(spec: Document) -> PodSpec:
+    """Read a pod's or a template's `spec`. Raises `ValueError` if it is malformed."""
+    return from_wire(msgspec.convert(spec, WireSpec))
+
+
+def from_wire(wire: WireSpec, statuses: tuple[WireContainerStatus, ...] = (), *, infeasible: bool = False) -> PodSpec:
+    """With a pod's container `statuses`, the requests are those that the scheduler counts during an in-place resize.
+
+    That is the greatest of wanted, allocated and actual, leaving out the wanted ones if the resize is `infeasible`.
+    """
+    try:
+        packed = msgspec.msgpack.encode(msgspec.structs.replace(wire, node_name="", scheduling_gates=()))
+        return _resized(packed, msgspec.msgpack.encode(statuses), infeasible) if statuses else _build(packed)
+    except OverflowError:
+        raise ValueError("a number does not fit in 64 bits") from None
+
+
+@sized_cache(16384, lambda packed, *_: len(packed) > _LARGE)
+def _resized(packed: bytes, packed_statuses: bytes, infeasible: bool) -> PodSpec:
+    spec = _build(packed)
+    statuses = {each.name: each for each in msgspec.msgpack.decode(packed_statuses, type=list[WireContainerStatus])}
+
+    def counted(container: Container) -> Container:
+        status = statuses.get(container.name)
+        if container.role is Role.INIT or status is None or status.resources is None:
+            return container
+        granted = quantity.peak(*map(quantity.amounts, (status.allocated_resources, status.resources.requests)))
+        requests = {**container.requests, **granted} if infeasible else quantity.peak(container.requests, granted)
+        return msgspec.structs.replace(container, requests=requests)
+
+    containers = tuple(map(counted, spec.containers))
+    if containers == spec.containers:
+        return spec
+    wire = msgspec.msgpack.decode(packed, type=WireSpec)
+    return msgspec.structs.replace(spec, containers=containers, requests=_requests(wire, containers))
+
+
+def _requests(wire: WireSpec, containers: tuple[Container, ...]) -> Amounts:
+    requests = peak_requests(containers)
+    if pod_level := _pod_level(wire.resources, requests):
+        requests.update(pod_level.requests)
+    return quantity.total(requests, quantity.amounts(wire.overhead))
+
+
+@sized_cache(16384, lambda packed, *_: len(packed) > _LARGE)
+def _build(packed: bytes) -> PodSpec:
+    wire = msgspec.msgpack.decode(packed, type=WireSpec)
+    containers = (
+        *(_container(c, Role.SIDECAR if c.restart_policy == "Always" else Role.INIT) for c in wire.init_containers),
+        *(_container(c, Role.APP) for c in wire.containers or ()),
+    )
+    pod_level = _pod_level(wire.resources, peak_requests(containers))
+    affinity = wire.affinity or _Affinity()
+    return PodSpec(
+        scheduler_name=wire.scheduler_name,
+        priority=wire.priority or 0,
+        may_preempt=wire.preemption_policy != "Never",
+        qos=_qos((pod_level,) if pod_level else containers),
+        containers=containers,
+        requests=_requests(wire, containers),
+        has_pod_resources=pod_level is not None,
+        node_selector=wire.node_selector or {},
+        node_affinity=affinity.node_affinity.required if affinity.node_affinity else None,
+        tolerations=wire.tolerations,
+        pod_affinity=affinity.pod_affinity.required if affinity.pod_affinity else (),
+        pod_anti_affinity=affinity.pod_anti_affinity.required if affinity.pod_anti_affinity else (),
+        spread=tuple(s for s in wire.topology_spread_constraints if s.when_unsatisfiable == "DoNotSchedule"),
+        has_preferences=any(each and each.preferred for each in msgspec.structs.astuple(affinity))
+        or any(s.when_unsatisfiable == "ScheduleAnyway" for s in wire.topology_spread_constraints),
+        host_ports=tuple(
+            HostPort(port.protocol, port.host_ip or _ANY_ADDRESS, port.host_port)
+            for container, given in zip(containers, (*wire.init_containers, *(wire.containers or ())), strict=True)
+            for port in given.ports
+            if port.host_port and container.role is not Role.INIT
+        ),
+        has_empty_dir=any(v.empty_dir is not None for v in wire.volumes),
+        has_host_path=any(v.host_path is not None for v in wire.volumes),
+        has_volume_claims=any(v.persistent_volume_claim is not None or v.ephemeral is not None for v in wire.volumes),
+        has_resource_claims=bool(wire.resource_claims),
+        in_scheduling_group=wire.scheduling_group is not None,
+    )
+
+
+def peak_requests(containers: tuple[Container, ...]) -> dict[str, int]:
+    """The most that the containers ask at one time: sidecars run on beside whatever starts after them."""
+    running: dict[str, int] = {}
+    most: dict[str, int] = {}
+    for container in containers:
+        for name, amount in container.requests.items():
+            together = running.get(name, 0) + amount
+            most[name] = max(most.get(name, 0), together)
+            if container.role is not Role.INIT:
+                running[name] = together
+    return most
+
+
+def _container(wire: _Container, role: Role) -> Container:
+    resources = wire.resources or _Resources()
+    try:
+        requests, limits = quantity.amounts(resources.requests), quantity.amounts(resources.limits)
+    except QuantityError as error:
+        raise QuantityError(f"container {wire.name[:80]!r}: {error}") from None
+    # The API server defaults requests to limits in pods, but not in templates.
+    return Container(wire.name, role, limits | requests, limits)
+
+
+def _pod_level(resources: _Resources | None, of_containers: Amounts) -> Container | None:
+    def supported(listed: dict[str, Quantity] | None) -> dict[str, int]:
+        read = quantity.amounts(listed)
+        return {n: a for n, a in read.items() if n in ("cpu", "memory") or n.startswith("hugepages-")}
+
+    if resources is None:
+        return None
+    requests, limits = supported(resources.requests), supported(resources.limits)
+    if not (requests or limits):
+        return None
+    inherited = {name: of_containers[name] for name in ("cpu", "memory") if name in of_containers}
+    return Container("", Role.APP, limits | inherited | requests, limits)
+
+
+def _qos(containers: tuple[Container, ...]) -> Qos:
+    pairs = [(c.requests.get(n, 0), c.limits.get(n, 0)) for c in containers for n in ("cpu", "memory")]
+    if not any(request or limit for request, limit in pairs):
+        return Qos.BEST_EFFORT
+    return Qos.GUARANTEED if all(0 < request == limit for request, limit in pairs) else Qos.BURSTABLE

@@ -21,8 +21,8 @@ from berth_core.apis.uniteddeployment import kinds, records
 from berth_core.apis.uniteddeployment import names as united_names
 from berth_core.ledger import assumed_pods, samples
 from berth_core.numa import attributes, encoding, fingerprint, holdings, machine, residents
-from berth_core.objects.podspec import Role
 from berth_core.objects.records import Record
+from berth_core.podspec import Role
 from berth_extender import nominator, scheduler_config
 from berth_operator.migration.eviction import policies
 from berth_operator.migration.reservation import placeholder

@@ -15,7 +15,7 @@ from berth_core.apis import reservation
 from berth_core.apis.config.defrag import DefragSettings
 from berth_core.apis.config.migration import MigrationSettings
 from berth_core.apis.taints import DEFRAGMENTING
-from berth_core.ledger import forecast, samples
+from berth_core.ledger import samples, shared_verdicts
 from berth_core.numa import encoding, holdings, machine, residents, shape
 from berth_core.numa.admission import Admission
 from berth_core.numa.holdings import Holding
@@ -112,7 +112,7 @@ class _Host:
     snapshot: NodeSnapshot | None = None
 
     def start(self, pod: Pod, ends: int) -> None:
-        verdict = forecast.admit(self.state, shape.of(pod.spec))
+        verdict = shared_verdicts.admit(self.state, shape.of(pod.spec))
         assert isinstance(verdict, Admission), f"the kubelet of {self.name} refused {pod.key}"
         self.state, held = verdict.settled
         started = structs.replace(pod, node_name=self.name, started=True, ready=True, unscheduled=None)
@@ -185,7 +185,7 @@ class Simulation:
 
     def _best_host(self, pod: Pod) -> _Host | None:
         """By the extender's packing score, then by kube-scheduler's liking for the emptier node. See also `packs`."""
-        verdicts = ((host, forecast.admit(host.state, shape.of(pod.spec))) for host in self._hosts.values())
+        verdicts = ((host, shared_verdicts.admit(host.state, shape.of(pod.spec))) for host in self._hosts.values())
         fits = [(host, scoring.fit(verdict)) for host, verdict in verdicts if isinstance(verdict, Admission)]
         if not fits:
             return None

@@ -12,9 +12,9 @@ import msgspec
 from msgspec import Struct, field
 
 from berth_core.objects.pods import Pod
-from berth_core.objects.podspec import AffinityTerm, PodSpec, Spread
 from berth_core.objects.records import Owner
 from berth_core.objects.selectors import NodeSelector
+from berth_core.podspec import AffinityTerm, PodSpec, Spread
 
 LABEL = "berth.dev/placeholder"
 RESERVATION = "berth.dev/hold"

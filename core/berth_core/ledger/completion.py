@@ -10,7 +10,7 @@ from berth_core.numa import attributes, machine, masks, requests, shape
 from berth_core.numa.holdings import Holding
 from berth_core.numa.machine import CPU, Layout, Machine, Policy, is_memory
 from berth_core.objects.pods import Pod
-from berth_core.objects.podspec import Role
+from berth_core.podspec import Role
 
 FULL_PCPUS_ONLY = f"berth.dev/{attributes.FULL_PCPUS_ONLY}"
 PREFER_CLOSEST = f"berth.dev/{attributes.PREFER_CLOSEST}"

@@ -8,8 +8,9 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from berth_core.ledger import placement_inference, shared_verdicts
+from berth_core.ledger import placement_inference
 from berth_core.ledger.assumed_pods import NEVER, AssumedPod, Reporting
+from berth_core.ledger.shared_verdicts import TOO_COSTLY, admit
 from berth_core.numa import effort, holdings, requests
 from berth_core.numa.admission import Admission
 from berth_core.numa.holdings import Holding
@@ -35,9 +36,6 @@ OUTDATED = Refusal(
     "",
     certain=False,
 )
-
-TOO_COSTLY = shared_verdicts.TOO_COSTLY
-admit = shared_verdicts.admit
 
 
 class _Step(NamedTuple):

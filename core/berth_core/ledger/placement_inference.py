@@ -9,7 +9,7 @@ from berth_core.numa.machine import Layout, Machine, Policy
 from berth_core.numa.masks import PerZone
 from berth_core.numa.requests import Request
 from berth_core.numa.shape import Shape
-from berth_core.objects.podspec import Role
+from berth_core.podspec import Role
 
 _MOST = 64
 _STRICT = (Policy.RESTRICTED, Policy.SINGLE_NUMA_NODE)

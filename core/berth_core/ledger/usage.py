@@ -8,8 +8,8 @@ from berth_core.numa.machine import Layout, Machine, is_memory
 from berth_core.numa.shape import Shape
 from berth_core.objects import quantity
 from berth_core.objects.pods import Pod
-from berth_core.objects.podspec import Role
 from berth_core.objects.quantity import Amounts
+from berth_core.podspec import Role
 
 
 @sized_cache(16384, requests.is_large)

@@ -14,7 +14,7 @@ from berth_core.numa.machine import CPU, Machine
 from berth_core.numa.refusals import Refusal
 from berth_core.numa.requests import Plan, Request
 from berth_core.numa.shape import Shape
-from berth_core.objects.podspec import Role
+from berth_core.podspec import Role
 
 
 class Outcome(NamedTuple):

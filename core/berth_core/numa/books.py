@@ -10,7 +10,7 @@ from berth_core.numa.holdings import Holding, refill
 from berth_core.numa.machine import CPU, Machine
 from berth_core.numa.masks import PerZone, Picker
 from berth_core.numa.requests import Counted, Request
-from berth_core.objects.podspec import Role
+from berth_core.podspec import Role
 
 
 class Books:

@@ -7,7 +7,7 @@ from msgspec import Struct
 from berth_core.numa import masks
 from berth_core.numa.machine import CPU, Machine, is_memory
 from berth_core.numa.masks import PerZone
-from berth_core.objects.podspec import Role
+from berth_core.podspec import Role
 
 
 class Holding(Struct, frozen=True, gc=False):

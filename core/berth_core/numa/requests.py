@@ -8,7 +8,7 @@ from berth_core.bounded import sized_cache
 from berth_core.numa import masks
 from berth_core.numa.machine import CPU, Layout, Scope, is_memory
 from berth_core.numa.shape import Amounts, Shape
-from berth_core.objects.podspec import Role
+from berth_core.podspec import Role
 
 WHOLE_POD = -1
 """In place of a container's position."""

@@ -12,7 +12,7 @@ from msgspec import Meta, Struct
 
 from berth_core.numa.holdings import Holding
 from berth_core.numa.machine import Layout
-from berth_core.objects.podspec import Role
+from berth_core.podspec import Role
 
 HOLDINGS = "podHoldings"
 OMITTED = "podHoldingsOmitted"

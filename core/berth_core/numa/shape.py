@@ -2,10 +2,10 @@
 
 from msgspec import Struct
 
+from berth_core import podspec
 from berth_core.bounded import sized_cache
 from berth_core.numa.machine import CPU, is_device, is_memory
-from berth_core.objects import podspec
-from berth_core.objects.podspec import Container, PodSpec, Qos, Role
+from berth_core.podspec import Container, PodSpec, Qos, Role
 
 Amounts = tuple[tuple[str, int], ...]
 """Resource and amount, sorted: whole CPUs, bytes or devices."""

@@ -4,7 +4,7 @@ A record keeps only the fields that Berth uses, so that 150,000 pods fit in memo
 from JSON to its record, which an informer calls.
 
     records.py                               what all records share: key, UID and version
-    pods.py, podspec.py                      a pod, and what it asks of a node
+    pods.py                                  a pod; what it asks of a node is in `berth_core.podspec`
     nodes.py, namespaces.py                  a node, a namespace
     workloads.py, pdb.py                     a pod's controller, a PodDisruptionBudget
     selectors.py, quantity.py, durations.py  selectors and taints, `1.5Gi`, `1h30m`

@@ -7,10 +7,10 @@ import msgspec
 from msgspec import Struct, field
 
 from berth_core.objects import quantity, selectors
-from berth_core.objects.podspec import PodSpec
 from berth_core.objects.quantity import Amounts, Quantity
 from berth_core.objects.records import Encoded, Metadata, Record
 from berth_core.objects.selectors import Taint
+from berth_core.podspec import PodSpec
 
 _CORDON = Taint("node.kubernetes.io/unschedulable", effect="NoSchedule")
 

@@ -7,9 +7,9 @@ from datetime import datetime
 import msgspec
 from msgspec import Struct, field
 
-from berth_core.objects import podspec
-from berth_core.objects.podspec import PodSpec, WireContainerStatus, WireSpec
+from berth_core import podspec
 from berth_core.objects.records import Encoded, Metadata, Owner, Record, seconds, shared
+from berth_core.podspec import PodSpec, WireContainerStatus, WireSpec
 
 # Other annotations can be large (a whole manifest, network status), and no decision reads them.
 KEPT_ANNOTATIONS = (

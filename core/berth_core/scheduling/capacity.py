@@ -7,8 +7,8 @@ from enum import Flag, auto
 
 from berth_core.objects.nodes import Node
 from berth_core.objects.pods import Pod
-from berth_core.objects.podspec import HostPort, PodSpec
 from berth_core.objects.quantity import Amounts
+from berth_core.podspec import HostPort, PodSpec
 from berth_core.runtime.store import Store
 from berth_core.scheduling.fit import NodeInfo
 

@@ -9,9 +9,9 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from berth_core.objects.nodes import Node
-from berth_core.objects.podspec import HostPort, PodSpec
 from berth_core.objects.quantity import Amounts
 from berth_core.objects.selectors import NodeSelector
+from berth_core.podspec import HostPort, PodSpec
 from berth_core.scheduling.interpod import DomainRule
 
 

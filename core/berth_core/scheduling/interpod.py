@@ -14,8 +14,8 @@ from berth_core.apis.reservation import Reservation
 from berth_core.apis.taints import RESERVED
 from berth_core.objects.nodes import Node
 from berth_core.objects.pods import Pod
-from berth_core.objects.podspec import AffinityTerm, Spread
 from berth_core.objects.selectors import Labels
+from berth_core.podspec import AffinityTerm, Spread
 
 AFFINITY = "node(s) didn't match the pod affinity rules of the pod to be moved"
 ANTI_AFFINITY = "node(s) didn't match the pod anti-affinity rules of the pod to be moved, or of a pod beside it"

@@ -16,7 +16,7 @@ from berth_core.numa.hints import Hint
 from berth_core.numa.machine import CPU, Layout, Machine, Policy
 from berth_core.numa.requests import Plan, Request
 from berth_core.numa.shape import Shape
-from berth_core.objects.podspec import Role
+from berth_core.podspec import Role
 from berth_extender import scoring
 from berth_extender.scoring import Fit
 

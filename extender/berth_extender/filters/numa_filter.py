@@ -57,7 +57,7 @@ UNUSABLE = Denial(
 )
 OUT_OF_ORDER = Denial("AdmissionOrder", REFUSAL_PREFIX + forecast.OUT_OF_ORDER.message)
 OUTDATED = Denial("OutdatedTopology", REFUSAL_PREFIX + forecast.OUTDATED.message)
-TOO_COSTLY = Denial("TooCostly", REFUSAL_PREFIX + forecast.TOO_COSTLY.message)
+TOO_COSTLY = Denial("TooCostly", REFUSAL_PREFIX + shared_verdicts.TOO_COSTLY.message)
 NOT_JUDGED = Denial("NotJudged", f"{REFUSAL_PREFIX}node(s) are still being judged, and the pod is retried afterwards")
 """No verdict, and never kept: the call's budget ran out first."""
 
@@ -97,7 +97,7 @@ class NumaFilter:
             return True
         if node_state.sample.machine is None:
             return self._unusable is None
-        return all(isinstance(forecast.admit(each, wanted), Admission) for each in node_state.without(victims))
+        return all(isinstance(shared_verdicts.admit(each, wanted), Admission) for each in node_state.without(victims))
 
     def is_clearing(self, name: str) -> bool:
         """Whether pods are leaving the node, or have left and still show in its data."""
@@ -194,7 +194,7 @@ def _simple_node(machine: Machine, spare: "Counts | None" = None) -> SimpleNode:
 def _verdict(verdict: Admission | Refusal) -> NodeVerdict:
     if verdict is forecast.OUT_OF_ORDER:
         return OUT_OF_ORDER
-    if verdict is forecast.TOO_COSTLY:
+    if verdict is shared_verdicts.TOO_COSTLY:
         return TOO_COSTLY
     if verdict is forecast.OUTDATED:
         return OUTDATED

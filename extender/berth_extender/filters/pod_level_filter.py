@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from berth_core.ledger.samples import Sample
 from berth_core.objects.pods import Pod
-from berth_core.objects.podspec import Qos
+from berth_core.podspec import Qos
 from berth_extender.handle import FilterPlugin, Handle, Restriction
 
 NOT_MODELLED = "the kubelet pins pod-level resources, and Berth cannot predict whether it would admit the pod"

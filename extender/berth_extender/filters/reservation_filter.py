@@ -20,7 +20,7 @@ from berth_core.apis.taints import RESERVED
 from berth_core.bounded import BoundedDict
 from berth_core.objects.nodes import Node
 from berth_core.objects.pods import Pod
-from berth_core.objects.podspec import PodSpec
+from berth_core.podspec import PodSpec
 from berth_core.scheduling import interpod
 from berth_core.scheduling.interpod import DomainRule, Snapshot
 from berth_extender.handle import FilterPlugin, Handle, Restriction

@@ -7,8 +7,8 @@ from berth_core.apis import taints
 from berth_core.objects import selectors
 from berth_core.objects.nodes import Node
 from berth_core.objects.pods import Pod
-from berth_core.objects.podspec import PodSpec
 from berth_core.objects.selectors import Taint
+from berth_core.podspec import PodSpec
 from berth_extender.handle import FilterPlugin, Handle, Restriction
 
 KEPT_FOR_ANOTHER = "node(s) are keeping their free room for another pod"

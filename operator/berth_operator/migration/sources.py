@@ -11,7 +11,7 @@ from berth_core.apis.taints import VACATING
 from berth_core.objects import selectors
 from berth_core.objects.nodes import Node
 from berth_core.objects.pods import Pod
-from berth_core.objects.podspec import PodSpec
+from berth_core.podspec import PodSpec
 from berth_core.runtime import workers
 from berth_core.runtime.workqueue import Backoff, WorkQueue
 from berth_operator.manager import Manager

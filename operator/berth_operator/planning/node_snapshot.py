@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 
 from berth_core.apis import reservation
-from berth_core.ledger import completion, forecast
+from berth_core.ledger import completion, shared_verdicts
 from berth_core.ledger.node_state import NodeState
 from berth_core.ledger.samples import Sample
 from berth_core.numa import holdings, requests, residents, shape
@@ -88,7 +88,7 @@ class NodeSnapshot:
     def aligns(self, pod: Pod) -> bool:
         """Whether the kubelet finds zones for the pod, whichever state it is in."""
         wanted = shape.of(pod.spec)
-        return all(isinstance(forecast.admit(machine, wanted), Admission) for machine in self.machines)
+        return all(isinstance(shared_verdicts.admit(machine, wanted), Admission) for machine in self.machines)
 
     def may_relieve(self, pod: Pod) -> list[Pod]:
         """The pods that have some of what this one lacks here."""
@@ -103,7 +103,7 @@ class NodeSnapshot:
 
     def with_pod(self, pod: Pod) -> "NodeSnapshot":
         """The node once the pod has arrived. Only for a pod that it `admits`."""
-        verdicts = (forecast.admit(machine, shape.of(pod.spec)) for machine in self.machines)
+        verdicts = (shared_verdicts.admit(machine, shape.of(pod.spec)) for machine in self.machines)
         after = (each.machine for verdict in verdicts if isinstance(verdict, Admission) for each in verdict.outcomes)
         free = _adjusted(self.free, [pod], -1)
         return replace(self, pods=(*self.pods, pod), free=free, machines=tuple(dict.fromkeys(after)))

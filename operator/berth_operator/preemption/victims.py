@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from berth_core.ledger import forecast
+from berth_core.ledger import shared_verdicts
 from berth_core.numa import shape
 from berth_core.numa.admission import Admission
 from berth_core.numa.machine import Scope
@@ -128,7 +128,7 @@ class VictimSearch:
         if self._rules and not self._pod.spec.pod_affinity and not self._rules(victims):
             return False
         return all(
-            isinstance(forecast.admit(machine, part), Admission)
+            isinstance(shared_verdicts.admit(machine, part), Admission)
             for machine in node.machines
             for part in ([wanted] if machine.layout.policies.scope is Scope.POD else _containers(wanted))
         )

@@ -17,9 +17,9 @@ from berth_core.apis.uniteddeployment.statusmodels import UnitedDeploymentStatus
 from berth_core.kube.resources import CONTROLLER_REVISIONS, UNITED_DEPLOYMENTS
 from berth_core.objects.nodes import Node, is_ready
 from berth_core.objects.pods import Pod
-from berth_core.objects.podspec import PodSpec
 from berth_core.objects.records import Record, key_of
 from berth_core.objects.selectors import LabelSelector
+from berth_core.podspec import PodSpec
 from berth_core.runtime.informer import Informer
 from berth_core.runtime.store import Index, Store
 from berth_core.scheduling import fit

@@ -14,7 +14,7 @@ from berth_core.kube.client import ApiError
 from berth_core.kube.resources import PODS
 from berth_core.kube.writes import Lane
 from berth_core.objects.pods import Pod
-from berth_core.objects.podspec import PodSpec
+from berth_core.podspec import PodSpec
 from berth_core.runtime import workers
 from berth_core.runtime.workqueue import Backoff, WorkQueue
 from berth_core.scheduling.capacity import NodeEvent

@@ -19,7 +19,7 @@ from berth_core.apis.surge import surge_of
 from berth_core.apis.workloadspread import names
 from berth_core.kube.resources import DEPLOYMENTS
 from berth_core.objects.pods import Pod
-from berth_core.objects.podspec import PodSpec
+from berth_core.podspec import PodSpec
 from berth_operator.uniteddeployment.adaptive.deadlines import NEVER
 from berth_operator.workloadspread import choice
 from berth_operator.workloadspread.census import Revision

@@ -5,15 +5,15 @@ from typing import Any
 
 import msgspec
 
+from berth_core import podspec
 from berth_core.apis.uniteddeployment.kinds import dig
 from berth_core.apis.workloadspread import names
 from berth_core.apis.workloadspread.records import TEMPLATE_HASH, TargetKey
 from berth_core.kube import mergepatch
 from berth_core.kube.resources import JOBS
-from berth_core.objects import podspec
-from berth_core.objects.podspec import PodSpec
 from berth_core.objects.records import Document
 from berth_core.objects.selectors import LabelSelector
+from berth_core.podspec import PodSpec
 from berth_operator.uniteddeployment.adaptive import dead_nodes
 from berth_operator.workloadspread import pod_patch
 from berth_operator.workloadspread.checked_spec import CheckedSpread, CheckedSubset, invalid, patch_path

@@ -1,7 +1,7 @@
 """The statuses that a kubelet would write."""
 
-from berth_core.objects.podspec import Role
 from berth_core.objects.records import Document, timestamp
+from berth_core.podspec import Role
 from berth_sandbox.nodes.records import BoundPod, SimulatedNode
 
 DEFAULT_CAPACITY = {"cpu": "16", "memory": "64Gi", "pods": "110"}

@@ -7,9 +7,9 @@ from berth_core.numa.fingerprint import Method
 from berth_core.numa.holdings import Holding
 from berth_core.numa.refusals import Refusal
 from berth_core.objects.pods import Pod
-from berth_core.objects.podspec import Role
 from berth_core.objects.quantity import Amounts
 from berth_core.objects.records import Document
+from berth_core.podspec import Role
 from berth_sandbox.nodes.hardware import Hardware
 
 

@@ -6,11 +6,11 @@ import random
 
 import pytest
 
+from berth_core import podspec
 from berth_core.kube.resources import NODES, PODS, TOPOLOGIES
 from berth_core.ledger import completion, samples
 from berth_core.numa import admission, fingerprint, shape
 from berth_core.numa.refusals import Reason
-from berth_core.objects import podspec
 from berth_core.objects.pods import decode
 from berth_core.objects.quantity import amounts
 from tests.support.kubelet import node, oracle

@@ -2,8 +2,8 @@
 
 import time
 
+from berth_core import podspec
 from berth_core.bounded import sized_cache
-from berth_core.objects import podspec
 
 
 def test_containers_that_each_ask_for_another_resource_are_read_in_linear_time():

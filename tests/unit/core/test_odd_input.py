@@ -6,9 +6,9 @@ import random
 
 import pytest
 
-from berth_core.ledger import forecast, samples
+from berth_core import podspec
+from berth_core.ledger import samples, shared_verdicts
 from berth_core.numa import encoding, shape
-from berth_core.objects import podspec
 from berth_extender.filters import fast_path
 from berth_operator.uniteddeployment.template import strategic_merge
 from tests.support import costly
@@ -50,7 +50,7 @@ def places(document):
 def judge(machine, spec):
     wanted = shape.of(spec)
     fast_path.of(machine.layout.outline, wanted).fit(fast_path.counts_of(machine))
-    return forecast.admit(machine, wanted)
+    return shared_verdicts.admit(machine, wanted)
 
 
 def pod(document):

@@ -6,11 +6,11 @@ from collections import Counter
 
 import pytest
 
+from berth_core import podspec
 from berth_core.numa import admission, machine, requests, shape, topology
 from berth_core.numa.machine import Policies, Policy, Scope, Stock, Zone
 from berth_core.numa.refusals import Refusal
-from berth_core.objects import podspec
-from berth_core.objects.podspec import Role
+from berth_core.podspec import Role
 from berth_extender import scoring
 from berth_extender.filters.fast_path import FastPath, counts_of, fit_in_every_order, spare_room
 from tests.support import verdicts

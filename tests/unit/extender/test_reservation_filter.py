@@ -4,8 +4,8 @@ import pytest
 
 from berth_core.apis.reservation import PodConstraints
 from berth_core.objects import pods
-from berth_core.objects.podspec import AffinityTerm, Spread
 from berth_core.objects.selectors import LabelSelector
+from berth_core.podspec import AffinityTerm, Spread
 from berth_extender.filters.reservation_filter import ReservationFilter
 from berth_extender.filters.taint_filter import TemporaryTaintFilter
 from berth_extender.handle import Handle

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from berth_core.ledger import forecast
+from berth_core.ledger import shared_verdicts
 from berth_core.numa import masks, shape
 from berth_core.numa.admission import Admission
 from berth_core.numa.machine import CPU, is_device
@@ -111,7 +111,7 @@ def _left_over(node: NodeSnapshot, pod: Pod) -> tuple[int, float, int]:
     devices = sum(amount for name, amount in node.free.items() if is_device(name))
     in_zones = node.free.get(CPU, 0) / 1000
     if node.machines and (row := node.machines[0].layout.rows.get(CPU)) is not None:
-        verdict = forecast.admit(node.machines[0], shape.of(pod.spec))
+        verdict = shared_verdicts.admit(node.machines[0], shape.of(pod.spec))
         if isinstance(verdict, Admission) and (zones := {z for h in verdict.hints for z in masks.members(h.mask)}):
             in_zones = sum(node.machines[0].free[row][zone] for zone in zones)
     return devices, in_zones, node.free.get(CPU, 0)

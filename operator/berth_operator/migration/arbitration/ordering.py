@@ -8,8 +8,8 @@ from berth_core.apis.podmigrationjob import names
 from berth_core.apis.podmigrationjob.intent import BY_HAND, Intent
 from berth_core.apis.podmigrationjob.names import Mode
 from berth_core.objects.pods import Pod
-from berth_core.objects.podspec import Qos
 from berth_core.objects.workloads import Workload
+from berth_core.podspec import Qos
 from berth_operator.migration.arbitration.mode_choice import ModeChoice, choose_mode
 
 HIGHEST_COST = 2**31 - 1

@@ -5,16 +5,16 @@ from collections.abc import Iterable, Sequence
 
 import msgspec
 
+from berth_core import podspec
 from berth_core.apis import reservation
 from berth_core.apis.config.reservation import ReservationSettings
 from berth_core.apis.podmigrationjob import names
 from berth_core.apis.reservation import PodConstraints, Reservation, Watermark
 from berth_core.apis.taints import RESERVED, VACATING
 from berth_core.kube.resources import MIGRATION_JOBS
-from berth_core.objects import podspec
 from berth_core.objects.pods import Pod
-from berth_core.objects.podspec import PodSpec, Qos
 from berth_core.objects.records import Document, Record
+from berth_core.podspec import PodSpec, Qos
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"

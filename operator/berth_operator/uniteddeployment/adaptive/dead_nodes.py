@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from berth_core.objects.pods import Pod
-from berth_core.objects.podspec import PodSpec
 from berth_core.objects.records import Document
+from berth_core.podspec import PodSpec
 from berth_operator.uniteddeployment.adaptive import deadlines
 from berth_operator.uniteddeployment.adaptive.deadlines import Deadline
 from berth_operator.uniteddeployment.adaptive.failover import RoomFinder

@@ -6,8 +6,8 @@ from typing import NamedTuple, Protocol
 
 from berth_core.apis.conditions import Condition, transition
 from berth_core.apis.uniteddeployment.statusmodels import SCHEDULABLE, SkipCause
-from berth_core.objects.podspec import PodSpec
 from berth_core.objects.records import timestamp
+from berth_core.podspec import PodSpec
 from berth_core.scheduling.capacity import Change, NodeEvent
 from berth_operator.uniteddeployment.adaptive.deadlines import NEVER, ROUNDING, StuckReplicas
 from berth_operator.uniteddeployment.pod_counts import PodCounts, ordinal

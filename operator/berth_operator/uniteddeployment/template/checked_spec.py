@@ -6,13 +6,14 @@ from typing import Any
 import msgspec
 from pydantic import ValidationError
 
+from berth_core import podspec
 from berth_core.apis.uniteddeployment import kinds, models, names, records
 from berth_core.apis.uniteddeployment.models import Subset, UnitedDeploymentSpec
 from berth_core.apis.uniteddeployment.records import Fingerprint
-from berth_core.objects import podspec, selectors
-from berth_core.objects.podspec import PodSpec
+from berth_core.objects import selectors
 from berth_core.objects.records import Document
 from berth_core.objects.selectors import LabelSelector
+from berth_core.podspec import PodSpec
 from berth_operator.uniteddeployment.adaptive import dead_nodes
 from berth_operator.uniteddeployment.failures import FailureReason, SubsetFailure
 from berth_operator.uniteddeployment.template import limits, placement, strategic_merge

@@ -6,8 +6,8 @@ from berth_core.apis import reservation
 from berth_core.apis.reservation import PodConstraints, Watermark
 from berth_core.apis.taints import RESERVED
 from berth_core.objects import pods
-from berth_core.objects.podspec import AffinityTerm
 from berth_core.objects.selectors import LabelSelector
+from berth_core.podspec import AffinityTerm
 from tests.support import objects
 from tests.support.holds import AFTER, OWN, claim, hold, placeholder, replica
 

@@ -2,11 +2,11 @@
 
 import random
 
+from berth_core import podspec
 from berth_core.ledger import shared_verdicts
 from berth_core.ledger.shared_verdicts import TOO_COSTLY
 from berth_core.numa import admission, encoding, shape, topology
 from berth_core.numa.admission import Admission
-from berth_core.objects import podspec
 from tests.support import costly, verdicts
 from tests.support.extender import stored
 from tests.support.ledger import LedgerFeed

@@ -2,11 +2,11 @@
 
 import pytest
 
+from berth_core import podspec
 from berth_core.numa import admission, fingerprint, holdings, machine, shape
 from berth_core.numa.hints import Hint
 from berth_core.numa.machine import Policies, Policy, Stock, Zone
 from berth_core.numa.refusals import Reason
-from berth_core.objects import podspec
 
 MI, GI, GPU = 1 << 20, 1 << 30, "example.com/gpu"
 

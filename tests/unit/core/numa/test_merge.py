@@ -10,7 +10,7 @@ from berth_core.numa.books import Books
 from berth_core.numa.chance import Chance
 from berth_core.numa.machine import Policies, Policy, Stock, Zone
 from berth_core.numa.shape import Demand, Shape
-from berth_core.objects.podspec import Role
+from berth_core.podspec import Role
 
 RESOURCES = ("cpu", "memory", "hugepages-1Gi", "example.com/gpu")
 

@@ -6,10 +6,10 @@ from collections import Counter
 import pytest
 from msgspec import structs
 
+from berth_core import podspec
 from berth_core.numa import admission, encoding, holdings, shape, topology
 from berth_core.numa.admission import Admission
 from berth_core.numa.machine import Policy
-from berth_core.objects import podspec
 from tests.support import verdicts
 from tests.support.kubelet import hardware
 from tests.support.objects import encoded

@@ -2,11 +2,11 @@
 
 import pytest
 
+from berth_core import podspec
 from berth_core.numa import admission, shape, topology
 from berth_core.numa.fingerprint import Method
 from berth_core.numa.machine import Policy, Scope, Stock
 from berth_core.numa.topology import Problem
-from berth_core.objects import podspec
 from tests.support.objects import encoded, metadata
 from tests.support.verdicts import listed
 

@@ -1,6 +1,6 @@
 import pytest
 
-from berth_core.objects import podspec
+from berth_core import podspec
 from tests.support.objects import pod
 
 

@@ -5,7 +5,7 @@ import pytest
 from berth_core.numa import holdings, machine, residents
 from berth_core.numa.holdings import Holding
 from berth_core.numa.machine import Policies, Stock, Zone
-from berth_core.objects.podspec import Role
+from berth_core.podspec import Role
 
 MACHINE = machine.build(
     Policies(),

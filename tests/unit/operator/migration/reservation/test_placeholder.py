@@ -2,10 +2,11 @@ import json
 
 import pytest
 
+from berth_core import podspec
 from berth_core.apis.config.reservation import ReservationSettings
 from berth_core.apis.reservation import Watermark
 from berth_core.apis.taints import RESERVED
-from berth_core.objects import pods, podspec
+from berth_core.objects import pods
 from berth_core.objects.records import Record
 from berth_operator.migration.reservation import placeholder
 from tests.support import objects

@@ -2,8 +2,8 @@
 
 import pytest
 
+from berth_core import podspec
 from berth_core.kube import mergepatch
-from berth_core.objects import podspec
 from berth_operator.migration.reservation import upcoming
 
 RESIZED = {"managedFields": [{"subresource": "resize"}], "generation": 2}
