@@ -14,6 +14,7 @@ from datetime import UTC, datetime
 UID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d")
 ADMISSION, HOLD, BOUND_ON = "berth.dev/admission", "berth.dev/hold", "berth.dev/topology-version"
+SURGE = "berth.dev/surge"
 
 
 def key(document):
@@ -23,8 +24,10 @@ def key(document):
 
 def restore(kube, recorded):
     """Returns the objects as stored. No controller may run meanwhile, or it would act on half a cluster."""
+    labels = {key(each): each["metadata"]["labels"] for each in recorded if each["kind"] == "Namespace"}
+    recorded = [each for each in recorded if each["kind"] != "Namespace"]
     for name in {each["metadata"].get("namespace", "default") for each in recorded}:
-        kube.apply({"kind": "Namespace", "metadata": {"name": name}})
+        kube.apply({"kind": "Namespace", "metadata": {"name": name, "labels": labels.get(name, {})}})
         kube.apply({"kind": "ServiceAccount", "metadata": {"name": "default", "namespace": name}})
     loader = _Loader(kube, recorded)
     waiting = list(recorded)
@@ -33,13 +36,15 @@ def restore(kube, recorded):
         assert ready, f"these refer to each other: {[key(each) for each in waiting]}"
         loader.create(ready)
         waiting.remove(ready)
+    steps = {
+        "PodMigrationJob": loader.finish_job,
+        "Node": loader.finish_spec,
+        "Pod": loader.finish_pod,
+        "NodeResourceTopology": loader.finish_topology,
+    }
     for each in recorded:
-        if each["kind"] == "PodMigrationJob":
-            loader.finish_job(each)
-        elif each["kind"] in ("Node", "Pod"):
-            loader.finish_spec(each)
-        elif each["kind"] == "NodeResourceTopology":
-            loader.finish_topology(each)
+        if each["kind"] in steps:
+            steps[each["kind"]](each)
     return [kube.get(each["kind"], key(loader.stored[each["metadata"]["uid"]])) for each in recorded]
 
 
@@ -74,6 +79,16 @@ class _Loader:
         if document["spec"] != _creatable(document)["spec"]:
             self.kube.patch(document["kind"], key(document), {"spec": self._remapped(document["spec"])})
 
+    def finish_pod(self, pod):
+        self.finish_spec(pod)
+        if recorded := pod["metadata"].get("annotations", {}).get(SURGE):
+            since = json.loads(recorded)["since"]
+            text = self._with_new_mark(self._remapped(recorded), recorded)
+            text = text.replace(f'"since":{since}', f'"since":{since + self.shift.total_seconds()}')
+            self.kube.patch("Pod", key(pod), {"metadata": {"annotations": {SURGE: text}}})
+        if "deletionTimestamp" in pod["metadata"]:
+            self.kube.delete("Pod", key(pod), gracePeriodSeconds=pod["metadata"]["deletionGracePeriodSeconds"])
+
     def finish_topology(self, topology):
         """Written last, as its agent did: Berth doubts a topology that is older than the pods it lists."""
         self.kube.patch(topology["kind"], key(topology), {"attributes": self._remapped(topology["attributes"])})
@@ -88,7 +103,7 @@ class _Loader:
         self.kube.patch(job["kind"], name, {"status": json.loads(status)}, "status")
 
     def _with_new_mark(self, text, recorded):
-        """A hold says when its workload's newest pods were created, to tell the replacement from them."""
+        """A hold or a surge says when its workload's newest pods were created, to tell the replacement from them."""
         mark = json.loads(recorded)["mark"]
         newest = max(_time(self.stored[uid]["metadata"]["creationTimestamp"]) for uid in mark["uids"])
         return text.replace(f'"created":{mark["created"]}', f'"created":{int(newest.timestamp())}')
@@ -102,7 +117,7 @@ class _Loader:
 def _creatable(document):
     """The object without what the API server sets, and without what must wait for later objects."""
     body = copy.deepcopy({name: value for name, value in document.items() if name != "status"})
-    for name in ("uid", "creationTimestamp", "generation"):
+    for name in ("uid", "creationTimestamp", "generation", "deletionTimestamp", "deletionGracePeriodSeconds"):
         body["metadata"].pop(name, None)
     if body["kind"] == "PodMigrationJob":  # a job and its placeholder name each other's UID
         body["spec"].pop("reservationOptions", None)
@@ -113,6 +128,7 @@ def _creatable(document):
     if body["kind"] == "Pod":  # and that pod's toleration names its own
         tolerations = body["spec"]["tolerations"]
         body["spec"]["tolerations"] = [each for each in tolerations if each.get("value") != document["metadata"]["uid"]]
+        body["metadata"].get("annotations", {}).pop(SURGE, None)  # as does a detached pod's annotation
     return body
 
 

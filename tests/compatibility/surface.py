@@ -1,12 +1,12 @@
 """Collects what users build on, as one line for each fact, so that an addition removes no line.
 
-`python -m tests.compatibility.surface` wrote v1/surface.json from release 0.1.0 (7c9b62f). A later release records
-into a folder of its own.
+In a checkout of a release, `python -m tests.compatibility.surface FOLDER` writes FOLDER/surface.json.
 """
 
 import ast
 import contextlib
 import enum
+import functools
 import importlib
 import inspect
 import json
@@ -135,6 +135,7 @@ def metrics():
     }
 
 
+@functools.cache
 def words():
     """Every string that the code spells out whole, and each member of a Flag as a wake-up cause spells it."""
     found = set()
@@ -235,7 +236,7 @@ def series(cluster):
     }
 
 
-def _record():
+def _record(folder):
     found = {
         "commands": commands(),
         "CRD fields": crd_fields(),
@@ -246,8 +247,8 @@ def _record():
     with running_roles() as cluster:
         found |= {"series": series(cluster), "routes": routes(cluster)}
     text = json.dumps({name: sorted(lines) for name, lines in found.items()}, indent=1)
-    (Path(__file__).parent / "v1/surface.json").write_text(text + "\n")
+    Path(folder, "surface.json").write_text(text + "\n")
 
 
 if __name__ == "__main__":
-    _record()
+    _record(sys.argv[1])

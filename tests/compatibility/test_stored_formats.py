@@ -1,11 +1,11 @@
-"""What Berth stores in a cluster, against the text that release 0.1.0 (7c9b62f) wrote: see v1/stored_formats.json.
+"""What Berth stores in a cluster, against the text that each pinned release wrote: see stored_formats.json.
 
 Objects outlive an upgrade. If one of these fails, change the code back, not the text. What only a running process
 writes (tolerations, the Lease, ConfigMaps, the field manager) is pinned in test_upgrade.py.
 """
 
 import json
-from pathlib import Path
+from collections import ChainMap
 
 import msgspec
 import pytest
@@ -28,10 +28,14 @@ from berth_operator.migration.eviction import policies
 from berth_operator.migration.reservation import placeholder
 from berth_operator.uniteddeployment.template import checked_spec, rendering, revisions
 from berth_sandbox.nodes import records as simulated
+from tests.compatibility import surface
+from tests.compatibility.releases import RELEASES, recorded
 from tests.support import objects
 
 DRAIN = Intent(Origin.DRAIN)
-RELEASED = json.loads((Path(__file__).parent / "v1/stored_formats.json").read_text())
+FORMATS = {release: recorded(release, "stored_formats") for release in RELEASES}
+RELEASED = ChainMap(*FORMATS.values())
+"""The newest form of each format, which is the one to write. A release records only those that it adds or changes."""
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 POOL = {"matchExpressions": [{"key": "pool", "operator": "In", "values": ["a"]}]}
 SELECTOR = {"matchLabels": {"app": "db"}, "matchExpressions": [{"key": "tier", "operator": "Exists"}]}
@@ -109,6 +113,9 @@ def job(name="move", annotations=None, conditions=(), labels=None):
         (simulated.DELETE_AFTER, "berth.dev/simulated-delete-after"),
         (simulated.TOPOLOGY, "berth.dev/simulated-topology"),
         (simulated.TOPOLOGY_FROZEN, "berth.dev/simulated-topology-frozen"),
+        (simulated.EXIT_CODE, "berth.dev/simulated-exit-code"),
+        (simulated.LOST, "berth.dev/simulated-lost"),
+        (simulated.NOTICED_AFTER, "berth.dev/simulated-noticed-after"),
         (scheduler_config.lease_name("berth"), "berth-scheduler"),
         (scheduler_config.lease_name("numa"), "berth-scheduler-numa"),
     ],
@@ -129,8 +136,15 @@ def test_a_key_or_name_keeps_its_spelling(today, released):
         ("defrag outcomes", plans.PlanOutcome),
     ],
 )
-def test_no_stored_word_is_lost(name, words):
-    assert set(RELEASED[name]) - set(words) == set()
+@pytest.mark.parametrize("release", RELEASES)
+def test_no_stored_word_is_lost(release, name, words):
+    assert set(FORMATS[release][name]) - set(words) == set()
+
+
+@pytest.mark.parametrize("name", ["keys", "status words"])
+def test_every_released_key_and_status_word_is_still_spelt_in_the_code(name):
+    """A weaker check than reading a stored object, but it covers those too that only a fault or a race writes."""
+    assert set(RELEASED[name]) - surface.words() == set()
 
 
 def test_a_placeholder_and_its_hold_are_written_as_released():
@@ -143,17 +157,10 @@ def test_a_placeholder_and_its_hold_are_written_as_released():
 
     built = placeholder.build(JOB, claimed, spec, [], settings, namespace="berth", scheduler_name="berth", target="b")
 
-    # Since the release, a hold names its controller, and a placeholder suits Karpenter.
-    assert built["metadata"]["annotations"].pop(names.DO_NOT_DISRUPT) == "true"
-    claimed = msgspec.structs.replace(claimed, controller=None)
-    built["metadata"]["annotations"][reservation.RESERVATION] = reservation.encode(claimed)
-    (term,) = built["spec"]["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"][
-        "nodeSelectorTerms"
-    ]
-    term["matchFields"].insert(0, {"key": "metadata.name", "operator": "NotIn", "values": ["a"]})
     assert plain(built) == RELEASED["placeholder"]
-    stored = objects.pod("hold-uid-job", patch={"metadata": RELEASED["placeholder"]["metadata"]})
-    assert reservation.reservation_of(stored, "berth") == claimed
+    for release, expected in (("v1", msgspec.structs.replace(claimed, controller=None)), ("v2", claimed)):
+        stored = objects.pod("hold-uid-job", patch={"metadata": FORMATS[release]["placeholder"]["metadata"]})
+        assert reservation.reservation_of(stored, "berth") == expected
 
 
 def test_a_hold_leaves_its_defaults_out():
@@ -224,8 +231,6 @@ def test_a_defragmentation_plan_is_written_and_read_as_released():
 def test_the_command_line_writes_jobs_as_released(name, options):
     document = plain(job_requests.MoveOptions(ttl="5m", **options).document(victim()))
     document["metadata"]["name"] = document["metadata"]["name"][:-8]  # the rest is random
-    if "intent" in options:  # since the release, a drain's job also names its origin
-        assert document["metadata"]["annotations"].pop("berth.dev/origin") == "Drain"
 
     assert document == RELEASED[name]
 
@@ -244,10 +249,13 @@ def test_a_soft_eviction_is_written_and_recognised_as_released():
 @pytest.mark.parametrize(
     ("name", "model"), [("migration.json", MigrationSettings), ("defrag.json", defrag_settings.Published)]
 )
-def test_published_settings_are_read_whole(name, model):
-    read = model.model_validate_json(RELEASED[name])
+@pytest.mark.parametrize("release", RELEASES)
+def test_published_settings_are_read_whole(release, name, model):
+    text = FORMATS[release][name]
 
-    assert json.loads(read.model_dump_json(by_alias=True, exclude_unset=True)) == json.loads(RELEASED[name])
+    read = model.model_validate_json(text)
+
+    assert json.loads(read.model_dump_json(by_alias=True, exclude_unset=True)) == json.loads(text)
 
 
 @pytest.mark.parametrize(

@@ -1,25 +1,31 @@
-"""All that release 0.1.0 (7c9b62f) offered is still there. Additions pass; a removal or a rename fails."""
+"""All that each pinned release offered is still there. Additions pass; a removal or a rename fails."""
 
 import json
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 import yaml
 
 from tests.compatibility import surface
+from tests.compatibility.releases import RELEASES, recorded
 from tests.support.waiting import wait_until
 
-V1 = Path(__file__).parent / "v1"
-RELEASED = json.loads((V1 / "surface.json").read_text())
-SETTINGS = json.loads((V1 / "settings.json").read_text())
-"""Each setting of that release, with its variable, its default and the words that it accepts."""
+SETTINGS = {release: recorded(release, "settings") for release in RELEASES}
+"""Each setting of a release, with its variable, its default and the words that it accepts."""
 
 
 def lost(name, today):
-    return sorted(set(RELEASED[name]) - today)
+    """Each line that today lacks, with the releases that had it."""
+    lines = {release: set(recorded(release, "surface")[name]) - today for release in RELEASES}
+    return [
+        (line, *(each for each in RELEASES if line in lines[each])) for line in sorted(set().union(*lines.values()))
+    ]
+
+
+def most_choices(release):
+    return max(len(each.get("choices", ())) for each in SETTINGS[release].values())
 
 
 def complaint(*flags, variables=None):
@@ -63,21 +69,23 @@ def test_nothing_released_is_lost(name, collect):
     assert lost(name, collect()) == []
 
 
-@pytest.mark.parametrize("turn", range(max(len(each.get("choices", ())) for each in SETTINGS.values())))
-def test_a_file_may_hold_every_released_setting_with_each_of_its_choices(tmp_path, turn):
+@pytest.mark.parametrize(("release", "choice"), [(each, n) for each in RELEASES for n in range(most_choices(each))])
+def test_a_file_may_hold_every_released_setting_with_each_of_its_choices(tmp_path, release, choice):
     values = {
-        path: each["choices"][turn % len(each["choices"])] if "choices" in each else each["default"]
-        for path, each in SETTINGS.items()
+        path: each["choices"][choice % len(each["choices"])] if "choices" in each else each["default"]
+        for path, each in SETTINGS[release].items()
     }
 
     assert complaint("--config", settings_file(tmp_path, values)) == ""
 
 
-def test_every_released_variable_is_accepted():
+@pytest.mark.parametrize("release", RELEASES)
+def test_every_released_variable_is_accepted(release):
     def text(value):
         return value if isinstance(value, str) and value else json.dumps(value)
 
-    variables = {each["variable"]: text(each["default"]) for each in SETTINGS.values()}
+    variables = {each["variable"]: text(each["default"]) for each in SETTINGS[release].values()}
+    variables |= dict.fromkeys(variables.keys() & {"BERTH_AGENT__KUBELET_URL"}, "https://kubelet.invalid")  # not "null"
 
     assert complaint(variables=variables) == ""
 
@@ -95,8 +103,9 @@ def test_every_released_series_is_exported_from_the_start(cluster):
     wait_until(lambda: lost("series", surface.series(cluster)), equals=[], timeout=15)
 
 
-def test_label_values_that_appear_only_with_use_are_still_spelt_in_the_code():
+@pytest.mark.parametrize("release", RELEASES)
+def test_label_values_that_appear_only_with_use_are_still_spelt_in_the_code(release):
     """A weaker check than a scrape, for values that need a fault or a race. test_upgrade.py scrapes those of a move."""
-    released, words = json.loads((V1 / "label_values.json").read_text()), surface.words()
+    released, words = recorded(release, "label_values"), surface.words()
 
     assert [(label, value) for label, values in released.items() for value in values if value not in words] == []

@@ -1,33 +1,63 @@
-"""Today's operator and extender take over a cluster that release 0.1.0 left in mid-work.
+"""Today's operator and extender take over a cluster that a pinned release left in mid-work.
 
-v1/record_cluster.py describes that cluster. The tests see only processes and the API, and spell every key out.
+The tests see only processes and the API, and spell every key out. Of a surge they ask only what its user sees, so
+an operator may give a detached pod back, discard a replacement that was never Ready, and begin the move again.
 """
 
 import json
-from pathlib import Path
-from types import SimpleNamespace
+from collections import Counter
 
 import pytest
 
-from tests.compatibility.restore import key, restore
-from tests.support.cluster import Cluster
+from tests.compatibility.releases import RELEASES
+from tests.compatibility.restore import key
+from tests.compatibility.upgrade import everywhere, is_ready, uid, upgraded
 from tests.support.waiting import wait_until
 
-RECORDED = json.loads((Path(__file__).parent / "v1/cluster.json").read_text())
-OTHERS = ("controller-manager", "scheduler", "simulator", "extender", "berth-scheduler")
-GROWN = {"web": {"a": 1, "b": 3}, "db": {"a": 2, "b": 2}, "shop": {"small": 2, "b": 3}}
+SURGING = ("mail", "chat", "feed", "cache")
+"""The apps with a surge under way."""
+RESERVING = ("held", "defrag")
+"""The namespaces whose moves have placeholders."""
+DELETED = {"v1": Counter(api=1, small=1, medium=1)}
+DELETED["v2"] = DELETED["v1"] + Counter(mail=1, chat=1, feed=2, cache=1, cart=2) + Counter(["low-1", "low-2"])
+CREATED = {"v1": Counter(api=1, small=1, medium=1, placeholder=1, web=1, db=2, shop=1)}
+CREATED["v2"] = CREATED["v1"] + Counter(mail=1, chat=1, feed=2, cache=1, cart=1)
+PLANS = {"v1": {"defrag": 2}, "v2": {"defrag": 2, "repack": 1}}
+"""By namespace, the number of moves in its defragmentation plan."""
 
-
-def uid(document):
-    return document["metadata"]["uid"]
+# pytest groups tests by the index of a parameter, so these share a control plane only as the start of RELEASES.
+since_v2 = pytest.mark.parametrize("upgrade", RELEASES[: RELEASES.index("v2") + 1], indirect=True)
 
 
 def annotations(document):
     return document["metadata"].get("annotations", {})
 
 
-def everywhere(kube, kind, **selectors):
-    return kube.list(kind, namespace="", **selectors)
+def namespace_of(document):
+    return document["metadata"]["namespace"]
+
+
+def app_of(pod):
+    return pod["metadata"]["labels"].get("app", "placeholder")
+
+
+def apps(pods):
+    """How many different pods each app has among these."""
+    return Counter({uid(pod): app_of(pod) for pod in pods}.values())
+
+
+def that_matter(pods):
+    """The pods' states, less those in which a surging app's pod is not Ready."""
+    return [pod for pod in pods if app_of(pod) not in SURGING or is_ready(pod)]
+
+
+def reserving_jobs(upgrade):
+    return [job for job in upgrade.before("PodMigrationJob") if job["spec"]["podRef"]["namespace"] in RESERVING]
+
+
+def named(documents, name):
+    (found,) = (each for each in documents if key(each) == name)
+    return found
 
 
 def includes(whole, part):
@@ -37,80 +67,108 @@ def includes(whole, part):
     return whole == part
 
 
-def finish_the_moves(kube):
-    def unfinished():
-        statuses = {key(job): job["status"] for job in kube.list("PodMigrationJob")}
-        final = ("Succeeded", "Failed", "Aborted")
-        return {name: each.get("message") for name, each in statuses.items() if each["phase"] not in final}
-
-    kube.delete("PodDisruptionBudget", "held/api")
-    wait_until(unfinished, "the unfinished jobs", equals={}, timeout=60)
-    wait_until(lambda: everywhere(kube, "Pod", labels="berth.dev/placeholder"), equals=[])
-    wait_until(lambda: [key(node) for node in kube.list("Node") if node["spec"].get("taints")], equals=[])
+@pytest.fixture(scope="module", params=RELEASES)
+def upgrade(request):
+    with upgraded(request.param) as result:
+        yield result
 
 
-def grow_the_united_deployments(kube):
-    """An operator that has acted on a new spec has also had its chance to rewrite what it should leave alone."""
-
-    def ready(name):
-        status = kube.get("UnitedDeployment", f"united/{name}")["status"]
-        return status["subsetReplicas"], status["updatedReadyReplicas"]
-
-    for name, split in GROWN.items():
-        kube.patch("UnitedDeployment", f"united/{name}", {"spec": {"replicas": sum(split.values())}})
-    for name, split in GROWN.items():
-        wait_until(lambda name=name: ready(name), equals=(split, sum(split.values())))
-
-
-@pytest.fixture(scope="module")
-def upgrade():
-    """The cluster once its moves have ended, with the objects from `before` and every state of its pods and nodes."""
-    with Cluster(operator=False, settings=RECORDED["settings"]) as cluster:
-        cluster.start()
-        kube = cluster.kube
-        for name in OTHERS:
-            cluster[name].kill()
-        # The ConfigMaps are left out, to see today's operator write them.
-        before = restore(kube, [each for each in RECORDED["objects"] if each["kind"] != "ConfigMap"])
-        with kube.record("Pod", namespace="") as pods, kube.record("Node") as nodes:
-            for name in OTHERS:
-                cluster[name].start(wait=False)
-            cluster.run("operator")
-            for name in OTHERS:
-                cluster[name].wait_ready()
-            try:
-                wait_until(lambda: cluster.metrics().value("berth_leader"), "the operator to lead")
-                finish_the_moves(kube)
-                grow_the_united_deployments(kube)
-            except AssertionError as error:
-                error.add_note(f"operator log:\n{cluster['operator'].output()[-6000:]}")
-                raise
-            present = {uid(pod) for pod in everywhere(kube, "Pod")}
-            wait_until(lambda: present <= {uid(pod) for _, pod in pods.events}, "the watch to catch up")
-            yield SimpleNamespace(
-                cluster=cluster,
-                kube=kube,
-                before=lambda kind: [each for each in before if each["kind"] == kind],
-                pods=[pod for _, pod in pods.events],
-                nodes=[node for _, node in nodes.events],
-            )
-
-
-def test_no_pod_is_deleted_but_those_being_moved(upgrade):
-    victims = {job["spec"]["podRef"]["uid"] for job in upgrade.before("PodMigrationJob")}
+def test_no_pod_is_deleted_but_those_being_moved_or_preempted(upgrade):
     kept = {uid(pod) for pod in everywhere(upgrade.kube, "Pod") if "deletionTimestamp" not in pod["metadata"]}
 
-    gone = {uid(pod) for pod in upgrade.pods if pod["metadata"]["namespace"] != "default"} - kept
+    gone = [pod for pod in that_matter(upgrade.pods) if namespace_of(pod) != "default" and uid(pod) not in kept]
 
-    assert (gone, len(gone)) == (victims, 3)
+    assert apps(gone) == DELETED[upgrade.release]
+    assert {job["spec"]["podRef"]["uid"] for job in reserving_jobs(upgrade)} <= set(map(uid, gone))
 
 
 def test_no_pod_is_created_but_replacements_and_the_replicas_asked_for(upgrade):
-    old = {uid(pod) for pod in upgrade.before("Pod")}
+    old = set(map(uid, that_matter(upgrade.before("Pod"))))
 
-    new = {uid(pod): pod["metadata"]["labels"].get("app", "placeholder") for pod in upgrade.pods if uid(pod) not in old}
+    assert apps(pod for pod in that_matter(upgrade.pods) if uid(pod) not in old) == CREATED[upgrade.release]
 
-    assert sorted(new.values()) == ["api", "db", "db", "medium", "placeholder", "shop", "small", "web"]
+
+def test_nothing_is_left_over(upgrade):
+    def leftovers():
+        for node in upgrade.kube.list("Node"):
+            taints = {taint["key"] for taint in node["spec"].get("taints", ())} - {"node.kubernetes.io/unschedulable"}
+            yield from ((key(node), taint) for taint in taints)
+        for pod in everywhere(upgrade.kube, "Pod"):
+            owners = {each["kind"] for each in pod["metadata"].get("ownerReferences", ())}
+            marks = {*pod["metadata"]["labels"], *annotations(pod), *owners}
+            temporary = {"berth.dev/placeholder", "berth.dev/detached", "berth.dev/surge", "Deployment"}
+            yield from ((key(pod), mark) for mark in marks & temporary)
+            yield from [(key(pod), "is not Ready")] * (not is_ready(pod))
+
+    wait_until(lambda: list(leftovers()), "the leftovers", equals=[])
+
+
+@since_v2
+@pytest.mark.parametrize(("app", "replicas"), [("mail", 1), ("chat", 1), ("cache", 1), ("feed", 3), ("cart", 3)])
+def test_a_surge_or_a_failback_never_leaves_fewer_pods_ready(upgrade, app, replicas):
+    ready = {uid(pod): is_ready(pod) for pod in upgrade.before("Pod") if app_of(pod) == app}
+    counts = []
+    for event, pod in upgrade.pod_events:
+        if app_of(pod) == app:
+            ready[uid(pod)] = event != "DELETED" and is_ready(pod)
+            counts.append(sum(ready.values()))
+
+    assert (min(counts), counts[-1]) == (replicas, replicas)
+
+
+@since_v2
+def test_a_users_job_that_was_surging_succeeds_and_names_the_replacement(upgrade):
+    status = upgrade.kube.get("PodMigrationJob", "vacating-job-0")["status"]
+    (pod,) = upgrade.kube.list("Pod", namespace="vacating")
+
+    assert (status["phase"], status["podRef"]["uid"], status["nodeName"]) == ("Succeeded", uid(pod), "vacating-b")
+
+
+@since_v2
+@pytest.mark.parametrize(("kind", "name"), [("WorkloadSpread", "spread/feed"), ("UnitedDeployment", "failback/cart")])
+def test_a_failback_is_reported_as_over(upgrade, kind, name):
+    def progress(document):
+        preferred = document["status"]["subsetStatuses"][0]
+        return preferred.get("readyReplicas", 0), sorted(
+            preferred.get("failback", {}).keys() & {"steppedAt", "retryAt"}
+        )
+
+    assert progress(named(upgrade.before(kind), name)) == (0, ["steppedAt"])
+    wait_until(lambda: progress(upgrade.kube.get(kind, name)), equals=(2, []))
+
+
+@since_v2
+def test_a_spread_places_and_marks_its_pods_as_released(upgrade):
+    def placed(pods):
+        return [
+            (
+                pod["metadata"]["labels"],
+                [annotations(pod)[name] for name in ("apps.kruise.io/matched-workloadspread", "berth.dev/released")],
+                pod["spec"]["affinity"],
+            )
+            for pod in pods
+            if pod["spec"].get("nodeName") == "spot-1"
+        ]
+
+    assert placed(everywhere(upgrade.kube, "Pod")) == placed(upgrade.before("Pod")) * 2 != []
+
+
+@since_v2
+def test_the_preemptor_gets_the_room_of_the_victims_that_it_named(upgrade):
+    before, after = named(upgrade.before("Pod"), "preempt/urgent"), upgrade.kube.get("Pod", "preempt/urgent")
+    victims = [uid(named(upgrade.before("Pod"), f"preempt/low-{number}")) for number in (1, 2)]
+
+    assert sorted(annotations(before)["berth.dev/preemption-victims"].split(",")) == sorted(victims)
+    assert (uid(after), after["spec"]["nodeName"]) == (uid(before), "preempt-a")
+    wait_until(lambda: upgrade.cluster.metrics().value("berth_preemptions_total", outcome="Placed"), equals=1)
+
+
+@since_v2
+def test_a_paused_rollout_stays_paused(upgrade):
+    before = named(upgrade.before("UnitedDeployment"), "paused/store")["status"]["rollout"]
+
+    assert before["paused"]
+    assert upgrade.kube.get("UnitedDeployment", "paused/store")["status"]["rollout"] == before
 
 
 @pytest.mark.parametrize("kind", ["Deployment", "StatefulSet", "ReplicaSet", "ControllerRevision"])
@@ -132,13 +190,14 @@ def test_a_subset_that_failed_over_stays_skipped(upgrade):
         small = united["status"]["subsetStatuses"][0]
         return small["name"], small["skipCause"], small["skippedUntil"], small["conditions"]
 
-    (before,) = (each for each in upgrade.before("UnitedDeployment") if key(each) == "united/shop")
+    before = named(upgrade.before("UnitedDeployment"), "united/shop")
 
     assert skip(upgrade.kube.get("UnitedDeployment", "united/shop")) == skip(before)
 
 
 def test_each_move_ends_in_the_room_held_for_it_without_a_second_admission(upgrade):
-    for before in upgrade.before("PodMigrationJob"):
+    assert len(reserving_jobs(upgrade)) == 3
+    for before in reserving_jobs(upgrade):
         job, namespace = upgrade.kube.get("PodMigrationJob", key(before)), before["spec"]["podRef"]["namespace"]
         assert job["status"]["phase"] == "Succeeded", job["status"]
         assert annotations(job)["berth.dev/admission"] == annotations(before)["berth.dev/admission"]
@@ -147,16 +206,23 @@ def test_each_move_ends_in_the_room_held_for_it_without_a_second_admission(upgra
         assert replacement["spec"]["nodeName"] == f"{namespace}-b"
 
 
-def test_the_plan_places_the_waiting_pod(upgrade):
+def test_each_plan_places_its_waiting_pod(upgrade):
+    for namespace, moves in PLANS[upgrade.release].items():
+        check_the_plan(upgrade, namespace, moves)
+
+
+def check_the_plan(upgrade, namespace, moves):
+    pod, node = f"{namespace}/large", f"{namespace}-a"
+
     def outcomes():
         jobs = upgrade.kube.list("PodMigrationJob", labels="berth.dev/defrag-plan")
-        return [annotations(job)["berth.dev/defrag-outcome"] for job in jobs]
+        ours = (job for job in jobs if job["spec"]["podRef"]["namespace"] == namespace)
+        return [annotations(job)["berth.dev/defrag-outcome"] for job in ours]
 
-    (before,) = (pod for pod in upgrade.before("Pod") if key(pod) == "defrag/large")
-    after = upgrade.kube.get("Pod", "defrag/large")
+    wait_until(outcomes, equals=[f"Placed: pod {pod} is bound to {node}"] * moves)
 
-    assert outcomes() == ["Placed: pod defrag/large is bound to defrag-a"] * 2
-    assert (uid(after), after["spec"]["nodeName"]) == (uid(before), "defrag-a")
+    before, after = named(upgrade.before("Pod"), pod), upgrade.kube.get("Pod", pod)
+    assert (uid(after), after["spec"]["nodeName"]) == (uid(before), node)
     assert after["spec"]["tolerations"] == before["spec"]["tolerations"]
     assert annotations(after)["berth.dev/topology-version"].isdecimal()
 
@@ -172,11 +238,18 @@ def test_room_is_handed_over_with_the_released_claim_taint_and_toleration(upgrad
     assert [taint] in [node["spec"].get("taints") for node in upgrade.nodes if key(node) == "held-b"]
 
 
+def test_the_command_line_forecasts_with_the_settings_that_the_released_operator_published(upgrade):
+    drain, defrag = (done.stdout + done.stderr for done in upgrade.forecasts)
+
+    assert "from ConfigMap default/berth-migration" in drain
+    assert defrag == "no pod is unschedulable\n"
+
+
 def test_settings_are_published_in_the_released_config_maps(upgrade):
     def contents(document):
         return {"labels": document["metadata"]["labels"]} | {k: json.loads(v) for k, v in document["data"].items()}
 
-    released = {key(each): contents(each) for each in RECORDED["objects"] if each["kind"] == "ConfigMap"}
+    released = {key(each): contents(each) for each in upgrade.before("ConfigMap")}
     today = {key(each): contents(each) for each in upgrade.kube.list("ConfigMap", labels="berth.dev/settings")}
 
     assert sorted(released) == ["default/berth-defrag", "default/berth-migration"]
@@ -189,14 +262,15 @@ def test_the_operator_takes_over_the_released_lease(upgrade):
     assert (key(lease), lease["spec"]["leaseTransitions"]) == ("default/berth-operator", 1)
 
 
-@pytest.mark.parametrize("kind", ["UnitedDeployment", "PodMigrationJob"])
-def test_berth_writes_under_its_released_name_and_adds_no_finalizer(upgrade, kind):
-    found = [each["metadata"] for each in everywhere(upgrade.kube, kind)]
+@pytest.mark.parametrize("kinds", [("UnitedDeployment", "WorkloadSpread"), ("PodMigrationJob",)], ids="-".join)
+def test_berth_writes_under_its_released_name_and_adds_no_finalizer(upgrade, kinds):
+    found = [each["metadata"] for kind in kinds for each in everywhere(upgrade.kube, kind)]
 
     managers = {entry["manager"] for metadata in found for entry in metadata["managedFields"]}
 
     assert managers - {"python-httpx"} == {"berth"}
-    assert [metadata.get("finalizers") for metadata in found] == [None] * 3
+    assert [metadata.get("finalizers") for metadata in found] == [None] * len(found)
+    assert len(found) >= 3
 
 
 def test_the_moves_are_counted_under_the_released_label_values(upgrade):
