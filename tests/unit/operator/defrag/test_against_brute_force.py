@@ -30,7 +30,7 @@ class Case:
             "maxUnavailablePerWorkload": chance.choice((None, 3, 3)),
             "objectLimiters": {"workload": {"burst": self.burst} if self.burst else {"duration": "0"}},
             "skipCheckExpectedReplicas": chance.random() < 0.9,
-            "drain": {"obey": {"maxMigratingPerNode": True, "workloadLimiter": True}},
+            "drain": {"obey": {"maxMigratingPerNode": True, "workloadLimiter": True}, "evictSmallWorkloads": False},
         }
         cluster = self.cluster = MemoryCluster(limits, maxMoves=3)
         self._crumbs = chance.random() < 0.6
