@@ -12,7 +12,7 @@ _MOST_LARGE = 32
 
 
 class BoundedDict(OrderedDict[K, V]):
-    """Holds at most `limit` keys, and drops the one that was set longest ago. Reading a key does not renew it."""
+    """A dict of at most `limit` keys, which drops the one that was set longest ago. Reading a key does not renew it."""
 
     def __init__(self, limit: int) -> None:
         super().__init__()
@@ -26,7 +26,7 @@ class BoundedDict(OrderedDict[K, V]):
 
 
 def sized_cache(most: int, is_large: Callable[..., bool]) -> Callable[[Callable[P, V]], Callable[P, V]]:
-    """`lru_cache`, which keeps only a few of the calls whose arguments are large. Else huge objects would pile up."""
+    """An `lru_cache` decorator that keeps only a few calls with large arguments, so that those cannot pile up."""
 
     def decorate(function: Callable[P, V]) -> Callable[P, V]:
         usual, large = (cast(Callable[P, V], lru_cache(size)(function)) for size in (most, _MOST_LARGE))

@@ -2,4 +2,4 @@
 
 
 class BerthError(Exception):
-    """The message is one line that names the cause and the fix; it is shown without a traceback."""
+    """An error that a user can fix. Its message is one line with the cause and the fix, shown without a traceback."""

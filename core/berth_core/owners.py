@@ -1,4 +1,4 @@
-"""The way from a pod to its workload: the pod's controller or, behind a ReplicaSet, the Deployment.
+"""Finds a pod's workload: the pod's controller or, behind a ReplicaSet, the Deployment.
 
 `workload_reference` names the workload from the pod alone. `Owners` reads it, with its replicas and its other pods.
 For `Owners`, all the subsets of a UnitedDeployment are one workload.
@@ -52,7 +52,7 @@ class WorkloadReference(NamedTuple):
 
 
 def workload_reference(pod: Pod) -> WorkloadReference | None:
-    """It needs no right to read ReplicaSets, which an operator that runs without migration lacks.
+    """The name of the pod's workload, worked out from the pod alone, so with no right to read ReplicaSets.
 
     A Deployment names each ReplicaSet after itself and the pods' label `pod-template-hash`. A pod that
     a surge has detached is no replica, so it has none.
@@ -66,7 +66,7 @@ def workload_reference(pod: Pod) -> WorkloadReference | None:
 
 
 class NotRead(Exception):
-    """No store has the pod's controller: call `Owners.read`."""
+    """Raised when no informer or recent read has the pod's controller. Call `Owners.read` to fetch it."""
 
 
 class Owners:
@@ -108,7 +108,10 @@ class Owners:
         return self.known(pod.namespace, found.deployment) if found and found.deployment else found
 
     def workload(self, pod: Pod, evicted: Container[str] = ()) -> Workload | None:
-        """From the stores and recent reads. Raises `NotRead`."""
+        """The pod's workload, from the informers and recent reads. Raises `NotRead` if those do not have it.
+
+        The pods whose UIDs are in `evicted` count as unavailable.
+        """
         if (owner := _controller(pod)) is None:
             return None
         direct, found = self.known(pod.namespace, owner), self.controller(pod)
@@ -117,7 +120,7 @@ class Owners:
         return self._workload(owner.kind, direct, found, evicted)
 
     async def read(self, pod: Pod, evicted: Container[str] = ()) -> Workload | None:
-        """With the replicas that the API has now."""
+        """The pod's workload, read from the API server, so with the replicas that it wants now."""
         if (owner := _controller(pod)) is None:
             return None
         direct = await self._list_subsets(pod, owner) or await self._fetch(pod.namespace, owner)
@@ -129,14 +132,14 @@ class Owners:
         return self._workload(owner.kind, direct, found, evicted)
 
     async def find(self, pod: Pod, evicted: Container[str] = ()) -> Workload | None:
-        """From the stores if they have it, and then without a pause."""
+        """The pod's workload: from the informers without suspending if they have it, else from the API server."""
         try:
             return self.workload(pod, evicted)
         except NotRead:
             return await self.read(pod, evicted)
 
     def forget(self, uid: str) -> bool:
-        """Drop what was read of a controller, and say whether anything was."""
+        """Drop what was read of the controller with this UID. Returns whether there was anything to drop."""
         return self._read.pop(uid, None) is not None
 
     def known(self, namespace: str, owner: Owner) -> WorkloadObject | None:
@@ -149,7 +152,7 @@ class Owners:
         return read if read and self._clock() < until and read.namespace == namespace else None
 
     def pods_of(self, controller: Record) -> Collection[Pod]:
-        """The pods that it controls directly. A live view: copy it before any await."""
+        """The pods that the controller owns directly. The result is a live view: copy it before any await."""
         return self._pods[controller.namespace, controller.uid]
 
     def replica_sets_of(self, deployment: Record) -> Collection[WorkloadObject]:
@@ -169,7 +172,7 @@ class Owners:
         )
 
     def _members(self, found: WorkloadObject) -> list[WorkloadObject]:
-        """The objects that make up an application: this one, and its UnitedDeployment's other subsets."""
+        """The objects that make up a workload: `found`, and the other subsets of its UnitedDeployment."""
         keys = _under(found, found.united)
         watched = [each for key in keys for index in self._subsets for each in index[key]]
         subsets = watched or [each for key in keys for each in self._listed.get(key, ())]
@@ -227,7 +230,10 @@ class Owners:
         return self._remember(structs.replace(found, key=key, uid=owner.uid, version=0))
 
     async def _list_subsets(self, pod: Pod, owner: Owner) -> WorkloadObject | None:
-        """The pod's controller, if it is a subset of an OpenKruise kind. Its scale would not name its owner."""
+        """The pod's controller, if that is a subset of an OpenKruise kind.
+
+        It is listed, as its scale names no owner.
+        """
         resource = _KRUISE_KINDS.get((owner.api_version.partition("/")[0], owner.kind))
         if resource is None or SUBSET not in pod.labels:
             return None
@@ -275,7 +281,7 @@ class Owners:
 
 
 def resource_of(owner: Owner) -> Resource | None:
-    """None for a kind that Berth does not watch."""
+    """The resource of the owner's kind, or None for a kind that Berth does not watch."""
     return _BY_KIND.get((owner.api_version, owner.kind))
 
 
@@ -284,11 +290,11 @@ def _under(child: Record, owner: Owner | None) -> tuple[tuple[str, str], ...]:
 
 
 def _claim_keys(parent: WorkloadObject) -> list[str]:
-    """The claims that decide whether its pods can surge."""
+    """The keys of the volume claims that decide whether a ReplicaSet's pods can surge."""
     return [key_of(parent.namespace, name) for name in parent.claims] if parent.deployment and parent.replicas else []
 
 
 def _controller(pod: Pod) -> Owner | None:
-    """A DaemonSet, a node or a placeholder's job has no replicas to count."""
+    """The pod's controller, unless that has no replicas to count: a DaemonSet, a node or a placeholder's job."""
     owner = pod.controller
     return None if owner is None or bound_to_node(pod) or owner.kind == MIGRATION_JOBS.kind else owner

@@ -71,6 +71,7 @@ class HostPort(NamedTuple):
     port: int
 
     def clashes(self, other: "HostPort") -> bool:
+        """Whether two pods with these ports cannot share a node."""
         return (self.protocol, self.port) == (other.protocol, other.port) and (
             self.address == other.address or _ANY_ADDRESS in (self.address, other.address)
         )
@@ -98,15 +99,15 @@ class PodSpec(Struct, frozen=True, kw_only=True):
     pod_anti_affinity: tuple[AffinityTerm, ...]
     spread: tuple[Spread, ...]
     has_preferences: bool
-    """It has preferred affinity of any kind, or a spread constraint that is only scored."""
+    """The pod has preferred affinity of any kind, or a spread constraint that is only scored."""
     host_ports: tuple[HostPort, ...]
     has_empty_dir: bool
     has_host_path: bool
     has_volume_claims: bool
     has_resource_claims: bool
-    """It gets devices through DRA: by its own claims, or by one that the scheduler made for an extended resource."""
+    """The pod gets devices through DRA: by its own claims, or by the scheduler's claim for an extended resource."""
     in_scheduling_group: bool = False
-    """It is a member of a PodGroup, whose pods may be scheduled only together."""
+    """The pod is a member of a PodGroup, whose pods may be scheduled only together."""
 
     @property
     def has_local_storage(self) -> bool:
@@ -167,7 +168,7 @@ class _Gate(Struct, gc=False):
 
 
 class WireSpec(Struct, rename="camel", omit_defaults=True, gc=False):
-    """A pod's `spec` on the wire, for decoders. Pass it to `from_wire`."""
+    """A pod's `spec` as the API's JSON has it, for decoders. Pass it to `from_wire`."""
 
     node_name: str = ""
     scheduler_name: str = "default-scheduler"
@@ -201,9 +202,10 @@ def from_document(spec: Document) -> PodSpec:
 
 
 def from_wire(wire: WireSpec, statuses: tuple[WireContainerStatus, ...] = (), *, infeasible: bool = False) -> PodSpec:
-    """With a pod's container `statuses`, the requests are those that the scheduler counts during an in-place resize.
+    """The `PodSpec` of a decoded spec. Equal specs share one object.
 
-    That is the greatest of wanted, allocated and actual, leaving out the wanted ones if the resize is `infeasible`.
+    With the pod's container `statuses`, the requests are those that the scheduler counts during an in-place resize: the
+    greatest of wanted, allocated and actual, leaving out the wanted ones if the resize is `infeasible`.
     """
     try:
         packed = msgspec.msgpack.encode(msgspec.structs.replace(wire, node_name="", scheduling_gates=()))

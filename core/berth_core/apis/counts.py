@@ -31,9 +31,10 @@ Natural = Annotated[int, Field(ge=0, le=2**31 - 1, json_schema_extra={"format": 
 
 
 def hundredths(count: int | str, total: int) -> int:
-    """The count times 100, which is exact, so that the caller chooses how to round."""
+    """A count, or a percentage of `total`, times 100. That is exact, so the caller chooses how to round."""
     return count * 100 if isinstance(count, int) else total * int(count.removesuffix("%"))
 
 
 def rounded_up(count: int | str, total: int) -> int:
+    """A count, or a percentage of `total`, as a whole number, rounded up."""
     return -(-hundredths(count, total) // 100)

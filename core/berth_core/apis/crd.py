@@ -34,12 +34,12 @@ def rule(expression: str, message: str, path: str = "") -> dict[str, str]:
 
 
 def rules(*checks: dict[str, str]) -> dict[str, Any]:
-    """For a model's `json_schema_extra`."""
+    """The `json_schema_extra` that adds these CEL rules to a model."""
     return {"x-kubernetes-validations": list(checks)}
 
 
 def schema(model: type[BaseModel]) -> Document:
-    """The structural schema of a model of an object's fields beside apiVersion, kind and metadata."""
+    """A custom resource's structural schema: the model's fields, plus apiVersion, kind and metadata."""
     whole = model.model_json_schema()
     root = _structural(whole, whole.get("$defs", {}))
     standard = {"apiVersion": {"type": "string"}, "kind": {"type": "string"}, "metadata": {"type": "object"}}
@@ -54,7 +54,7 @@ def definition(
     short_names: Sequence[str] = (),
     annotations: Document | None = None,
 ) -> Document:
-    """`versions` are the entries of `spec.versions`, each with its `schema(...)`."""
+    """A CustomResourceDefinition. `versions` are the entries of `spec.versions`, each with its `schema(...)`."""
     names = {
         "kind": resource.kind,
         "listKind": f"{resource.kind}List",
@@ -79,7 +79,7 @@ def definition(
 
 
 def _structural(node: Document, definitions: Document) -> Document:
-    """Kubernetes takes no references, no unions of types and no titles."""
+    """The schema without references, unions of types or titles, which Kubernetes refuses."""
     node = dict(node)
     if "anyOf" in node and "x-kubernetes-int-or-string" not in node:
         choices = [choice for choice in node.pop("anyOf") if choice.get("type") != "null"]

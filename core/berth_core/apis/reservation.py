@@ -22,7 +22,7 @@ CLAIM = "berth.dev/claim"
 
 
 class PodConstraints(Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=True):
-    """What the scheduler would know of the future pod, and cannot see in its placeholder."""
+    """The labels and scheduling rules of the pod for which room is held, which its placeholder does not have."""
 
     labels: dict[str, str] = field(default_factory=dict)
     pod_affinity: tuple[AffinityTerm, ...] = ()
@@ -33,7 +33,7 @@ class PodConstraints(Struct, frozen=True, kw_only=True, rename="camel", omit_def
 
 
 class Watermark(Struct, frozen=True, omit_defaults=True):
-    """The newest pods that a controller had before the eviction. It uses the API server's clock alone."""
+    """The newest pods that a controller had before an eviction, by the API server's clock. A replacement is newer."""
 
     created: int = 0
     uids: tuple[str, ...] = ()
@@ -41,20 +41,22 @@ class Watermark(Struct, frozen=True, omit_defaults=True):
 
     @classmethod
     def after(cls, pods: Iterable[Pod]) -> "Watermark":
+        """The watermark that only pods newer than all of these pass."""
         ages = [(int(pod.created), pod.uid) for pod in pods]
         newest = max(ages, default=(0, ""))[0]
         return cls(newest, tuple(sorted(uid for created, uid in ages if created == newest)))
 
     def precedes(self, pod: Pod) -> bool:
+        """Whether the pod was created after the watermark was taken."""
         return pod.created > self.created or (pod.created == self.created and pod.uid not in self.uids)
 
 
 class Reservation(Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=True):
-    """Whom a placeholder holds room for. The victim is the pod that moves."""
+    """A placeholder's annotation, which says whom it holds room for. The victim is the pod that moves."""
 
     job_uid: str
     victim: str
-    """Its key."""
+    """The victim's key."""
     victim_uid: str
     source: str = ""
     """The victim's node. A victim with none is not evicted: the room is for that pod itself."""
@@ -65,7 +67,7 @@ class Reservation(Struct, frozen=True, kw_only=True, rename="camel", omit_defaul
     same_name: bool = False
     """The replacement takes the victim's name, as in a StatefulSet."""
     subsets: tuple[str, ...] = ()
-    """The subsets that it has failed over to, as the victim's had no room. The room is in the last."""
+    """The subsets that the job has failed over to, as the victim's had no room. The room is in the last."""
     mark: Watermark = Watermark()
     claimant: str = ""
     claimant_uid: str = ""
@@ -87,7 +89,10 @@ class Reservation(Struct, frozen=True, kw_only=True, rename="camel", omit_defaul
 
 
 class Claim(Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=True):
-    """What is still needed of a reservation once its placeholder is gone. A pod's owner can write it too."""
+    """The claimant's annotation: what is still needed of a reservation once its placeholder is gone.
+
+    A pod's owner can write it too.
+    """
 
     job_uid: str
     source: str = ""
@@ -96,6 +101,7 @@ class Claim(Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=Tru
 
 
 def covers(room: PodSpec, spec: PodSpec) -> bool:
+    """Whether `room` requests at least as much of every resource as `spec`."""
     return all(amount <= room.requests.get(name, 0) for name, amount in spec.requests.items())
 
 
@@ -112,7 +118,10 @@ def is_placeholder(pod: Pod, own_namespace: str) -> bool:
 
 
 def reservation_of(pod: Pod | None, own_namespace: str) -> Reservation | None:
-    """Anyone can annotate a pod of their own, so only Berth's namespace is believed."""
+    """The pod's `Reservation`, or None unless it is a placeholder.
+
+    Anyone can annotate a pod, so only Berth's namespace counts.
+    """
     if pod is None or RESERVATION not in pod.annotations or pod.namespace != own_namespace:
         return None
     found = _read_reservation(pod.annotations[RESERVATION])
@@ -120,6 +129,7 @@ def reservation_of(pod: Pod | None, own_namespace: str) -> Reservation | None:
 
 
 def claim_of(pod: Pod | None) -> Claim | None:
+    """The pod's `Claim`, or None if it has none that can be read."""
     if pod is None or CLAIM not in pod.annotations:
         return None
     try:

@@ -1,4 +1,6 @@
-"""Surges: a pod that is detached from its ReplicaSet, so that the ReplicaSet starts a replacement beside it.
+"""What a surge stores on pods.
+
+A surge detaches a pod from its ReplicaSet, which then starts a replacement beside it.
 
 The *detached* pod has its Deployment as its controller, and carries the `Surge`. Its replacement carries `REPLACES`.
 Both outlive an upgrade, so add only fields that have defaults, and rename none.
@@ -23,13 +25,16 @@ DETACHED = "berth.dev/detached"
 
 
 class Surge(Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=True):
-    """Which job has detached a pod, and from which ReplicaSet. A pod's owner can write it too."""
+    """The annotation that says which job has detached a pod, and from which ReplicaSet.
+
+    A pod's owner can write it too.
+    """
 
     job: str
     job_uid: str
     pod_uid: str
     replica_set: str
-    """Its name."""
+    """The ReplicaSet's name."""
     replica_set_uid: str
     mark: Watermark = Watermark()
     since: float = 0.0
@@ -48,7 +53,7 @@ class Surge(Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=Tru
 
 
 def surge_of(pod: Pod | None) -> Surge | None:
-    """None unless the pod is detached. A copy of the annotation on another pod means nothing."""
+    """The pod's `Surge`, or None unless it is detached. A copy of the annotation on another pod means nothing."""
     found = _read(pod.annotations[SURGE]) if pod is not None and SURGE in pod.annotations else None
     return found if pod is not None and found is not None and found.pod_uid == pod.uid else None
 

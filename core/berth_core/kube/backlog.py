@@ -20,6 +20,7 @@ class Call:
     failures: int = 0
 
     def take_over(self, other: "Call", *, futures: bool = True) -> None:
+        """Absorb another call: its age, its requeue callbacks and, with `futures`, those who await its outcome."""
         self.submitted = min(self.submitted, other.submitted)
         self.requeues += [requeue for requeue in other.requeues if requeue not in self.requeues]
         if futures:
@@ -35,7 +36,7 @@ class Backlog:
 
     running: Call | None = None
     waiting: list[Call] = field(default_factory=list)
-    """One call, but for writes that cannot share a request, such as metadata and status."""
+    """Usually one call. There are more if writes cannot share a request, as metadata and status cannot."""
     pause: asyncio.TimerHandle | None = None
     """Set while the first waiting call serves its backoff."""
 
@@ -53,7 +54,10 @@ class Backlog:
         return self._queue(call)
 
     def retry(self, call: Call) -> Ended:
-        """Put a failed call back, beneath whatever was submitted since."""
+        """Put a failed call back, ahead of whatever was submitted since.
+
+        Returns the calls that end without being sent.
+        """
         newer, self.waiting = self.waiting, [call]
         return [ended for each in newer for ended in self._queue(each)]
 

@@ -1,4 +1,7 @@
-"""Raw JSON requests to the API server. It waits out flow control, and leaves all other retries to its callers."""
+"""The client that sends JSON requests to the API server.
+
+It waits out flow control, and leaves other retries to callers.
+"""
 
 import asyncio
 import contextlib
@@ -37,7 +40,10 @@ _MAY_SEND: ContextVar[Callable[[], bool]] = ContextVar("may_send", default=lambd
 
 
 class ApiError(BerthError):
-    """A request that the API server refused. With `status` 0 no answer came, so it may have taken effect."""
+    """A request that the API server refused or did not answer.
+
+    With `status` 0 no answer came, so it may have taken effect.
+    """
 
     def __init__(self, status: int, message: str, *, reason: str = "", details: Document | None = None) -> None:
         super().__init__(message)
@@ -45,7 +51,10 @@ class ApiError(BerthError):
 
     @classmethod
     def parse(cls, status: int, body: bytes | Raw, retry_after: str = "") -> "ApiError":
-        """`retry_after` is that header: flow control answers in plain text, and gives its delay nowhere else."""
+        """The error in a reply.
+
+        `retry_after` is the Retry-After header, the only place where flow control gives its delay.
+        """
         try:
             found = msgspec.json.decode(body, type=_Status)
         except ValueError:
@@ -56,6 +65,7 @@ class ApiError(BerthError):
 
     @property
     def transient(self) -> bool:
+        """Whether the same request may succeed later."""
         return self.status in (0, 408, 429) or self.status >= 500
 
     @property
@@ -94,7 +104,7 @@ _PAGE, _EVENT = msgspec.json.Decoder(Page), msgspec.json.Decoder(WatchEvent)
 
 @contextlib.contextmanager
 def only_while(leading: Callable[[], bool]) -> Iterator[None]:
-    """This task's writes fail unsent unless `leading()` holds, both now and as their first byte leaves."""
+    """A block in which writes fail unsent unless `leading()` is true, both now and as their first byte leaves."""
     token = _MAY_SEND.set(leading)
     try:
         _require_leadership()
@@ -110,8 +120,8 @@ def _require_leadership() -> None:
 
 class _Body(aiohttp.BytesPayload):
     async def write_with_length(self, writer: AbstractStreamWriter, content_length: int | None) -> None:
-        """The process may have been frozen, or waited for a connection, for longer than a lease lasts."""
-        _require_leadership()  # aiohttp holds the headers back until here
+        """Send the body if the process still leads: it may have been frozen or waiting for longer than a lease."""
+        _require_leadership()  # aiohttp delays the headers until here
         await super().write_with_length(writer, content_length)
 
 
@@ -146,7 +156,10 @@ class Api:
         timeout: float = 30.0,
         once: bool = False,
     ) -> bytes:
-        """A 429 that names a delay is waited out, if `timeout` allows and the caller does not want it sent `once`."""
+        """Send one request, and return the reply's body. Raises `ApiError`.
+
+        A 429 that names a delay is waited out, if `timeout` allows and `once` is not set.
+        """
         deadline = asyncio.get_running_loop().time() + timeout
         for waits in itertools.count():
             left = deadline - asyncio.get_running_loop().time()
@@ -172,13 +185,14 @@ class Api:
     async def documents(
         self, resource: Resource, namespace: str = "", *, labels: str = "", fields: str = ""
     ) -> list[Document]:
+        """List the matching objects, each parsed whole."""
         pages = self.pages(resource, namespace, labels=labels, fields=fields)
         return [decode(item) async for page in pages for item in page.items or ()]
 
     async def pages(
         self, resource: Resource, namespace: str = "", *, labels: str = "", fields: str = ""
     ) -> AsyncIterator[Page]:
-        """One consistent list. The next page downloads while the caller decodes this one."""
+        """The pages of one consistent list. The next page downloads while the caller decodes this one."""
 
         def fetch(token: str) -> asyncio.Task[bytes]:
             params = _selectors(labels, fields) | {"limit": str(PAGE_SIZE)} | ({"continue": token} if token else {})
@@ -288,6 +302,10 @@ class Api:
 
 @contextlib.asynccontextmanager
 async def connect(context: str | None = None, kubeconfig: str | Path | None = None) -> AsyncIterator[Api]:
+    """A client of the cluster that kubectl would use, closed after the block.
+
+    Raises `BerthError` if it cannot be reached.
+    """
     found = await credentials.load(context, kubeconfig)
     api = Api(found, partial(credentials.load, found.context, kubeconfig))
     try:

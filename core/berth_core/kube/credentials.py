@@ -1,4 +1,4 @@
-"""Finds the cluster as kubectl does, else from inside a pod."""
+"""Finds the API server and the user's credentials: as kubectl does, else from the pod's service account."""
 
 import contextlib
 import ipaddress
@@ -40,11 +40,12 @@ class Credentials:
 
     @property
     def own_namespace(self) -> str:
-        """Where Berth keeps its lease and placeholders by default."""
+        """The namespace in which Berth keeps its Lease and placeholders by default."""
         return self.pod_namespace or self.namespace
 
 
 async def load(context: str | None = None, kubeconfig: str | Path | None = None) -> Credentials:
+    """The credentials of a kubeconfig's context, after any login, or else of the pod. Raises `BerthError`."""
     # Imported here because it takes half a second, which `berth --help` should not pay.
     from kubernetes.aio import client, config
 
@@ -89,7 +90,7 @@ async def load(context: str | None = None, kubeconfig: str | Path | None = None)
 
 
 def _existing(files: Iterable[Path]) -> list[Path]:
-    """kubectl passes over missing and empty files."""
+    """The files that exist and are not empty: kubectl passes over the others."""
     return [file for file in files if file.is_file() and file.stat().st_size]
 
 
@@ -108,7 +109,7 @@ def _single_context(cluster: Document, user: Document) -> Document:
 
 
 def _refuse_impersonation(user: Document) -> None:
-    """Berth must not act as anyone but the user whom kubectl would be."""
+    """Raise if the user impersonates another, since Berth would then act as someone else than kubectl does."""
     if any(user.get(key) for key in ("as", "as-uid", "as-groups", "as-user-extra")):
         raise BerthError("the kubeconfig's user impersonates another, which Berth cannot: choose another --context")
 
@@ -125,7 +126,7 @@ def _proxy(server: str, configured: str | None) -> str | None:
 
 
 def _is_exempt(server: str, no_proxy: str) -> bool:
-    """Go, unlike Python, sends no loopback traffic to a proxy, and takes address ranges in NO_PROXY."""
+    """Whether the server is reached without a proxy, by Go's rules: loopback always is, and NO_PROXY takes ranges."""
     url, entries = urlsplit(server), [each.strip().lower() for each in no_proxy.split(",") if each.strip()]
     host = url.hostname or ""
     names = (f".{host}", f".{url.netloc.lower()}")

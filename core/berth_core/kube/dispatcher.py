@@ -1,4 +1,4 @@
-"""Sends writes off the deciding path: in order per object, in parallel across objects."""
+"""Sends writes in the background: in order for one object, and in parallel across objects."""
 
 import asyncio
 import logging
@@ -63,7 +63,9 @@ class Dispatcher:
             tracked.append(store)
 
     def submit(self, write: Write, requeue: Callable[[], None] | None = None) -> asyncio.Future[Outcome]:
-        """Return at once. The future never raises, and need not be awaited.
+        """Queue a write, and return at once a future of its outcome.
+
+        The future never raises, and need not be awaited.
 
         If the write fails, `requeue` is called, after a delay that grows while the object's writes keep failing.
         """
@@ -72,9 +74,9 @@ class Dispatcher:
         if self._closed:
             self._end([(call, outcomes.unsent("Berth is shutting down"))])
         else:
-            slot = _slot(write)
-            self._end(self._backlogs.setdefault(slot, Backlog()).offer(call))
-            self._advance(slot)
+            object_id = _object_id(write)
+            self._end(self._backlogs.setdefault(object_id, Backlog()).offer(call))
+            self._advance(object_id)
         return future
 
     def set_status(
@@ -114,9 +116,11 @@ class Dispatcher:
         return document
 
     def busy(self, uid: str) -> bool:
+        """Whether a write to the object with this UID is running or waiting."""
         return uid in self._backlogs
 
     def waiting(self, lane: Lane, namespace: str | None = None) -> int:
+        """How many objects wait to be written in the lane, in all or in one namespace."""
         return self._queues[lane].waiting(namespace)
 
     async def close(self, deadline: float = 5.0) -> None:
@@ -133,40 +137,40 @@ class Dispatcher:
         for lane in Lane:
             for task in self._tasks[lane]:
                 task.cancel()
-        for slot, backlog in self._backlogs.items():
+        for object_id, backlog in self._backlogs.items():
             for queue in self._queues.values():
-                queue.discard(slot)
+                queue.discard(object_id)
             if backlog.pause is not None:
                 backlog.pause.cancel()
             self._end([(call, outcomes.unsent("Berth shut down first")) for call in backlog.calls])
         self._backlogs.clear()
         self._idle.set()
 
-    def _advance(self, slot: str) -> None:
-        backlog = self._backlogs[slot]
+    def _advance(self, object_id: str) -> None:
+        backlog = self._backlogs[object_id]
         # An urgent write lifts those before it, or it would wait out their lane's backlog.
         lanes = [call.write.lane for call in backlog.waiting if not (backlog.running or backlog.pause)]
         home = Lane.URGENT if Lane.URGENT in lanes else next(iter(lanes), None)
         for lane, queue in self._queues.items():
             if lane is home:
-                queue.add(slot, backlog.waiting[0].write.namespace)
+                queue.add(object_id, backlog.waiting[0].write.namespace)
             else:
-                queue.discard(slot)
+                queue.discard(object_id)
         if not backlog.calls:
-            del self._backlogs[slot]
+            del self._backlogs[object_id]
         (self._idle.clear if self._backlogs else self._idle.set)()
         for lane, queue in self._queues.items():
             while (chosen := queue.pop()) is not None:
                 self._start(lane, chosen)
 
-    def _start(self, lane: Lane, slot: str) -> None:
-        backlog = self._backlogs[slot]
+    def _start(self, lane: Lane, object_id: str) -> None:
+        backlog = self._backlogs[object_id]
         call = backlog.running = backlog.waiting.pop(0)
         if not call.failures:
             WAIT.labels(lane).observe(self._loop.time() - call.submitted)
-        self._tasks[lane].add(self._loop.create_task(self._run(lane, slot, backlog, call)))
+        self._tasks[lane].add(self._loop.create_task(self._run(lane, object_id, backlog, call)))
 
-    async def _run(self, lane: Lane, slot: str, backlog: Backlog, call: Call) -> None:
+    async def _run(self, lane: Lane, object_id: str, backlog: Backlog, call: Call) -> None:
         outcome = await self._send(call.write)
         # The store first: its listeners may submit, and must still find this call running.
         if outcome.result is WriteResult.DONE and call.write.verb in (Verb.PATCH, Verb.REPLACE):
@@ -180,12 +184,12 @@ class Dispatcher:
             RETRIES.labels(call.write.verb).inc()
             log.info("%s %s %r will be retried: %s", call.write.verb, call.write.resource.kind, call.write.key, error)
             delay = max(_RETRY.delay(call.failures), min(error.retry_after, _LONGEST_RETRY_AFTER))
-            backlog.pause = self._loop.call_later(delay, self._resume, slot)
+            backlog.pause = self._loop.call_later(delay, self._resume, object_id)
             self._end(backlog.retry(call))
         else:
-            self._count_failure(slot, call, outcome)
+            self._count_failure(object_id, call, outcome)
             self._end([(call, outcome)])
-        self._advance(slot)
+        self._advance(object_id)
 
     async def _send(self, write: Write) -> Outcome:
         try:
@@ -213,12 +217,12 @@ class Dispatcher:
         for store in self._stores.get(write.resource, ()):
             store.absorb(reply)
 
-    def _resume(self, slot: str) -> None:
-        self._backlogs[slot].pause = None
-        self._advance(slot)
+    def _resume(self, object_id: str) -> None:
+        self._backlogs[object_id].pause = None
+        self._advance(object_id)
 
-    def _count_failure(self, slot: str, call: Call, outcome: Outcome) -> None:
-        failures = self._failures_in_a_row.pop(slot, 0) + 1
+    def _count_failure(self, object_id: str, call: Call, outcome: Outcome) -> None:
+        failures = self._failures_in_a_row.pop(object_id, 0) + 1
         if outcome.result is not WriteResult.FAILED or outcome.error is None:
             return
         write = call.write
@@ -226,7 +230,7 @@ class Dispatcher:
         level = logging.DEBUG if expected else logging.WARNING
         log.log(level, "%s %s %r failed: %s", write.verb, write.resource.kind, write.key, outcome.error)
         if call.requeues:
-            self._failures_in_a_row[slot] = failures
+            self._failures_in_a_row[object_id] = failures
         for requeue in call.requeues:
             self._loop.call_later(_REQUEUE.delay(failures), requeue)
 
@@ -238,7 +242,7 @@ class Dispatcher:
                     future.set_result(outcome)
 
 
-def _slot(write: Write) -> str:
+def _object_id(write: Write) -> str:
     return write.uid or f"{write.resource.full_name}/{write.key}"
 
 

@@ -1,4 +1,4 @@
-"""Kubernetes Events. They are not aggregated, so post them on transitions only."""
+"""Posts Kubernetes Events. They are not aggregated, so post them on transitions only."""
 
 import secrets
 import time
@@ -14,7 +14,7 @@ from berth_core.objects.records import Record, timestamp
 
 DROPPED = Counter("berth_events_dropped_total", "Events not posted because too many were waiting.")
 _MOST_WAITING = 5000
-_SPARED = 50  # of each namespace, so that the one that floods is the one to lose events
+_SPARED = 50  # a namespace with fewer waiting loses no events, so only the one that floods does
 _LONGEST_MESSAGE = 1024
 
 

@@ -24,7 +24,7 @@ class Context:
 
 
 def wanted(explicit: str | Path | None) -> list[Path]:
-    """Where kubectl would look: at `--kubeconfig`, else at each path of KUBECONFIG, else in the home folder."""
+    """The kubeconfig paths that kubectl would try: `--kubeconfig`, else those in KUBECONFIG, else the home folder's."""
     listed = [str(explicit)] if explicit else (os.environ.get("KUBECONFIG") or "~/.kube/config").split(os.pathsep)
     return [Path(each).expanduser() for each in listed if each]
 

@@ -29,7 +29,10 @@ class Login(NamedTuple):
 
 
 async def log_in(context: Context, files: Sequence[Path]) -> Login:
-    """Choose among the user's credentials as kubectl does."""
+    """The context's user with a token or certificate, chosen as kubectl does.
+
+    It may run a plugin or refresh a token.
+    """
     user = {key: value for key, value in context.user.items() if value and key not in ("exec", "auth-provider")}
     if file := user.pop("tokenFile", None):
         with contextlib.suppress(*([OSError] if "token" in user else [])):
@@ -85,7 +88,10 @@ def _cluster_info(cluster: Document) -> Document:
 
 
 async def _oidc(context: Context, files: Sequence[Path]) -> Login:
-    """kubectl does the refreshing: a refresh token works once, so its successor must be saved, under kubectl's lock."""
+    """The user's OIDC token.
+
+    kubectl refreshes it: a refresh token works once, so the next is saved under kubectl's lock.
+    """
     if (name := context.user["auth-provider"].get("name")) != "oidc":
         raise BerthError(f"kubectl no longer has the auth provider {name!r}: use your cloud's credential plugin")
     if _id_token(context).expires - _OIDC_MARGIN <= time.time():

@@ -17,7 +17,10 @@ def apply(document: Any, patch: Document) -> Document:
 
 
 def compose(first: Document, second: Document) -> Document | None:
-    """One patch with the effect of both, or None: no patch can both clear an object and fill it."""
+    """One patch with the effect of both.
+
+    None if the first clears an object that the second fills, which no patch can do.
+    """
     result = dict(first)
     for key, value in second.items():
         if isinstance(value, dict) and key in first:

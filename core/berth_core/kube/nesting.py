@@ -16,7 +16,7 @@ _TOKEN = re.compile(rb'"(?:[^"\\]++|\\.)*+"|([\[{])|([\]}])')
 
 
 def decode(decoder: msgspec.json.Decoder[T], encoded: bytes | msgspec.Raw) -> T:
-    """Decode it whole if Python can, and else without its deepest parts."""
+    """The decoded JSON: whole if Python can parse it, and else without its deepest parts."""
     try:
         return decoder.decode(encoded)
     except RecursionError:

@@ -21,12 +21,12 @@ class Outcome:
 
     result: WriteResult
     error: ApiError | None = None
-    """None exactly when the API server holds what was asked for."""
+    """None exactly when the API server has stored what was asked for."""
     reply: bytes = b""
 
     @property
     def gone(self) -> bool:
-        """The object no longer exists."""
+        """Whether the write was skipped because its object no longer exists."""
         return self.result is WriteResult.SKIPPED and self.error is not None and self.error.status == 404
 
     def require(self) -> bytes:
@@ -37,8 +37,10 @@ class Outcome:
 
 
 def overtaken(result: WriteResult) -> Outcome:
+    """The outcome of a write that was not sent, because another write to its object took its place."""
     return Outcome(result, ApiError(409, "another write to the object took this one's place", reason="Overtaken"))
 
 
 def unsent(why: str) -> Outcome:
+    """The outcome of a write that failed before it was sent."""
     return Outcome(WriteResult.FAILED, ApiError(0, why, reason="Unsent"))

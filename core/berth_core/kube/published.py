@@ -1,4 +1,4 @@
-"""The operator's settings in ConfigMaps, one a section, from which the command line forecasts its verdicts."""
+"""The ConfigMaps in which the operator publishes its settings, so that the commands can predict its decisions."""
 
 import json
 import logging
@@ -30,7 +30,7 @@ class OperatorSettings:
     """What the command line knows of the running operator. Defaults stand in for what it cannot read."""
 
     namespace: str
-    """Berth's own. Only a pod in it can be a placeholder."""
+    """Berth's own namespace. Only a pod in it can be a placeholder."""
     scheduler_name: str
     migration: MigrationSettings
     defrag: DefragSettings
@@ -39,7 +39,7 @@ class OperatorSettings:
 
 
 async def discover(api: Api) -> OperatorSettings:
-    """Read what the operator has published. Berth's namespace is the one that holds the ConfigMaps."""
+    """Read the settings that the operator has published. Berth's namespace is the one that has their ConfigMaps."""
     namespaces: list[str] = []
     unread: dict[str, str] = {}
 
@@ -89,7 +89,7 @@ async def publish(api: Api, dispatcher: Dispatcher, namespace: str, settings: Mi
 
 
 async def store(api: Api, dispatcher: Dispatcher, namespace: str, section: str, text: str) -> None:
-    """Nothing reads it back but a forecast, so a failure only warns."""
+    """Write one section's ConfigMap. Only the commands' predictions read it, so a failure only warns."""
     name, labels = f"berth-{section}", {_LABEL: section, "app.kubernetes.io/part-of": "berth"}
     document = {"metadata": {"name": name, "namespace": namespace, "labels": labels}, "data": {f"{section}.json": text}}
     key = key_of(namespace, name)

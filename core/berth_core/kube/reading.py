@@ -1,4 +1,4 @@
-"""Asks the API itself, for the decisions that must not rest on an informer, which may lag."""
+"""Reads objects straight from the API server, for decisions that must not rest on an informer, which may lag."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -17,7 +17,7 @@ from berth_core.runtime.store import R, Store
 
 
 async def read_pod(api: Api, key: str, uid: str) -> Pod | None:
-    """The pod as it is now, if it has this UID or none is asked for."""
+    """The pod as it is now. None if it is gone, or if `uid` is given and differs."""
     found = await api.get(PODS, key)
     pod = from_document(pods.decode, found) if found else None
     return pod if pod is not None and uid in ("", pod.uid) else None
@@ -29,14 +29,17 @@ async def read_node(api: Api, name: str) -> Node | None:
 
 
 class Whole(NamedTuple):
-    """An object as the API has it now. `record` has its present version, for a compare-and-swap."""
+    """A complete object as the API has it now. `record` has its present version, for a compare-and-swap."""
 
     record: Record
     document: Document
 
 
 async def whole(api: Api, resource: Resource, record: Record) -> Whole | None:
-    """The object behind a record, which keeps too little to copy it or to edit its lists. None if it is gone."""
+    """Read the complete object behind a record, which keeps too little to copy it or to edit its lists.
+
+    None if it is gone.
+    """
     document = await api.get(resource, record.key)
     if document is None or document["metadata"]["uid"] != record.uid:
         return None
@@ -44,13 +47,13 @@ async def whole(api: Api, resource: Resource, record: Record) -> Whole | None:
 
 
 async def newest_version(api: Api, resource: Resource, namespace: str, labels: str) -> int:
-    """Of the objects that match now. An informer that has reached it knows them all."""
+    """The highest resourceVersion among the objects that match now. An informer that has reached it knows them all."""
     pages = api.pages(resource, namespace, labels=labels)
     return max([identify(item).version async for page in pages for item in page.items or ()], default=0)
 
 
 class ClaimedVolume(NamedTuple):
-    """What stands behind the name of a PersistentVolumeClaim."""
+    """Whether a PersistentVolumeClaim exists, and the volume that it is bound to."""
 
     claim_exists: bool
     volume: Document | None = None
@@ -58,19 +61,22 @@ class ClaimedVolume(NamedTuple):
 
     @property
     def nodes(self) -> NodeSelector | None:
-        """Those that can mount the volume. None if nothing limits them."""
+        """A selector of the nodes that can mount the volume. None if all can."""
         required = (self.volume["spec"].get("nodeAffinity") or {}).get("required") if self.volume else None
         return msgspec.convert(required, NodeSelector) if required else None
 
 
 def claim_names(pod: Document) -> list[str]:
-    """The claims that a replacement mounts again. Ephemeral ones are made anew."""
+    """The names of the pod's volume claims that a replacement mounts again. Ephemeral ones are made anew."""
     claims = (volume.get("persistentVolumeClaim") or {} for volume in pod["spec"].get("volumes") or ())
     return [claim["claimName"] for claim in claims if claim.get("claimName")]
 
 
 async def claimed_volume(api: Api, namespace: str, name: str) -> ClaimedVolume:
-    """The API server lets a pod name a claim, and a claim a volume, by text that no object can have."""
+    """Read a claim and its volume.
+
+    A name that no object can have, which the API server lets a pod give, counts as missing.
+    """
     claim = None
     try:
         claim = await api.get(VOLUME_CLAIMS, key_of(namespace, name))
@@ -81,13 +87,14 @@ async def claimed_volume(api: Api, namespace: str, name: str) -> ClaimedVolume:
 
 
 async def claimed_volumes(api: Api, pod: Document) -> list[ClaimedVolume]:
+    """Read each volume claim of the pod, and its volume."""
     return [await claimed_volume(api, pod["metadata"]["namespace"], name) for name in claim_names(pod)]
 
 
 async def listed(
     api: Api, resource: Resource, decode: Callable[[Encoded], R], namespaces: Sequence[str] = ("",), fields: str = ""
 ) -> Store[R]:
-    """A store of just these namespaces or fields, listed once. For a whole resource, use `ClusterState`."""
+    """A store filled by one list of these namespaces or fields. For a whole resource, use `ClusterState`."""
     store = Store(resource, decode)
     try:
         for namespace in namespaces:

@@ -7,7 +7,7 @@ from berth_core.errors import BerthError
 
 
 class IllegalNameError(BerthError, ValueError):
-    """The text cannot be the name of any object."""
+    """Raised for text that cannot be the name of any object."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,14 +25,17 @@ class Resource:
 
     @property
     def full_name(self) -> str:
+        """The plural with its group, as a CRD is named: `deployments.apps`."""
         return f"{self.plural}.{self.group}" if self.group else self.plural
 
     @property
     def discovery_path(self) -> str:
+        """The path that lists the resources of this group and version."""
         root = f"/apis/{_segment(self.group)}" if self.group else "/api"
         return f"{root}/{_segment(self.version)}"
 
     def collection(self, namespace: str = "") -> str:
+        """The path that lists these objects, in one namespace or in all."""
         scope = f"/namespaces/{_segment(namespace)}" if namespace else ""
         return f"{self.discovery_path}{scope}/{_segment(self.plural)}"
 

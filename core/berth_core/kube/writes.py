@@ -46,7 +46,7 @@ class Write:
     if_version: int | None = None
     """Compare and swap: the write fails with 409 unless the object is still at this version."""
     sees_pending: bool = False
-    """It was decided on `Dispatcher.overlay`, so our own earlier writes do not make `if_version` stale."""
+    """The write was decided on `Dispatcher.overlay`, so our own earlier writes do not make `if_version` stale."""
     changes_nothing: bool = False
 
     @property
@@ -55,14 +55,16 @@ class Write:
 
     @property
     def relevance(self) -> int:
+        """Which of an object's waiting writes wins: a deletion replaces a binding, and both replace a patch."""
         return _RELEVANCE.get(self.verb, 1)
 
     @property
     def kind(self) -> tuple[Verb, str]:
+        """The verb and the subresource. Only writes of one kind can be merged."""
         return self.verb, self.subresource
 
     def request(self) -> tuple[str, str, Document]:
-        """Method, path and body."""
+        """The HTTP method, path and body."""
         if self.verb is Verb.CREATE:
             return "POST", self.resource.collection(self.namespace), self.body
         path = self.resource.path(self.key, self.subresource)
@@ -76,7 +78,7 @@ class Write:
 
 
 def create(resource: Resource, document: Document, *, lane: Lane = Lane.URGENT) -> Write:
-    """The document needs a name: after a lost reply, the retry then gets 409 and doubles nothing."""
+    """A write that creates an object. The document needs a name, so that a retry after a lost reply doubles nothing."""
     metadata = document["metadata"]
     key = key_of(metadata.get("namespace", ""), metadata["name"])
     body = {"apiVersion": resource.api_version, "kind": resource.kind} | document
@@ -94,7 +96,9 @@ def patch(
     if_unchanged: bool = False,
     sees_pending: bool = False,
 ) -> Write:
-    """A JSON merge patch. With `current`, the object as stored, one that changes nothing is skipped.
+    """A write that applies a JSON merge patch.
+
+    With `current`, the object as stored, one that changes nothing is skipped.
 
     Set `if_unchanged` whenever the patch replaces a list that others write too. For the status of a
     custom resource use `Dispatcher.set_status`: there the API server ignores the UID.
@@ -114,7 +118,7 @@ def patch(
 
 
 def put(resource: Resource, record: Record, document: Document) -> Write:
-    """Replace the whole object, if it is still at the record's version."""
+    """A write that replaces the whole object, if it is still at the record's version."""
     body = {"apiVersion": resource.api_version, "kind": resource.kind} | document
     return Write(
         verb=Verb.REPLACE, resource=resource, key=record.key, uid=record.uid, body=body, if_version=record.version
@@ -122,7 +126,7 @@ def put(resource: Resource, record: Record, document: Document) -> Write:
 
 
 def delete(resource: Resource, record: Record, options: Document | None = None, *, if_unchanged: bool = False) -> Write:
-    """`options` are DeleteOptions. Only the object with the record's UID can be deleted.
+    """A write that deletes the object with the record's UID. `options` are DeleteOptions.
 
     With `if_unchanged`, it fails with 409 unless the object is still at the record's version.
     """
@@ -133,7 +137,10 @@ def delete(resource: Resource, record: Record, options: Document | None = None, 
 
 
 def evict(pod: Record, options: Document | None = None) -> Write:
-    """Sent once: a 429 is a disruption budget's answer, which the caller must see."""
+    """A write that evicts the pod.
+
+    It is sent once: a 429 is a disruption budget's answer, which the caller must see.
+    """
     body = {
         "apiVersion": "policy/v1",
         "kind": "Eviction",
@@ -146,7 +153,7 @@ def evict(pod: Record, options: Document | None = None) -> Write:
 
 
 def bind(pod: Record, node_name: str, annotations: Document | None = None) -> Write:
-    """Sent once: kube-scheduler is waiting, and retries by itself."""
+    """A write that binds the pod to a node. It is sent once: kube-scheduler is waiting, and retries by itself."""
     metadata: Document = {"name": pod.name, "namespace": pod.namespace, "uid": pod.uid}
     body = {
         "apiVersion": "v1",
@@ -177,7 +184,7 @@ def merged(older: Write, newer: Write) -> Write | None:
 
 
 def rebased(waiting: Write, sent: Write, version: int) -> Write:
-    """A waiting write, once `sent` has moved the object to `version` with no other writer between."""
+    """The `waiting` write with its expected version raised to `version`, if only our own write `sent` came between."""
     if waiting.sees_pending and sent.if_version is not None and waiting.if_version == sent.if_version:
         return replace(waiting, if_version=version)
     return waiting

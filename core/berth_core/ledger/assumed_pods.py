@@ -1,4 +1,4 @@
-"""The ledger's record of a pod that a node's topology data may have wrong."""
+"""The ledger's record of a pod whose arrival or departure a node's topology data may not show yet."""
 
 import math
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ BOUND_ON_VERSION = "berth.dev/topology-version"
 
 
 class Reporting(Enum):
-    """How a node's data stands towards a pod. The package's overview has the transitions."""
+    """Whether a node's topology data shows a pod. The package's overview has the transitions."""
 
     ASSUMED = auto()
     """The data does not show the pod yet."""
@@ -37,11 +37,11 @@ class AssumedPod:
     reporting: Reporting
     noted_at: float
     since: float = 0.0
-    """By the clock, for metrics alone."""
+    """When the ledger began to track the pod, by the clock. Only metrics use it."""
     acknowledged_at: float = NEVER
-    """The API server accepted our own binding."""
+    """When the API server accepted our own binding."""
     bound_at: float = NEVER
-    """The pod watch showed the binding. It shows bindings in the order in which the kubelet gets them."""
+    """When the pod watch showed the binding. It shows bindings in the order in which the kubelet gets them."""
     started_at: float = NEVER
     leaving_at: float = NEVER
     ended_at: float = NEVER
@@ -51,8 +51,8 @@ class AssumedPod:
     """The ledger did not see the pod arrive, so its ticks say nothing about the data."""
     listed_in: int = 0
     """The version of the first sample whose fingerprint named the pod while its numbers left it out."""
-    held: tuple[Holding, ...] | None = None
-    """What the data says that a reported pod holds, if it says."""
+    occupied: tuple[Holding, ...] | None = None
+    """What the data says that a reported pod occupies, if it says."""
 
     @property
     def shape(self) -> Shape:
@@ -72,7 +72,7 @@ class AssumedPod:
 
     @property
     def in_doubt(self) -> bool:
-        """Its binding is under way, or got no answer."""
+        """Whether the pod's binding is under way or got no answer, so that it may yet fail."""
         return self.bound_at == self.acknowledged_at == NEVER
 
     def is_newer_than(self, sample: Sample) -> bool:

@@ -1,4 +1,4 @@
-"""Completes a sample with what its exporter cannot see: kubelet options, and what init containers hold."""
+"""Completes a sample with what its exporter cannot see: kubelet options, and what init containers occupy."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
@@ -20,7 +20,10 @@ _USUAL_THREADS = 2
 
 
 def with_labels(sample: Sample, labels: Mapping[str, str]) -> Sample:
-    """With the options that its Node's labels add. Berth's own agent knows better, so its data stays as it is."""
+    """The sample with the kubelet options that its Node's labels state.
+
+    A sample from Berth's agent has them already.
+    """
     if sample.machine is None or not sample.inferred or labels.keys().isdisjoint(LABELS):
         return sample
     stated, whole_cores = sample.machine.policies, attributes.is_on(labels.get(FULL_PCPUS_ONLY))
@@ -36,16 +39,16 @@ def with_labels(sample: Sample, labels: Mapping[str, str]) -> Sample:
 
 
 def with_init_containers(sample: Sample, pods: Iterable[Pod]) -> Sample:
-    """Less the most that these pods' init containers may hold, if the agent says that it cannot see them."""
-    if sample.machine is None or not sample.init_unseen:
+    """The sample less the most that these pods' init containers may occupy, if the agent cannot see them."""
+    if sample.machine is None or not sample.omits_init:
         return sample
     layout = sample.machine.layout
-    holders = [pod for pod in pods if usage.may_hold_more(layout, shape.of(pod.spec))]
-    if not holders:
+    with_init = [pod for pod in pods if usage.may_occupy_more(layout, shape.of(pod.spec))]
+    if not with_init:
         return sample
     residents, free, cores = sample.residents(), [list(row) for row in sample.machine.free], sample.machine.free_cores
-    for pod in holders:
-        for row, zone, amount in _unseen(layout, pod, residents.get(pod.key, ())):
+    for pod in with_init:
+        for row, zone, amount in _init_leftovers(layout, pod, residents.get(pod.key, ())):
             free[row][zone] = max(0, free[row][zone] - amount)
     if cores and CPU in layout.rows:
         threads, row = layout.policies.threads_per_core, layout.rows[CPU]
@@ -54,8 +57,11 @@ def with_init_containers(sample: Sample, pods: Iterable[Pod]) -> Sample:
     return structs.replace(sample, machine=Machine(layout, tuple(map(tuple, free)), sample.machine.groups, cores))
 
 
-def _unseen(layout: Layout, pod: Pod, held: Sequence[Holding]) -> Iterator[tuple[int, int, int]]:
-    """Row, zone and amount. Where the zone cannot be told, every possible one is charged in full."""
+def _init_leftovers(layout: Layout, pod: Pod, occupied: Sequence[Holding]) -> Iterator[tuple[int, int, int]]:
+    """The row, zone and amount of what a pod's init containers may occupy.
+
+    An unknown zone charges each possible one.
+    """
     wanted = shape.of(pod.spec)
     plan, demands = requests.plan(layout, wanted), [(each.role, dict(each.amounts)) for each in wanted.demands]
     last = max(position for position, (role, _) in enumerate(demands) if role is Role.INIT)
@@ -68,16 +74,19 @@ def _unseen(layout: Layout, pod: Pod, held: Sequence[Holding]) -> Iterator[tuple
         later = [amounts.get(name, 0) for _, amounts in demands[last + 1 :]]
         left = _not_reused(init, later, layout.policies.threads_per_core if name == CPU else 1)
         if not is_memory(name):
-            own = [zone for each in held for zone, count in enumerate(dict(each.counted).get(name, ())) if count]
+            own = [zone for each in occupied for zone, count in enumerate(dict(each.counted).get(name, ())) if count]
             yield from ((row, zone, left) for zone in (tied and own) or range(len(layout.zone_ids)))
         elif pod.phase == "Pending":  # an init container's memory is freed as the next container starts
-            groups = {each.group for each in held if each.memory}
+            groups = {each.group for each in occupied if each.memory}
             shared = masks.members(groups.pop()) if len(groups) == 1 else ()
             yield from ((row, zone, left if zone in shared else max(init)) for zone in range(len(layout.zone_ids)))
 
 
 def _not_reused(init: Sequence[int], later: Sequence[int], threads: int) -> int:
-    """Whole cores are reused by whole cores, and single threads by single threads."""
+    """How much of the init containers' request no later container reuses.
+
+    Whole cores and single threads count apart.
+    """
     cores = max(amount // threads for amount in init) - sum(amount // threads for amount in later)
     single = max(amount % threads for amount in init) - sum(amount % threads for amount in later)
     return max(0, cores) * threads + max(0, single)

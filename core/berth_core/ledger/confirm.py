@@ -1,4 +1,4 @@
-"""Decides which tracked pods a node's data has caught up with."""
+"""Decides which of a node's tracked pods its topology data now shows correctly."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
@@ -15,7 +15,7 @@ from berth_core.objects.quantity import Amounts
 
 @dataclass(slots=True)
 class Evidence:
-    """A node's latest usable sample, and the ticks at which it and those before it came."""
+    """A node's latest usable sample, with the ticks (see `AssumedPod`) at which it came and the data changed."""
 
     sample: Sample
     machine: Machine
@@ -23,10 +23,11 @@ class Evidence:
     changed_at: float = 0.0
     """When the numbers or the fingerprint last differed from the sample before."""
     changed_before: float = 0.0
+    """The value of `changed_at` before its latest change."""
     baseline: Amounts = field(default_factory=dict)
-    """The use that no pod explained before that change."""
+    """The use that no pod explained before the change at `changed_at`."""
     same_fingerprint: bool = False
-    """That change left the fingerprint as it was."""
+    """The change at `changed_at` left the fingerprint as it was."""
     stuck: bool = False
     """The numbers have shown pods that this fingerprint leaves out, so it says nothing until it changes."""
 
@@ -37,7 +38,10 @@ class Evidence:
         return self.sample.method is Method.ALL or bool(usage.held(self.machine.layout, shape.of(pod.spec)))
 
     def lists(self, pod: Pod) -> bool | None:
-        """For a pod in which only init containers hold something: whether the numbers count it, if that is said."""
+        """Whether the sample counts a pod in which only init containers pin anything.
+
+        None for other pods, or if it is unsaid.
+        """
         if self.sample.init_only is None or self.covers(pod) or usage.held(self.machine.layout, shape.of(pod.spec)):
             return None
         return pod.uid in self.sample.init_only
@@ -88,7 +92,7 @@ def _settle_leaving(
 
 
 def _left_early(evidence: Evidence, tracked: AssumedPod, pods: Mapping[str, Pod]) -> bool:
-    """A terminating pod lets go before it is deleted, so data that came in between may be exact without it."""
+    """Whether the data dropped a pod before its deletion was seen: a terminating pod frees its resources first."""
     if not (tracked.ended and tracked.leaving_at < evidence.changed_at):
         return False
     left = usage.unexplained(evidence.machine, pods.values())
@@ -131,13 +135,16 @@ def _confirm_assumed(
 
 
 def _is_listed(evidence: Evidence, tracked: AssumedPod, spare: Amounts) -> bool:
-    """The kubelet lists a pod a moment before it allocates for it, so one sample may name it and not count it."""
+    """Whether a pod in the fingerprint is in the numbers too.
+
+    The kubelet lists a pod a moment before it allocates for it.
+    """
     tracked.listed_in = tracked.listed_in or evidence.sample.version
     return tracked.found or tracked.listed_in < evidence.sample.version or _has_use_for(evidence, tracked, spare)
 
 
 def _is_counted(evidence: Evidence, tracked: AssumedPod, spare: Amounts) -> bool:
-    """The fallback, for a pod that no fingerprint speaks for. docs/extender.md states these rules."""
+    """Whether the numbers show a pod that no fingerprint covers. docs/extender.md states these rules."""
     if tracked.started_at < evidence.changed_before:
         return True
     if tracked.found or tracked.started_at < evidence.seen_at:
@@ -160,7 +167,7 @@ def _is_stuck(
 ) -> bool:
     """Whether the numbers show exactly the first few pods that the fingerprint leaves out.
 
-    That is asked if it stood still while they changed, and of the first sample, which has nothing to compare with.
+    It is asked if the fingerprint stayed while the numbers changed, and of the first sample, which has no predecessor.
     """
     layout, sample = evidence.machine.layout, evidence.sample
     if evidence.same_fingerprint:
@@ -175,7 +182,9 @@ def _is_stuck(
         return False
     reported = [*settled, *(tracked.pod for tracked in tracked_pods if tracked.pod.key in keys)]
     left, expected = usage.unexplained(evidence.machine, reported), [evidence.baseline] if evidence.changed_at else []
-    if not any(usage.may_hold_more(layout, shape.of(pod.spec)) for pod in (*reported, *(e.pod for e in tracked_pods))):
+    if not any(
+        usage.may_occupy_more(layout, shape.of(pod.spec)) for pod in (*reported, *(e.pod for e in tracked_pods))
+    ):
         expected.append({})
     for tracked in suspects:
         resources = usage.distinguishing_resources(layout, tracked.shape)

@@ -19,7 +19,7 @@ from berth_core.numa.refusals import Reason, Refusal
 from berth_core.numa.shape import Shape
 
 MOST_STATES = 32
-"""Per step. The order of binding is always among those kept, and the order of creation is played as well."""
+"""The most states kept after each step. Those of the order of binding and of the order of creation always are."""
 _MOST_VERDICTS = 64
 
 OUT_OF_ORDER = Refusal(
@@ -47,15 +47,15 @@ class _Step(NamedTuple):
     pair: int = -1
     """The position of an assumed pod's other step, if it both arrives and leaves."""
     created: float = 0.0
-    held: tuple[Holding, ...] | None = None
+    occupied: tuple[Holding, ...] | None = None
 
 
 class _State(NamedTuple):
     machine: Machine
     done: int = 0
     refused: int = 0
-    held: frozenset[tuple[int, tuple[Holding, ...]]] = frozenset()
-    """What each arrival that will leave again holds."""
+    occupied: frozenset[tuple[int, tuple[Holding, ...]]] = frozenset()
+    """What each arrival that will leave again occupies."""
 
 
 class Forecast:
@@ -71,14 +71,14 @@ class Forecast:
         self, machine: Machine, tracked_pods: Iterable[AssumedPod] = (), *, exact: bool = False, all_gone: bool = False
     ) -> None:
         self.start = machine
-        """As the data has it."""
+        """The machine as the topology data has it."""
         pinned = [tracked for tracked in tracked_pods if requests.plan(machine.layout, tracked.shape).containers]
         self._arrivals = _arrivals(pinned)
         self._steps: list[_Step] = []
         self._started = _bits(tracked.started for tracked in self._arrivals)
         self._verdicts: dict[tuple[Shape, int], bool] = {}
         self.machines: tuple[Machine, ...] = (machine,)
-        """Likeliest first."""
+        """The possible states, likeliest first."""
         self._refused = 0
         self._closed: Refusal | None = None
         """Why the node takes no pod that it would pin anything for."""
@@ -96,16 +96,16 @@ class Forecast:
 
     @property
     def certain(self) -> bool:
-        """Whether `in_turn` is no more than the kubelet's verdict on the likeliest machine."""
+        """Whether there is only one state, so that `in_order` is simply the kubelet's verdict on it."""
         return len(self.machines) == 1 and self._closed is None
 
     def verdict(self, shape: Shape, created: float = NEVER) -> Admission | Refusal:
-        """For a pod bound now. An `Admission` is that on the likeliest machine."""
-        verdict = self.in_turn(shape)
+        """The verdict on a pod bound now, in any order of admission. An `Admission` describes the likeliest machine."""
+        verdict = self.in_order(shape)
         return verdict if isinstance(verdict, Refusal) or self.in_any_order(shape, created) else OUT_OF_ORDER
 
-    def in_turn(self, shape: Shape) -> Admission | Refusal:
-        """If the pod is admitted after every assumed one."""
+    def in_order(self, shape: Shape) -> Admission | Refusal:
+        """The verdict on a pod that is admitted after every assumed pod."""
         likeliest = admit(self.machines[0], shape)
         if isinstance(likeliest, Refusal):
             return TOO_COSTLY if self._closed is TOO_COSTLY else likeliest
@@ -114,7 +114,7 @@ class Forecast:
         return self._closed or self._refusal_in_other_states(shape) or likeliest
 
     def in_any_order(self, shape: Shape, created: float) -> bool:
-        """Given that the pod fits `in_turn`: whether it, and those that it may overtake, fit all the same."""
+        """Whether a pod that fits `in_order` also fits, and lets the others fit, if it overtakes assumed pods."""
         key = shape, bisect_left(self.unordered, created)
         if key[1] == len(self.unordered):
             return True
@@ -212,7 +212,9 @@ def _steps(arrivals: Sequence[AssumedPod], reported: Sequence[AssumedPod], all_g
         after = _bits(other is tracked or other.started_at < tracked.leaving_at for other in arrivals)
         # A reported pod's room is not promised before the data frees it.
         surely = tracked.ended and (pair >= 0 or all_gone)
-        steps.append(_Step(tracked.shape, after, optional=not surely, arrives=False, pair=pair, held=tracked.held))
+        steps.append(
+            _Step(tracked.shape, after, optional=not surely, arrives=False, pair=pair, occupied=tracked.occupied)
+        )
     return _order_identical(steps)
 
 
@@ -248,7 +250,7 @@ def _successors(states: Iterable[_State], steps: Sequence[_Step], preference: Se
             step = steps[position]
             if state.done >> position & 1 or step.after & ~state.done:
                 continue
-            skipped = _State(state.machine, state.done | 1 << position, state.refused, state.held)
+            skipped = _State(state.machine, state.done | 1 << position, state.refused, state.occupied)
             if step.optional and not step.arrives:
                 yield skipped
             yield from _arrive(skipped, step, position) if step.arrives else _leave(skipped, step)
@@ -265,19 +267,22 @@ def _arrive(state: _State, step: _Step, position: int) -> Iterator[_State]:
         if verdict.certain:
             return
         verdict = Admission(state.machine, step.shape, ())
-    for machine, held in verdict.outcomes:
+    for machine, occupied in verdict.outcomes:
         yield _State(
-            machine, state.done, state.refused, state.held | {(position, held)} if step.pair >= 0 else state.held
+            machine,
+            state.done,
+            state.refused,
+            state.occupied | {(position, occupied)} if step.pair >= 0 else state.occupied,
         )
 
 
 def _leave(state: _State, step: _Step) -> Iterator[_State]:
-    if step.pair < 0 and step.held is not None:
-        yield state._replace(machine=holdings.release(state.machine, step.held))
+    if step.pair < 0 and step.occupied is not None:
+        yield state._replace(machine=holdings.release(state.machine, step.occupied))
     elif step.pair < 0:
         for machine in placement_inference.without(state.machine, step.shape):
             yield state._replace(machine=machine)
-    elif own := next((each for each in state.held if each[0] == step.pair), None):
-        yield state._replace(machine=holdings.release(state.machine, own[1]), held=state.held - {own})
+    elif own := next((each for each in state.occupied if each[0] == step.pair), None):
+        yield state._replace(machine=holdings.release(state.machine, own[1]), occupied=state.occupied - {own})
     else:
         yield state

@@ -1,4 +1,4 @@
-"""Every node's state, kept current from the pod and topology stores."""
+"""The ledger of all nodes, kept current from the pod and topology stores."""
 
 import time
 from collections.abc import Callable
@@ -28,7 +28,7 @@ class Ledger:
         """By node name, the labels that complete its samples."""
 
     def follow(self, pods: Store[Pod], samples: Store[Sample], nodes: Store[Node] | None = None) -> None:
-        """Call it once the stores are synced: it rebuilds the ledger from what they hold."""
+        """Build the ledger from the stores, and keep it current. Call it once they are synced."""
         if nodes is not None:
             nodes.subscribe(partial(self._node_changed, samples), replay=True)
         pods.subscribe(self._pod_changed, replay=True)
@@ -48,12 +48,12 @@ class Ledger:
         self._changed(node, True)
 
     def acknowledge(self, uid: str, node: str) -> None:
-        """The API server has stored the binding."""
+        """Note that the API server has stored the pod's binding."""
         if node in self._binding_to.get(uid, ()):
             self._changed(node, self.nodes[node].acknowledge(uid))
 
     def cancel(self, uid: str, node: str) -> None:
-        """The binding has certainly failed, or its pod is gone."""
+        """Stop counting the pod on the node, because its binding has certainly failed or it is gone."""
         nodes = self._binding_to.get(uid, set())
         if node in nodes:
             nodes.remove(node)

@@ -7,11 +7,14 @@ from berth_core.ledger.assumed_pods import AssumedPod, Reporting
 from berth_core.numa import fingerprint
 
 _LATEST = 6
-"""The kubelet may see events in another order than we do, so this many are tried in every combination."""
+"""The kubelet may see events in another order than we do, so this many of the latest are tried in every combination."""
 
 
 def named(wanted: str, certain: Iterable[str], tracked_pods: Collection[AssumedPod]) -> frozenset[str] | None:
-    """The keys of the tracked pods that make up the fingerprint beside the `certain` keys; None if no set does."""
+    """The keys of the tracked pods that, with the `certain` keys, hash to the fingerprint `wanted`.
+
+    None if no set does.
+    """
     base = [fingerprint.pod_hash(key) for key in certain]
     hashes = {tracked.pod.key: fingerprint.pod_hash(tracked.pod.key) for tracked in tracked_pods}
     tried = set()
@@ -24,7 +27,7 @@ def named(wanted: str, certain: Iterable[str], tracked_pods: Collection[AssumedP
 
 
 def _candidates(tracked_pods: Collection[AssumedPod]) -> Iterator[frozenset[str]]:
-    """Likeliest first: the present, each moment since the last sample, then near misses of both."""
+    """The sets of keys to try, likeliest first: the present, each moment since the last sample, then near misses."""
     now = frozenset(tracked.pod.key for tracked in tracked_pods if not tracked.ended)
     yield now
     yield frozenset(tracked.pod.key for tracked in tracked_pods if not tracked.leaving)

@@ -28,12 +28,12 @@ class NodeState:
 
     def __init__(self, clock: Callable[[], float]) -> None:
         self.sample: Sample | None = None
-        """The latest data, less what init containers may hold unseen."""
+        """The latest data, less what init containers may occupy without its exporter seeing that."""
         self.pods: dict[str, Pod] = {}
         """By UID, the pods that are bound or being bound here, and have not ended."""
         self.tracked_pods: dict[str, AssumedPod] = {}
         self.matched = False
-        """It is known which pods the fingerprint stands for."""
+        """Whether it is known which pods the fingerprint stands for."""
         self._clock = clock
         self._published: Sample | None = None
         self._evidence: Evidence | None = None
@@ -46,7 +46,10 @@ class NodeState:
         return [tracked for tracked in assumed if not tracked.ended and self._pins(tracked.pod)]
 
     def forecast(self, but: str = "") -> Forecast | None:
-        """None without usable data. `but` is a pod's UID: its own earlier binding is not in its way."""
+        """The states that the kubelet may be in; None without usable data.
+
+        `but` is the UID of a pod to leave out, so that its own earlier binding is not in its way.
+        """
         if self.sample is None or self.sample.machine is None:
             return None
         if but in self.tracked_pods:
@@ -73,10 +76,12 @@ class NodeState:
                 )
         machines = Forecast(sample.machine, _with_holdings(sample, tracked_pods.values()), all_gone=True).machines
         staying = [shape.of(pod.spec) for uid, pod in self.pods.items() if uid not in uids and not pod.terminating]
-        return [machine for machine in machines if placement_inference.could_hold(machine, staying)] or list(machines)
+        return [machine for machine in machines if placement_inference.could_contain(machine, staying)] or list(
+            machines
+        )
 
     def take(self, sample: Sample | None) -> None:
-        """New data, or its removal."""
+        """Take in the node's new topology data, or None if that was deleted."""
         self.sample, self._published, self._forecast = sample, sample, None
         if sample is None:
             self._evidence, self.matched = None, False
@@ -90,13 +95,14 @@ class NodeState:
             self._complete()
 
     def assume(self, pod: Pod) -> None:
-        """The pod's binding is about to be sent."""
+        """Count a pod whose binding is about to be sent."""
         tracked = self.tracked_pods[pod.uid] = AssumedPod(pod, Reporting.ASSUMED, _tick(), self._clock())
         tracked.bound_on = str(self.sample.version) if self.sample else ""
         self.pods[pod.uid] = pod
         self._invalidate(pod)
 
     def acknowledge(self, uid: str) -> bool:
+        """Note that the API server has stored the pod's binding."""
         tracked = self.tracked_pods.get(uid)
         if tracked is None or not tracked.in_doubt:
             return False
@@ -104,22 +110,22 @@ class NodeState:
         return self._invalidate(tracked.pod)
 
     def cancel(self, uid: str) -> bool:
-        """The pod was never bound here."""
+        """Forget a pod whose binding to this node has failed."""
         self.tracked_pods.pop(uid, None)
         pod = self.pods.pop(uid, None)
         return pod is not None and self._invalidate(pod)
 
     def observe(self, pod: Pod) -> bool:
-        """The watch shows the pod on this node."""
+        """Note a pod that the watch shows on this node."""
         return self._observe(pod) | self._complete()
 
     def end(self, uid: str) -> bool:
-        """The pod has finished, or is gone."""
+        """Note that the pod has finished or is gone."""
         return self._end(uid) | self._complete()
 
     def _completed(self, but: Collection[str] = ()) -> Sample | None:
-        """The forecast counts an assumed pod's init containers itself."""
-        if self._published is None or not self._published.init_unseen:
+        """The sample less what init containers may occupy, except assumed pods', which the forecast counts itself."""
+        if self._published is None or not self._published.omits_init:
             return self._published
         unshown = {uid for uid, tracked in self.tracked_pods.items() if tracked.reporting is not Reporting.REPORTED}
         shown = (pod for uid, pod in self.pods.items() if uid not in unshown and uid not in but)
@@ -192,7 +198,7 @@ class NodeState:
         return AssumedPod(pod, reporting, _tick(), self._clock(), bound_on=bound_on, found=found)
 
     def _take_first(self, evidence: Evidence) -> None:
-        """The first data, as after a restart: any pod may be missing from it, and their order is unknown."""
+        """Take in the first data, as after a restart: any pod may be missing from it, and their order is unknown."""
         self._evidence, sample, now = evidence, evidence.sample, _tick()
         present = [pod for uid, pod in self.pods.items() if uid not in self.tracked_pods and self._matters(pod)]
         if sample.fingerprint and sample.fingerprint == fingerprint.of(p.key for p in present if evidence.covers(p)):
@@ -245,11 +251,11 @@ class NodeState:
 
 
 def _with_holdings(sample: Sample, tracked_pods: Collection[AssumedPod]) -> Collection[AssumedPod]:
-    """With the holdings of the reported pods, where the sample has them."""
+    """The tracked pods, each reported one with what the sample says that it occupies."""
     if not (sample.holdings and any(tracked.reporting is Reporting.REPORTED for tracked in tracked_pods)):
         return tracked_pods
     residents = sample.residents()
-    return [replace(tracked, held=residents.get(tracked.pod.key)) for tracked in tracked_pods]
+    return [replace(tracked, occupied=residents.get(tracked.pod.key)) for tracked in tracked_pods]
 
 
 def _advance(tracked: AssumedPod, pod: Pod, now: int) -> bool:

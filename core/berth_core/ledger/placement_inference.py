@@ -16,15 +16,15 @@ _STRICT = (Policy.RESTRICTED, Policy.SINGLE_NUMA_NODE)
 
 
 def without(machine: Machine, shape: Shape) -> list[Machine]:
-    """The machine once the pod has gone, for each place that it may have had."""
+    """The machine's possible states once a pod of this shape has gone, one for each place that it may have had."""
     machines = [machine]
     for part in _parts(machine.layout, shape):
         machines = _distinct(after for each in machines for after in _without_part(each, part) or [each])
     return machines
 
 
-def could_hold(machine: Machine, shapes: Iterable[Shape]) -> bool:
-    """False if the zones' use cannot be that of these pods, which rules out a guess about another pod."""
+def could_contain(machine: Machine, shapes: Iterable[Shape]) -> bool:
+    """Whether the zones' use can include pods of these shapes. If not, a guess about another pod's place was wrong."""
     layout, machines = machine.layout, [machine]
     if layout.policies.topology not in _STRICT:
         return True
@@ -41,7 +41,7 @@ def _distinct(machines: Iterable[Machine]) -> list[Machine]:
 
 
 def _parts(layout: Layout, shape: Shape) -> list[Request]:
-    """What is aligned as one."""
+    """The pod's requests that the kubelet aligns each as one: the whole pod's, or each lasting container's."""
     plan = requests.plan(layout, shape)
     lasting = [request for request in plan.containers if request.role is not Role.INIT]
     return [plan.pod] if plan.pod and len(lasting) == len(plan.containers) > 1 else lasting

@@ -1,4 +1,4 @@
-"""A NodeResourceTopology with the time at which it was written."""
+"""Samples: versions of a node's NodeResourceTopology, each with the time at which it was written."""
 
 from datetime import datetime
 
@@ -15,16 +15,16 @@ class Sample(Topology, frozen=True, kw_only=True):
     """One version of a node's topology data, with what the ledger needs to tell which pods it shows."""
 
     written: float = 0.0
-    """By the API server's clock, in whole seconds; 0 if unknown."""
+    """When the sample was written, by the API server's clock, in whole seconds; 0 if unknown."""
     holdings: str = ""
-    """The attribute in which Berth's agent says who holds what. It is read only when a pod leaves."""
+    """The attribute in which Berth's agent says which pod occupies what. It is read only when a pod leaves."""
     init_only: tuple[str, ...] | None = None
     """The UIDs of the pods that the numbers count and the fingerprint omits. None where the exporter does not say."""
-    init_unseen: bool = False
-    """Berth's agent cannot read the kubelet's checkpoints, so the numbers leave out what init containers hold."""
+    omits_init: bool = False
+    """Berth's agent cannot read the kubelet's checkpoints, so the numbers leave out what init containers pin."""
 
     def residents(self) -> Residents:
-        """Empty where the exporter does not say, or says it badly."""
+        """What each pod occupies, by its key. Empty if the exporter does not say, or its attribute is malformed."""
         try:
             return residents.read(self.machine.layout, self.holdings) if self.machine and self.holdings else {}
         except ValueError:
@@ -55,7 +55,7 @@ _DECODER = msgspec.json.Decoder(_Wire)
 
 
 def decode(encoded: Encoded) -> Sample:
-    """Raises only if the object has no name: any other fault becomes the record's `problem`."""
+    """The sample in a NodeResourceTopology. Raises only if that has no name: any other fault becomes the `problem`."""
     try:
         wire = _DECODER.decode(encoded)
     except ValueError:
@@ -66,7 +66,7 @@ def decode(encoded: Encoded) -> Sample:
         written=wire.metadata.written,
         holdings=stated.get(residents.HOLDINGS, ""),
         init_only=_uids(stated),
-        init_unseen=attributes.is_on(stated.get(attributes.INIT_UNSEEN)),
+        omits_init=attributes.is_on(stated.get(attributes.INIT_UNSEEN)),
     )
 
 

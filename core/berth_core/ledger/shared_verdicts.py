@@ -1,4 +1,4 @@
-"""The model's verdicts, limited in cost, and shared among machines whose differences cannot matter to the pod."""
+"""The kubelet model's verdicts, limited in cost, and shared among machines that a pod cannot tell apart."""
 
 from berth_core.bounded import BoundedDict, sized_cache
 from berth_core.numa import admission, effort, requests
@@ -17,17 +17,17 @@ TOO_COSTLY = Refusal(
 )
 
 _too_costly = BoundedDict[tuple[Layout, Shape], None](64)
-"""By outline, so that a pod does not use up the limit on each of a thousand nodes."""
+"""The shapes that exceeded the limit, by machine outline, so that a pod does not spend it on each of 1,000 nodes."""
 
 
 def is_too_costly(outline: Layout, shape: Shape) -> bool:
-    """Whether the shape has passed the limit on a machine of this outline."""
+    """Whether a verdict on this shape has already exceeded the step limit on a machine of this outline."""
     return bool(_too_costly) and (outline, shape) in _too_costly
 
 
 @sized_cache(16384, requests.is_large)
 def admit(machine: Machine, shape: Shape) -> Admission | Refusal:
-    """As `admission.admit`, or `TOO_COSTLY`."""
+    """The cached verdict of `admission.admit`, or `TOO_COSTLY` if working it out exceeds the step limit."""
     if len(shape.demands) == 1 and machine.policies.topology is not Policy.BEST_EFFORT:
         return admission.admit(machine, shape)  # quicker than looking for a machine like this one
     if is_too_costly(machine.layout.outline, shape):

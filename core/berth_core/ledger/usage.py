@@ -1,4 +1,7 @@
-"""Sums over a whole machine. They cannot say where a pod is, but they can say that the data leaves it out."""
+"""Resource use summed over a machine's zones.
+
+The sums cannot say where a pod is, but can show that the data omits it.
+"""
 
 from collections.abc import Iterable
 
@@ -14,7 +17,7 @@ from berth_core.podspec import Role
 
 @sized_cache(16384, requests.is_large)
 def held(layout: Layout, of: Shape) -> Amounts:
-    """What every exporter sees a running pod hold: init containers' leftovers are hidden from some."""
+    """The pinned resources of a running pod that every exporter sees. Some cannot see what init containers leave."""
     lasting = (demand.amounts for demand in of.demands if demand.role is not Role.INIT)
     return quantity.total(*({name: size for name, size in each if size and name in layout.rows} for each in lasting))
 
@@ -26,16 +29,17 @@ def distinguishing_resources(layout: Layout, of: Shape) -> Amounts:
 
 
 def is_only_memory(layout: Layout, of: Shape) -> bool:
+    """Whether memory and hugepages are all that a pod of this shape pins."""
     return all(map(is_memory, held(layout, of)))
 
 
-def may_hold_more(layout: Layout, of: Shape) -> bool:
-    """Whether its init containers may leave the pod with more than `held`."""
+def may_occupy_more(layout: Layout, of: Shape) -> bool:
+    """Whether a pod's init containers may leave it with more than `held`."""
     return any(each.role is Role.INIT and name in layout.rows for each in of.demands for name, _ in each.amounts)
 
 
 def unexplained(machine: Machine, pods: Iterable[Pod]) -> dict[str, int]:
-    """What is in use beyond what these pods hold; negative if the data cannot be showing them all."""
+    """The resources in use beyond what these pods occupy; negative if the data cannot be showing them all."""
     layout = machine.layout
     left = {name: sum(layout.pools[row].allocatable) - sum(machine.free[row]) for name, row in layout.rows.items()}
     for pod in pods:
@@ -44,5 +48,6 @@ def unexplained(machine: Machine, pods: Iterable[Pod]) -> dict[str, int]:
 
 
 def deduct(left: dict[str, int], amounts: Amounts) -> None:
+    """Subtract the amounts from `left`, in place."""
     for name, amount in amounts.items():
         left[name] -= amount

@@ -62,7 +62,7 @@ class WireStatus(Struct, rename="camel", gc=False):
 
 
 class BatchJob(Struct, frozen=True, kw_only=True, gc=False):
-    """How a Job takes the loss of a pod."""
+    """What decides whether a batch Job survives the loss of a pod: its failure policy and remaining failures."""
 
     failures_left: int
     """How many more pods may fail before `backoffLimit` ends the Job."""
@@ -73,13 +73,16 @@ class BatchJob(Struct, frozen=True, kw_only=True, gc=False):
     """False once it has no more work to hand out, or is suspended."""
 
     def actions(self, *, evicted: bool) -> set[str]:
-        """What `podFailurePolicy` may make of a stopped pod. Only an `evicted` one is marked as disrupted."""
+        """The actions that `podFailurePolicy` may take for a stopped pod.
+
+        Only an `evicted` one is marked as disrupted.
+        """
         rules = [rule for rule in self.rules if evicted or rule.on_exit_codes]
         return {next((rule.action for rule in rules if rule.matches(code)), "Count") for code in _EXIT_CODES}
 
 
 def read(spec: WireSpec, status: WireStatus, true_conditions: set[str]) -> tuple[int, BatchJob]:
-    """How many pods the Job wants now, and the rest."""
+    """How many pods a Job wants now, and its `BatchJob` record."""
     uncounted = status.uncounted_terminated_pods
     succeeded, wanted = status.succeeded + len(uncounted.succeeded), spec.parallelism or 0
     failed = bool(true_conditions & {"Failed", "FailureTarget"})

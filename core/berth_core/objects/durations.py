@@ -1,4 +1,4 @@
-"""Go durations: `90s`, `1h30m`, `1.5h`."""
+"""Parses durations as Go writes them: `90s`, `1h30m`, `1.5h`."""
 
 import re
 
@@ -9,7 +9,7 @@ _MOST_CHARACTERS = 64
 
 
 def parse(text: str) -> float:
-    """Seconds. Raises `ValueError` for a malformed or negative duration."""
+    """The duration in seconds. Raises `ValueError` for a malformed or negative one."""
     unsigned = text.removeprefix("+")
     if unsigned == "0":
         return 0.0

@@ -16,7 +16,10 @@ _CORDON = Taint("node.kubernetes.io/unschedulable", effect="NoSchedule")
 
 
 class Node(Record, frozen=True, kw_only=True, gc=False):
-    """A node. It holds no timestamp or message, so that a heartbeat changes nothing but `version`."""
+    """The compact record of a node.
+
+    It has no timestamp or message, so that a heartbeat changes nothing but `version`.
+    """
 
     terminating: bool
     labels: Mapping[str, str]
@@ -24,7 +27,7 @@ class Node(Record, frozen=True, kw_only=True, gc=False):
     cordoned: bool
     allocatable: Amounts
     conditions: Mapping[str, str]
-    """Type to status."""
+    """The status of each condition, by its type."""
 
     @property
     def ready(self) -> bool:
@@ -37,12 +40,13 @@ class Node(Record, frozen=True, kw_only=True, gc=False):
         )
 
     def tolerated_by(self, spec: PodSpec) -> bool:
+        """Whether the pod tolerates all the node's taints, and its cordon if it has one."""
         taints = (*self.taints, _CORDON) if self.cordoned else self.taints
         return all(selectors.tolerates(spec.tolerations, taint) for taint in taints)
 
 
 def is_ready(node: Node | None) -> bool:
-    """A node that is gone is not."""
+    """Whether the node exists and is Ready."""
     return node is not None and node.ready
 
 

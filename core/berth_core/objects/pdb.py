@@ -1,4 +1,7 @@
-"""PodDisruptionBudgets. The API server enforces them; Berth watches them to know when asking is of use."""
+"""The compact record of a PodDisruptionBudget.
+
+The API server enforces budgets; Berth watches them to know when to ask.
+"""
 
 import msgspec
 from msgspec import Struct, field
@@ -8,7 +11,7 @@ from berth_core.objects.selectors import LabelSelector
 
 
 class DisruptionBudget(Record, frozen=True, kw_only=True, gc=False):
-    """A PodDisruptionBudget as the caches keep it."""
+    """A PodDisruptionBudget: the pods that it selects, and how many of them may be evicted now."""
 
     selector: LabelSelector | None
     allowed: int = 0

@@ -28,7 +28,7 @@ KEPT_ANNOTATIONS = (
 
 
 class Unscheduled(Struct, frozen=True, gc=False):
-    """The condition PodScheduled=False."""
+    """The reason and message of a pod's condition PodScheduled=False."""
 
     reason: str
     message: str
@@ -63,17 +63,18 @@ class Pod(Record, frozen=True, kw_only=True, gc=False):
 
     @property
     def occupies_node(self) -> bool:
+        """Whether the pod counts against a node's resources: it is bound and has not finished."""
         return bool(self.node_name) and not self.finished
 
     @property
     def unschedulable(self) -> bool:
-        """The scheduler has tried the pod and found no node."""
+        """Whether the scheduler has tried the pod and found no node."""
         waiting = not (self.node_name or self.terminating or self.finished)
         return waiting and self.unscheduled is not None and self.unscheduled.reason == "Unschedulable"
 
 
 def bound_to_node(pod: Pod) -> str | None:
-    """What kind of pod it is, if one that belongs to its node and so cannot move."""
+    """The kind of pod, such as "DaemonSet pod", if it belongs to its node and so cannot move; else None."""
     if pod.controller is not None and pod.controller.kind == "DaemonSet":
         return "DaemonSet pod"
     if "kubernetes.io/config.mirror" in pod.annotations:
@@ -103,7 +104,7 @@ class _Status(Struct, rename="camel", gc=False):
 
 
 class WirePod(Struct, gc=False):
-    """A pod on the wire, for decoders of documents that embed one. Pass it to `from_wire`."""
+    """A pod as the API's JSON has it, for decoders of documents that embed one. Pass it to `from_wire`."""
 
     metadata: Metadata
     spec: WireSpec

@@ -29,6 +29,7 @@ class QuantityError(ValueError):
 
 @lru_cache(maxsize=4096, typed=True)
 def parse(quantity: Quantity) -> Fraction:
+    """The exact value of a quantity. Raises `QuantityError` if it is malformed."""
     text = str(quantity).strip()
     match = _SPELLING.fullmatch(text) if len(text) <= _LONGEST else None
     if match is None or not (match[2] or match[3]):
@@ -45,17 +46,17 @@ def _away_from_zero(number: Fraction) -> int:
 
 
 def value(quantity: Quantity) -> int:
-    """Whole units, rounded up as Kubernetes does."""
+    """The quantity in whole units, rounded up as Kubernetes does."""
     return _away_from_zero(parse(quantity))
 
 
 def milli(quantity: Quantity) -> int:
-    """Thousandths, rounded up as Kubernetes does."""
+    """The quantity in thousandths, rounded up as Kubernetes does."""
     return _away_from_zero(parse(quantity) * 1000)
 
 
 def amounts(resources: Mapping[str, Quantity] | None) -> dict[str, int]:
-    """Read a resource list. The error names the resource at fault."""
+    """A resource list as numbers. Raises `QuantityError`, which names the resource at fault."""
     result = {}
     for name, quantity in (resources or {}).items():
         try:
@@ -68,7 +69,7 @@ def amounts(resources: Mapping[str, Quantity] | None) -> dict[str, int]:
 
 
 def spelt(resource: str, amount: int) -> str:
-    """Whole units for people to read. Bytes are rounded down to a tenth of Ki, Mi or Gi."""
+    """An amount of a resource as text for people. Bytes are rounded down to a tenth of Ki, Mi or Gi."""
     if resource == "memory" or resource.startswith("hugepages-"):
         for unit in ("Gi", "Mi", "Ki"):
             if amount >= (size := int(_SUFFIXES[unit])):
@@ -77,6 +78,7 @@ def spelt(resource: str, amount: int) -> str:
 
 
 def total(*parts: Amounts) -> dict[str, int]:
+    """The sum of the amounts, for each resource."""
     result: dict[str, int] = {}
     for part in parts:
         for name, amount in part.items():
@@ -85,6 +87,7 @@ def total(*parts: Amounts) -> dict[str, int]:
 
 
 def peak(*parts: Amounts) -> dict[str, int]:
+    """The greatest of the amounts, for each resource."""
     result: dict[str, int] = {}
     for part in parts:
         for name, amount in part.items():

@@ -61,7 +61,7 @@ class Owner(Struct, frozen=True, rename="camel", gc=False):
 
 
 class Metadata(Struct, rename="camel", gc=False):
-    """`metadata` on the wire, for decoders."""
+    """An object's `metadata` as the API's JSON has it, for decoders."""
 
     name: str = ""
     namespace: str = ""
@@ -103,7 +103,7 @@ _NAMED = msgspec.json.Decoder(_Named)
 
 
 def identify(encoded: Encoded) -> Record:
-    """Read no more than an object's identity, which works even when the rest is undecodable."""
+    """An object's key, UID and version. It works even when the rest of the object cannot be decoded."""
     meta = nesting.decode(_NAMED, encoded).metadata
     return Record(key=key_of(meta.namespace, meta.name), uid=meta.uid, version=int(meta.resource_version or 0))
 
@@ -114,6 +114,7 @@ def from_document(decode: Callable[[Encoded], T], document: Document) -> T:
 
 
 def key_of(namespace: str, name: str) -> str:
+    """An object's key: `namespace/name`, or the name alone for a cluster-scoped object."""
     return f"{namespace}/{name}" if namespace else name
 
 
@@ -130,7 +131,7 @@ def timestamp(moment: float) -> str:
 
 
 def shared(mapping: dict[str, str]) -> dict[str, str]:
-    """One copy of the labels that all replicas of a workload carry."""
+    """An equal mapping that all callers share, so that the labels of a workload's replicas are stored once."""
     return _shared_mapping(tuple(mapping.items()))
 
 

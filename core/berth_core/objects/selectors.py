@@ -18,7 +18,7 @@ _INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
 
 
 class SelectorError(ValueError):
-    """The selector is one that the API server would refuse."""
+    """Raised for a selector that the API server would refuse."""
 
 
 def is_label_key(text: str) -> bool:
@@ -58,7 +58,10 @@ class Requirement(Struct, frozen=True):
         return False
 
     def text(self) -> str:
-        """The spelling for a query string. Refuses text that would change the query's meaning."""
+        """The requirement as a query string spells it.
+
+        Raises `SelectorError` for text that would change the query's meaning.
+        """
         values = sorted(self.values or ())
         if not is_label_key(self.key):
             raise SelectorError(f"{self.key!r} is not a label key")

@@ -20,9 +20,9 @@ class WorkloadObject(Record, frozen=True, kw_only=True, gc=False):
     replicas: int
     """For a Job, the pods that it wants now."""
     deployment: Owner | None = None
-    """The Deployment that controls it."""
+    """The Deployment that controls this object."""
     united: Owner | None = None
-    """The UnitedDeployment that controls it."""
+    """The UnitedDeployment that controls this object."""
     revision: str = ""
     """A digest of its pod template; empty for a scale."""
     claims: tuple[str, ...] = ()
@@ -39,7 +39,7 @@ class WorkloadObject(Record, frozen=True, kw_only=True, gc=False):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Workload:
-    """A pod's application at one moment: how many replicas it wants, and which of its pods are available."""
+    """A pod's workload at one moment: how many replicas it wants, and which of its pods are available."""
 
     uid: str
     title: str
@@ -54,20 +54,22 @@ class Workload:
     """By the UID of a ReplicaSet: why two of its pods cannot mount their volumes at once."""
 
     def controller_of(self, pod: Pod) -> WorkloadObject | None:
+        """The pod's controller or, behind a ReplicaSet, its Deployment."""
         return self.controllers.get(pod.controller.uid) if pod.controller else None
 
 
 def available(pod: Pod) -> bool:
+    """Whether the pod is Ready, and neither terminating nor finished."""
     return pod.ready and not (pod.terminating or pod.finished)
 
 
 def available_uids(pods: Iterable[Pod], evicted: Container[str]) -> frozenset[str]:
-    """`evicted` holds the UIDs of pods that a lagging cache may still show as ready."""
+    """The UIDs of the available pods, less those in `evicted`, which a lagging cache may still show as Ready."""
     return frozenset(pod.uid for pod in pods if available(pod) and pod.uid not in evicted)
 
 
 def limit(setting: int | str | None, replicas: int) -> int:
-    """A workload limit in pods: never above the replicas, and never 0."""
+    """A per-workload limit (a number, a percentage, or None for the default) in pods, from 1 to `replicas`."""
     if setting is None:
         pods = 1 if replicas <= 3 else 2 if replicas <= 10 else replicas // 10
     elif isinstance(setting, str):

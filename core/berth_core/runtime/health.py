@@ -1,4 +1,7 @@
-"""Whether the process still does its work. Probes answer from another thread, so an answer alone proves nothing."""
+"""The watchdog that tells whether the process still works.
+
+Probes answer from another thread, so an answer proves nothing.
+"""
 
 import asyncio
 import contextlib
@@ -11,16 +14,16 @@ from typing import NoReturn
 
 log = logging.getLogger(__name__)
 Check = Callable[[], str]
-"""Says what is wrong, or nothing. It runs on the main loop, every second."""
+"""A function that says what is wrong, or returns an empty string. It runs on the main loop, every second."""
 
 STUCK_AFTER = 7.0
-"""Seconds without a turn of the event loop."""
+"""The seconds without an iteration of the event loop after which the process counts as stuck."""
 _BEAT = 1.0
 _CHECKS: ContextVar[list[Check]] = ContextVar("checks")
 
 
 class Watchdog:
-    """Runs the checks of all tasks that are created after it, and notices when the event loop stops turning."""
+    """Runs the checks of all tasks that are created after it, and notices when the event loop is stuck."""
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock, self._beat_at, self._problem = clock, math.inf, ""
@@ -32,7 +35,7 @@ class Watchdog:
         return max(0.0, self._clock() - self._beat_at)
 
     def problem(self) -> str:
-        """Why the process should be restarted, or nothing. Any thread may ask."""
+        """Why the process should be restarted; empty if all is well. Any thread may ask."""
         stalled = self.stalled_for()
         return f"the event loop has been stuck for {stalled:.0f} s" if stalled > STUCK_AFTER else self._problem
 
@@ -47,7 +50,7 @@ class Watchdog:
 
 @contextlib.contextmanager
 def checked(check: Check) -> Iterator[None]:
-    """Have the process's watchdog, if it has one, run the check meanwhile."""
+    """A block during which the process's watchdog, if it has one, runs the check."""
     checks = _CHECKS.get([])
     checks.append(check)
     try:

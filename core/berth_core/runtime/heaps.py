@@ -1,4 +1,4 @@
-"""The orders in which a work queue's keys, and the dispatcher's writes, wait."""
+"""The heaps that order a work queue's keys and the dispatcher's writes."""
 
 import collections
 import heapq
@@ -9,7 +9,7 @@ Rank = tuple[float, int]
 
 
 class Heap:
-    """Keys by rank. Setting a key's rank again replaces the earlier one."""
+    """A heap of keys by rank. Setting a key's rank again replaces the earlier one."""
 
     def __init__(self) -> None:
         self.ranks: dict[str, Rank] = {}
@@ -23,6 +23,7 @@ class Heap:
                 self._heap = sorted((rank, key) for key, rank in self.ranks.items())
 
     def first(self) -> tuple[float, str] | None:
+        """The deadline or negated priority of the first key, and that key. None if the heap is empty."""
         while self._heap:
             rank, key = self._heap[0]
             if self.ranks.get(key) == rank:
@@ -32,7 +33,7 @@ class Heap:
 
 
 class FairHeap:
-    """Keys by rank in each namespace. Namespaces whose first keys have equal priority take turns."""
+    """A heap of keys for each namespace. Namespaces whose first keys have equal priority take turns."""
 
     def __init__(self) -> None:
         self._keys: dict[str, Heap] = {}
@@ -74,6 +75,7 @@ class FairHeap:
         return chosen[1]
 
     def end_turn(self, namespace: str) -> None:
+        """Note that the work on a key from `begin_turn` has ended."""
         self._running[namespace] -= 1
         if not self._running[namespace]:
             del self._running[namespace]

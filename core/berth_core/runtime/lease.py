@@ -27,12 +27,12 @@ from berth_core.objects.records import Document, key_of
 from berth_core.runtime import threads
 
 log = logging.getLogger(__name__)
-LEADER = Gauge("berth_leader", "1 while this process holds the lease.", ["lease"])
+LEADER = Gauge("berth_leader", "1 while this process owns the lease.", ["lease"])
 _LONGEST_STALL = 30.0
 
 
 class LeaseLostError(BerthError):
-    """The lease was not renewed in time. The process must exit, since another may be leading."""
+    """Raised when the Lease was not renewed in time. The process must exit, since another may be leading."""
 
 
 class Lease:
@@ -44,15 +44,19 @@ class Lease:
         self.identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
         self._api, self._settings, self._clock = api, settings, clock
         self._namespace, self._key = namespace, key_of(namespace, settings.lease_name)
-        self._held_until = -math.inf
+        self._owned_until = -math.inf
         self._seen: tuple[Document | None, float] = (None, 0.0)
         LEADER.labels(settings.lease_name).set_function(self.held)
 
     def held(self) -> bool:
-        """Read from the clock, so that it is false at once in a process that was frozen."""
-        return not self._settings.enabled or self._clock() < self._held_until
+        """Whether this process owns the Lease now.
+
+        It reads the clock, so it is false at once in a process that was frozen.
+        """
+        return not self._settings.enabled or self._clock() < self._owned_until
 
     async def acquire(self) -> None:
+        """Wait until this process owns the Lease. Raises `BerthError` if the API server keeps refusing the request."""
         patient_until = -math.inf
         while not self.held():
             try:
@@ -72,7 +76,7 @@ class Lease:
         log.info("leading")
 
     async def keep_in_thread(self, stalled_for: Callable[[], float]) -> None:
-        """`keep`, in a thread with its own connection, so that no renewal waits behind the main loop's work."""
+        """Run `keep` in a thread with its own connection, so that no renewal waits behind the main loop's work."""
         main_loop = asyncio.get_running_loop()
 
         async def keep() -> None:
@@ -92,12 +96,12 @@ class Lease:
     async def keep(self, api: Api, stalled_for: Callable[[], float]) -> NoReturn:
         """Renew until cancelled. Raises `LeaseLostError`, after which the process must exit.
 
-        `stalled_for` says how long the controllers have had no turn. A leader that is stuck lets the lease run out.
+        `stalled_for` says how long the controllers have not run. A leader that is stuck lets the lease run out.
         """
         while not self._settings.enabled:
             await asyncio.Event().wait()
         while True:
-            await asyncio.sleep(min(self._settings.retry_seconds, max(0.0, self._held_until - self._clock())))
+            await asyncio.sleep(min(self._settings.retry_seconds, max(0.0, self._owned_until - self._clock())))
             if not self.held():
                 raise LeaseLostError(f"lost the lease {self._key!r}: exiting, so that a standby can lead")
             if stalled_for() > _LONGEST_STALL:
@@ -105,17 +109,17 @@ class Lease:
                 continue
             try:
                 # A short limit leaves time for a second try after a hung one.
-                limit = min(self._held_until - self._clock(), self._settings.renew_deadline_seconds / 3)
+                limit = min(self._owned_until - self._clock(), self._settings.renew_deadline_seconds / 3)
                 with only_while(self.held):
                     await self._claim(api, limit)
             except ApiError as error:
                 log.warning("cannot renew the lease: %s", error)
 
     async def release(self) -> None:
-        """Let a standby in at once. Call it only after the last write has ended."""
+        """Give up the Lease, so that a standby leads at once. Call it only after the last write has ended."""
         if not (self._settings.enabled and self.held()):
             return
-        self._held_until = -math.inf
+        self._owned_until = -math.inf
         with contextlib.suppress(ApiError, TimeoutError):  # it then expires by itself
             async with asyncio.timeout(self._settings.retry_seconds):
                 try:
@@ -135,12 +139,12 @@ class Lease:
             async with asyncio.timeout(timeout):
                 lease = await api.get(LEASES, self._key)
                 if self._taken(lease):
-                    self._held_until = -math.inf
+                    self._owned_until = -math.inf
                     return
                 self._seen = (decode(await self._write(api, lease))["spec"], self._clock())
         except TimeoutError:
             raise ApiError(0, "timed out") from None
-        self._held_until = began + self._settings.renew_deadline_seconds
+        self._owned_until = began + self._settings.renew_deadline_seconds
 
     def _taken(self, lease: Document | None) -> bool:
         # A deleted Lease does not stop its holder, so the last one seen still has to run out.

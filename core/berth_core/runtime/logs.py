@@ -1,4 +1,4 @@
-"""One line per entry, whatever the message holds."""
+"""Log formats that write one line for each entry, whatever its message contains."""
 
 import json
 import logging
@@ -32,6 +32,7 @@ class TextFormatter(logging.Formatter):
 
 
 def configure(level: str, style: str) -> None:
+    """Send the process's logs to standard error. `style` is `json` or `text`."""
     handler = logging.StreamHandler()
     handler.setFormatter(JsonFormatter() if style == "json" else TextFormatter())
     logging.basicConfig(level=level.upper(), handlers=[handler], force=True)

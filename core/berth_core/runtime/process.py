@@ -14,14 +14,17 @@ T = TypeVar("T")
 
 
 class Interrupted(Exception):
-    """A signal ended the coroutine, which has cleaned up."""
+    """Raised when a signal has ended the main coroutine, which has cleaned up."""
 
     def __init__(self, number: int) -> None:
         self.number = number
 
 
 def run(main: Coroutine[Any, Any, T]) -> T:
-    """SIGINT and SIGTERM cancel `main` and raise `Interrupted`; a `BerthError` leaves any task group."""
+    """Run `main` on a new event loop, and return its result.
+
+    SIGINT and SIGTERM cancel it and raise `Interrupted`. A `BerthError` is unwrapped from any exception group.
+    """
     try:
         with asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
             return runner.run(_until_signal(main))
@@ -56,7 +59,10 @@ async def _until_signal(main: Coroutine[Any, Any, T]) -> T:
 
 
 def freeze_gc() -> None:
-    """Call it once the informers are synced, so that the garbage collector stops walking their records mid-request."""
+    """Exempt the existing objects from garbage collection, which would walk every record.
+
+    Call it once informers are synced.
+    """
     gc.collect()
     gc.freeze()
     gc.set_threshold(20_000)

@@ -60,7 +60,7 @@ class _Server(uvicorn.Server):
 
 
 def listen(host: str, port: int, *, flag: str = "--port") -> socket.socket:
-    """The host `::` takes IPv4 connections too."""
+    """A socket that listens on the address. The host `::` takes IPv4 too. An error tells the user to change `flag`."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         return socket.create_server((host, port), family=family, dualstack_ipv6=host == "::")

@@ -1,4 +1,4 @@
-"""Runs a coroutine on an event loop in a thread of its own, so that it never waits for the main loop's turn."""
+"""Runs a coroutine on an event loop in a thread of its own, so that it never waits for the main loop."""
 
 import asyncio
 import concurrent.futures
@@ -13,7 +13,10 @@ T = TypeVar("T")
 
 
 async def run(name: str, main: Callable[[], Coroutine[Any, Any, T]]) -> T:
-    """Return or raise what `main` does. Cancelling this cancels `main`, and waits for it to clean up."""
+    """Run `main` in a new thread, and return or raise what it does.
+
+    Cancelling cancels `main`, and waits for its clean-up.
+    """
     loop = uvloop.new_event_loop()
     task = loop.create_task(main())
     ended: concurrent.futures.Future[None] = concurrent.futures.Future()

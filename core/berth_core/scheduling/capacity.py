@@ -19,7 +19,7 @@ class Change(Flag):
     NONE = 0
     JOINED = auto()
     READY = auto()
-    """Ready turned True, or another condition changed its status."""
+    """Ready became True, or another condition changed its status."""
     UNCORDONED = auto()
     LABELS = auto()
     UNTAINTED = auto()
@@ -36,7 +36,7 @@ class NodeEvent:
 
     @property
     def cause(self) -> str:
-        """A metric label: the first kind of change."""
+        """The first kind of change, as a metric label."""
         return f"node_{next(iter(self.changes)).name}".lower()
 
     def opens_for(self, spec: PodSpec) -> bool:
@@ -45,7 +45,7 @@ class NodeEvent:
 
 
 def node_changes(old: Node | None, new: Node) -> Change:
-    """Each kind is detected on its own, so that one change cannot hide another."""
+    """Every way in which the node has become able to take more pods, so that one change cannot hide another."""
     if old is None or old.uid != new.uid:
         return Change.JOINED
     found = {
@@ -84,6 +84,7 @@ class Capacity:
         self._listeners.append(listener)
 
     def node_info(self, node: Node) -> NodeInfo:
+        """The node with the resources and host ports that its pods leave free."""
         requested: Mapping[str, int] = self._requested.get(node.key, {})
         free = {name: amount - requested.get(name, 0) for name, amount in node.allocatable.items()}
         return NodeInfo(node, free, self._ports.get(node.key, ()))

@@ -40,20 +40,24 @@ class Rejection(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class NodeInfo:
-    """A node with what its pods leave free. In `free`, the resource `pods` counts pod slots."""
+    """A node with the resources that its pods leave free.
+
+    In `free`, the resource `pods` is how many more it may run.
+    """
 
     node: Node
     free: Amounts
     used_ports: Collection[HostPort] = ()
 
     def fits(self, spec: PodSpec, rules: Iterable[DomainRule] = (), volumes: Iterable[NodeSelector] = ()) -> bool:
+        """Whether the pod passes every filter on this node. The arguments are as for `rejections`."""
         return next(rejections(spec, self, rules, volumes), None) is None
 
 
 def rejections(
     spec: PodSpec, info: NodeInfo, rules: Iterable[DomainRule] = (), volumes: Iterable[NodeSelector] = ()
 ) -> Iterator[Rejection]:
-    """Each reason why the pod does not fit, in the scheduler's order. None at all means that it fits.
+    """Each reason why the pod does not fit the node, in the scheduler's order; none if it fits.
 
     `rules` are the pod's affinity and spread rules, which `interpod` works out once for all nodes. `volumes` are
     the node affinities of its bound volumes.

@@ -1,4 +1,4 @@
-"""The scheduler's hard rules between pods, for pods that it cannot see yet.
+"""Pod affinity, anti-affinity and topology spread, worked out for pods that the scheduler cannot see yet.
 
 A placeholder has neither the labels nor the rules of the pod that it stands for. That *future pod* is
 an ordinary record here, with the placeholder's node.
@@ -36,12 +36,13 @@ class DomainRule:
     only: bool = False
 
     def bars(self, node: Node) -> bool:
+        """Whether the rule keeps the pod off this node."""
         return (node.labels.get(self.key) in self.values) != self.only
 
 
 @dataclass(frozen=True, slots=True)
 class Snapshot:
-    """The cluster with the pods in `without` (UIDs) gone and those in `extra` placed."""
+    """The cluster's nodes and pods, with the pods in `without` (UIDs) gone and those in `extra` placed."""
 
     nodes: Collection[Node]
     node: Callable[[str], Node | None]
@@ -49,7 +50,7 @@ class Snapshot:
     placed_in: Callable[[str], Iterable[Pod]]
     """The pods on nodes, by namespace, placeholders left out."""
     repelling: Callable[[], Iterable[Pod]]
-    """Those of them that have anti-affinity."""
+    """The pods on nodes that have anti-affinity."""
     without: Collection[str] = ()
     extra: Collection[Pod] = ()
 
@@ -58,23 +59,28 @@ class Snapshot:
         yield from (pod for pod in self.extra if pod.namespace == namespace)
 
     def domains(self, key: str, pods: Iterable[Pod]) -> set[str]:
+        """The values of the label `key` on the nodes of these pods."""
         nodes = (self.node(pod.node_name) for pod in pods)
         return {node.labels[key] for node in nodes if node is not None and key in node.labels}
 
     def scope(self, term: AffinityTerm, owner: Pod) -> set[str]:
+        """The namespaces to which an affinity term of the pod `owner` applies."""
         if term.namespace_selector is None:
             return set(term.namespaces or (owner.namespace,))
         selected = (name for name, labels in self.namespaces().items() if term.namespace_selector.matches(labels))
         return {*term.namespaces, *selected}
 
     def selects(self, term: AffinityTerm, owner: Pod, pod: Pod) -> bool:
+        """Whether an affinity term of the pod `owner` matches `pod`."""
         return _labelled(term, pod) and pod.namespace in self.scope(term, owner)
 
     def selected(self, term: AffinityTerm, owner: Pod) -> Iterator[Pod]:
+        """The placed pods that an affinity term of the pod `owner` matches."""
         return (pod for name in self.scope(term, owner) for pod in self.pods(name) if _labelled(term, pod))
 
 
 def future_pod(placeholder: Pod, hold: Reservation) -> Pod:
+    """The pod that a placeholder holds room for, with that pod's labels and rules, on the placeholder's node."""
     rules = hold.rules
     spec = replace(
         placeholder.spec,
@@ -87,7 +93,7 @@ def future_pod(placeholder: Pod, hold: Reservation) -> Pod:
 
 
 def limits(pod: Pod, world: Snapshot) -> Iterator[DomainRule]:
-    """Where the scheduler's InterPodAffinity and PodTopologySpread filters would let the pod go."""
+    """The rules by which the scheduler's InterPodAffinity and PodTopologySpread filters keep the pod off nodes."""
     yield from _affinity(pod, world)
     for term in pod.spec.pod_anti_affinity:
         yield DomainRule(ANTI_AFFINITY, term.topology_key, world.domains(term.topology_key, world.selected(term, pod)))
@@ -100,7 +106,10 @@ def limits(pod: Pod, world: Snapshot) -> Iterator[DomainRule]:
 
 
 def protections(pod: Pod, future: Pod, world: Snapshot) -> Iterator[DomainRule]:
-    """Where the pod would make it impossible for `future` to take its room. `world` lacks both."""
+    """The rules that keep `pod` off the nodes where it would stop `future` from taking its room.
+
+    `world` lacks both pods.
+    """
     yield from _repelled(future, pod, future, world, HELD)
     yield from _repelled(pod, future, future, world, HELD)
     for spread in future.spec.spread:

@@ -88,7 +88,7 @@ class NumaFilter:
         if node_state is None or node_state.sample is None or not wanted.needs_alignment:
             return True
         expected = node_state.forecast()
-        return self._unusable is None if expected is None else isinstance(expected.in_turn(wanted), Admission)
+        return self._unusable is None if expected is None else isinstance(expected.in_order(wanted), Admission)
 
     def fits_without(self, pod: Pod, name: str, victims: Collection[str]) -> bool:
         """Whether the pod would be admitted once the victims have gone, wherever they turn out to have been."""
@@ -167,7 +167,7 @@ class NumaFilter:
         expected = self._nodes[name].forecast()
         if expected is None:
             return self._unusable
-        verdict = fit or _verdict(expected.in_turn(wanted))
+        verdict = fit or _verdict(expected.in_order(wanted))
         if type(verdict) is not Fit or not expected.unordered:
             return verdict
         start, arriving = expected.start, expected.arriving

@@ -9,11 +9,13 @@ from berth_core.apis.config.common import DNS_NAME, Section
 
 
 class AgentSettings(Section):
+    """Where the agent finds the kubelet and its files, and how often it looks."""
+
     node_name: str | None = Field(
         None, pattern=DNS_NAME, description="The Node that the agent runs on; by default NODE_NAME, else the host name."
     )
     kubelet_root: Path = Field(
-        Path("/var/lib/kubelet"), description="The kubelet's root directory, which holds its checkpoint files."
+        Path("/var/lib/kubelet"), description="The kubelet's root directory, which contains its checkpoint files."
     )
     pod_resources_socket: Path | None = Field(
         None, description="The kubelet's podresources socket; by default pod-resources/kubelet.sock in its root."
@@ -40,7 +42,7 @@ class AgentSettings(Section):
         None, description="The scope to publish, whatever the kubelet or its files say."
     )
     sysfs: Path = Field(Path("/sys"), description="Where the host's sysfs is mounted.")
-    poll_seconds: float = Field(0.25, ge=0.05, le=60, description="How often to ask the kubelet what pods hold.")
+    poll_seconds: float = Field(0.25, ge=0.05, le=60, description="How often to ask the kubelet what pods occupy.")
     repair_seconds: float = Field(
         15, ge=0.1, description="How often to read the published object back, to undo an edit or a deletion."
     )

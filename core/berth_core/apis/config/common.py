@@ -11,7 +11,10 @@ DNS_NAME = r"^[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?$"
 
 
 class Section(BaseModel):
-    """Keys are camelCase and an unknown one is an error. Each field's description is its documentation."""
+    """The base of the settings models.
+
+    Keys are camelCase, an unknown one is an error, and descriptions become the docs.
+    """
 
     model_config = ConfigDict(
         alias_generator=to_camel, validate_by_name=True, extra="forbid", frozen=True, allow_inf_nan=False
@@ -28,7 +31,7 @@ class Section(BaseModel):
     @field_validator("*", mode="before")
     @classmethod
     def _no_stray_boolean(cls, value: Any, info: ValidationInfo) -> Any:
-        """YAML reads `off` as false, which would pass for the number 0 and lift a limit."""
+        """Refuse a boolean for another type: YAML reads `off` as false, which would pass for 0 and lift a limit."""
         annotation = cls.model_fields[info.field_name or ""].annotation
         if isinstance(value, bool) and bool not in (annotation, *get_args(annotation)):
             raise ValueError("this is not a true-or-false setting")
@@ -36,6 +39,8 @@ class Section(BaseModel):
 
 
 class CommonSettings(Section):
+    """The top-level settings, which all roles share."""
+
     context: str | None = Field(None, description="The kubeconfig context; by default the current one.")
     namespace: str | None = Field(
         None,

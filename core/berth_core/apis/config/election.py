@@ -8,6 +8,8 @@ from berth_core.apis.config.common import DNS_NAME, Section
 
 
 class ElectionSettings(Section):
+    """Whether the operator's replicas elect a leader, on which Lease, and how quickly."""
+
     enabled: bool = Field(True, description="Switch off only where a single operator can ever run.")
     lease_name: str = Field("berth-operator", pattern=DNS_NAME, description="The Lease, in Berth's namespace.")
     lease_seconds: float = Field(15, gt=0, description="How long a standby waits for a silent leader.")

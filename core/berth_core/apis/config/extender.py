@@ -14,7 +14,7 @@ class TlsSettings(Section):
     cert_file: Path | None = Field(None, description="The extender's certificate, in PEM.")
     key_file: Path | None = Field(None, description="The key of that certificate, unencrypted.")
     client_ca_file: Path | None = Field(
-        None, description="The CA of the clients' certificates. Whoever holds one may bind any pod."
+        None, description="The CA of the clients' certificates. Whoever has one may bind any pod."
     )
 
     @model_validator(mode="after")

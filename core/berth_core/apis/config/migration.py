@@ -158,7 +158,9 @@ class MigrationSettings(Section):
     skip_check_expected_replicas: bool = Field(
         False, description="Allow workloads of one replica, and those whose every replica a limit would let move."
     )
-    skip_eviction_gates: tuple[Gate, ...] = Field((), description="Filters and limits to leave out, by name.")
+    skip_eviction_gates: tuple[Gate, ...] = Field(
+        (), description="The checks (filters and limits) to leave out, by name."
+    )
 
     arbitration_args: ArbitrationArgs = Field(default_factory=ArbitrationArgs)
     max_concurrent_reconciles: int = Field(1, gt=0, description="Jobs worked on at once; Berth uses at least 32.")

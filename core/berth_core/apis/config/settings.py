@@ -14,6 +14,8 @@ from berth_core.apis.config.workloadspread import WorkloadSpreadSettings
 
 
 class Settings(CommonSettings):
+    """The whole settings file."""
+
     leader_election: ElectionSettings = Field(default_factory=ElectionSettings)
     migration: MigrationSettings = Field(default_factory=MigrationSettings)
     defrag: DefragSettings = Field(default_factory=DefragSettings)
@@ -25,6 +27,9 @@ class Settings(CommonSettings):
 
     @property
     def spreads(self) -> bool:
-        """Whether the WorkloadSpread controller runs. Who turned UnitedDeployment's off may be running OpenKruise."""
+        """Whether the WorkloadSpread controller runs.
+
+        By default it follows UnitedDeployment's, which is off beside OpenKruise.
+        """
         own = self.workload_spread.enabled
         return self.united_deployment.enabled if own is None else own
