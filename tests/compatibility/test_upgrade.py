@@ -239,10 +239,22 @@ def test_room_is_handed_over_with_the_released_claim_taint_and_toleration(upgrad
 
 
 def test_the_command_line_forecasts_with_the_settings_that_the_released_operator_published(upgrade):
-    drain, defrag = (done.stdout + done.stderr for done in upgrade.forecasts)
+    drain, defrag = upgrade.forecasts.drain, upgrade.forecasts.defrag
 
-    assert "from ConfigMap default/berth-migration" in drain
-    assert defrag == "no pod is unschedulable\n"
+    assert "from ConfigMap default/berth-migration" in drain.stdout + drain.stderr
+    assert defrag.stdout + defrag.stderr == "no pod is unschedulable\n"
+
+
+@since_v2
+def test_a_default_that_the_released_operator_published_as_written_down_still_limits_the_forecast(upgrade):
+    """That operator's drains obey `maxMigratingPerNode: 2` only if it is written down."""
+
+    def largest_wave(done):
+        return max(
+            Counter(each["wave"] for each in json.loads(done.stdout)["pods"] if each["action"] == "move").values()
+        )
+
+    assert largest_wave(upgrade.forecasts.drain) > largest_wave(upgrade.forecasts.strict_drain) == 2
 
 
 def test_settings_are_published_in_the_released_config_maps(upgrade):

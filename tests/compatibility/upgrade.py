@@ -55,7 +55,7 @@ def upgraded(release):
         for name in OTHERS:
             cluster[name].kill()
         before = restore(kube, record["objects"])
-        forecasts = [berth(cluster, "drain", "united-small", "--dry-run"), berth(cluster, "defrag", "-n", "united")]
+        forecasts = _forecast(cluster, release)
         kube.delete_all("ConfigMap", labels="berth.dev/settings")  # to see today's operator write them
         with kube.record("Pod", namespace="") as pods, kube.record("Node") as nodes:
             for name in OTHERS:
@@ -83,6 +83,15 @@ def upgraded(release):
                 pods=[pod for _, pod in pods.events],
                 nodes=[node for _, node in nodes.events],
             )
+
+
+def _forecast(cluster, release):
+    """What today's commands say while the ConfigMaps are still the released operator's."""
+    drain = ("drain", "united-b", "--dry-run", "--output", "json")
+    defrag, lenient = berth(cluster, "defrag", "-n", "united"), berth(cluster, *drain)
+    data = {"migration.json": recorded(release, "stored_formats")["migration.json"]}
+    cluster.kube.patch("ConfigMap", "berth-migration", {"data": data})
+    return SimpleNamespace(defrag=defrag, drain=lenient, strict_drain=berth(cluster, *drain))
 
 
 def _grow_the_united_deployments(kube):
