@@ -12,6 +12,7 @@ from berth_sandbox.sandbox import Parts, Sandbox
 from tests.support import metrics
 from tests.support.kube import Kube
 
+API_SERVER_ALONE = dict.fromkeys(("controller_manager", "scheduler", "simulator", "operator", "extender"), False)
 # A killed leader's successor waits 8 s, and a leader survives a 6 s stall of this machine.
 SHORT_LEASE = {"leaderElection": {"enabled": True, "leaseSeconds": 8, "renewDeadlineSeconds": 7, "retrySeconds": 1}}
 _SETTINGS = {"logFormat": "text", "leaderElection": {"enabled": False}}

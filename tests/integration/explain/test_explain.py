@@ -10,6 +10,7 @@ from berth_cli.main import application
 from berth_core.errors import BerthError
 from berth_core.numa import encoding, machine
 from berth_core.numa.machine import Policies, Policy, Stock, Zone
+from tests.support.cluster import API_SERVER_ALONE
 
 GIB = 1 << 30
 
@@ -29,7 +30,7 @@ def pod(name="dsp", resources=None, **spec):
 
 @pytest.fixture(scope="module")
 def cluster(start_cluster):
-    cluster = start_cluster(controller_manager=False, scheduler=False, simulator=False, operator=False, extender=False)
+    cluster = start_cluster(**API_SERVER_ALONE)
     for name in ("roomy", "split", "lagging", "plain", "broken"):
         cluster.add_node(name)
     cluster.add_node("small", cpu=4)

@@ -11,6 +11,7 @@ from berth_cli.main import application
 from berth_core.errors import BerthError
 from berth_core.kube import mergepatch
 from berth_core.objects.records import timestamp
+from tests.support.cluster import API_SERVER_ALONE
 from tests.support.waiting import wait_until
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -18,8 +19,7 @@ REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 @pytest.fixture(scope="module")
 def cluster(start_cluster):
-    parts = dict.fromkeys(("controller_manager", "scheduler", "simulator", "operator", "extender"), False)
-    cluster = start_cluster(**parts)
+    cluster = start_cluster(**API_SERVER_ALONE)
     for name, cpu in (("a", 4), ("b", 7)):
         cluster.add_node(name, cpu=cpu, labels={"pool": name})
     return cluster

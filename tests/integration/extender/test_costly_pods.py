@@ -8,6 +8,7 @@ import pytest
 from berth_core.kube.resources import PODS
 from berth_core.numa import encoding
 from tests.support import costly
+from tests.support.cluster import API_SERVER_ALONE
 from tests.support.extender import pinned_pod
 from tests.support.scale import fleet, seeding
 from tests.support.vitals import Vitals
@@ -27,7 +28,7 @@ def node_and_topology(number):
 
 @pytest.fixture(scope="module")
 def cluster(start_cluster):
-    cluster = start_cluster(operator=False, extender=False, scheduler=False, controller_manager=False, simulator=False)
+    cluster = start_cluster(**API_SERVER_ALONE)
     seeding.seed(cluster, (each for number in range(2 * NODES) for each in node_and_topology(number)))
     port = cluster.supervisor.reserve_port()
     cluster.probes = f"http://127.0.0.1:{port}"

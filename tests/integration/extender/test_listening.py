@@ -12,6 +12,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from berth_core.kube.resources import CRDS, TOPOLOGIES
+from tests.support.cluster import API_SERVER_ALONE
 from tests.support.extender import pinned_pod
 from tests.support.waiting import wait_until
 
@@ -20,7 +21,7 @@ OFFER = {"Pod": pinned_pod("a", 2), "NodeNames": ["n1"]}
 
 @pytest.fixture(scope="module")
 def cluster(start_cluster):
-    return start_cluster(operator=False, scheduler=False, controller_manager=False, simulator=False, extender=False)
+    return start_cluster(**API_SERVER_ALONE)
 
 
 def self_signed(folder, name):

@@ -8,6 +8,7 @@ import pytest
 from berth_core.kube.resources import NODES, PODS, TOPOLOGIES
 from berth_core.numa import fingerprint, topology
 from berth_core.numa.machine import Policies, Policy, Scope, Stock
+from tests.support.cluster import API_SERVER_ALONE
 from tests.support.kubelet import books, node, oracle
 from tests.support.kubelet.scenarios import GPU
 from tests.support.waiting import stays, wait_until
@@ -19,7 +20,7 @@ SETTINGS = node.settings("best-effort", topologyManagerPolicyOptions={"prefer-cl
 
 @pytest.fixture(scope="module")
 def cluster(start_cluster):
-    return start_cluster(**oracle.API_SERVER_ALONE)
+    return start_cluster(**API_SERVER_ALONE)
 
 
 @pytest.fixture(scope="module")

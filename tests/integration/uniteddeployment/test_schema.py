@@ -11,6 +11,7 @@ from berth_core.kube.client import ApiError
 from berth_core.kube.resources import UNITED_DEPLOYMENTS
 from berth_operator.uniteddeployment.template import strategic_merge
 from tests.support import kruise, manual
+from tests.support.cluster import API_SERVER_ALONE
 from tests.support.united import adaptive, manifest, subset
 from tests.support.waiting import wait_until
 
@@ -20,7 +21,7 @@ TWO = [subset("a"), subset("b")]
 
 @pytest.fixture(scope="module")
 def cluster(start_cluster):
-    return start_cluster(controller_manager=False, scheduler=False, simulator=False, operator=False, extender=False)
+    return start_cluster(**API_SERVER_ALONE)
 
 
 def with_spec(**spec):

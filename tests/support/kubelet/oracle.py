@@ -13,12 +13,10 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 from berth_core.kube.resources import PODS
-from tests.support.cluster import Cluster
+from tests.support.cluster import API_SERVER_ALONE, Cluster
 from tests.support.kubelet import books, odd_scenarios, scenarios
 from tests.support.kubelet.node import RealNode
 from tests.support.waiting import wait_until
-
-API_SERVER_ALONE = dict.fromkeys(("controller_manager", "scheduler", "simulator", "operator", "extender"), False)
 
 
 def pod_document(name, spec, **more):

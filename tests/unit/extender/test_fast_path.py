@@ -84,6 +84,7 @@ def one_zone_holds(start, pods):
     return FastPath(start.layout.outline, pods[0]).fits_beside(spare_room(start, pods[1:]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fast_check", [fit_in_every_order, one_zone_holds])
 def test_pods_that_a_fast_path_fits_in_every_order_do_so_in_the_model(material, fast_check):
     (machines, shapes), rng, taken = material, random.Random(1), 0

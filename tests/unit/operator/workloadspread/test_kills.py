@@ -46,6 +46,7 @@ async def test_a_kill_at_any_write_of_a_rollout_and_a_scale_down_keeps_the_split
     assert number > 7
 
 
+@pytest.mark.slow
 async def test_a_kill_at_any_write_of_a_failback_exceeds_no_maximum_and_loses_no_ready_pod(monkeypatch):
     failback = {"failback": {"afterSeconds": 0, "maxSurge": 2}}
     for number in itertools.count(1):
