@@ -16,7 +16,7 @@ from berth_core.objects import pods, workloads
 from berth_core.objects.records import timestamp
 from berth_core.runtime import process
 from berth_core.runtime.store import Store
-from berth_operator.manager import Manager
+from berth_operator.framework.manager import Manager
 from berth_operator.migration.arbitration.arbiter import Arbiter
 from berth_operator.migration.controller import MigrationController
 from berth_operator.uniteddeployment.controller import UnitedDeploymentController
@@ -93,10 +93,8 @@ async def _node_events(count: int, repeats: int) -> list[float]:
     """From the node's arrival until the parked objects have recovered and the operator is quiet again."""
     api = MemoryApi()
     cluster = Manager(api, Dispatcher(api), namespace="default", scheduler_name="berth")
-    controllers = (
-        UnitedDeploymentController(cluster, UnitedDeploymentSettings()),
-        MigrationController(cluster, MigrationSettings(dry_run=True)),
-    )
+    UnitedDeploymentController(cluster, UnitedDeploymentSettings())
+    MigrationController(cluster, MigrationSettings(dry_run=True))
     api.stores = cluster.stores
     _add_jobs(api, count)
     for number in range(count):
@@ -105,7 +103,7 @@ async def _node_events(count: int, repeats: int) -> list[float]:
         store.served = True
         store.synced.set()
     process.freeze_gc()
-    tasks, times = [asyncio.create_task(controller.run()) for controller in controllers], []
+    tasks, times = [asyncio.create_task(cluster.lead())], []
     for repeat in range(repeats):
         keys = [f"default/parked-{repeat}-{number}" for number in range(PARKED)]
         for key in keys:

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 import yaml
 
-from berth_cli import configuration
+from berth_core import configuration
 from berth_core.apis.config.settings import Settings
 from berth_core.errors import BerthError
 from berth_core.kube.client import Api, connect
@@ -90,7 +90,7 @@ def run_role(
     kubeconfig: Path | None,
     flags: Document,
 ) -> None:
-    """Run the operator, the extender or the agent until a signal ends it."""
+    """Run the extender or the agent until a signal ends it."""
     settings = configuration.load(Settings, config, flags)
     logs.configure(settings.log_level, settings.log_format)
 

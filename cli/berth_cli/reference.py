@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
-from berth_cli import configuration
+from berth_core import configuration
 from berth_core.apis.config.settings import Settings
 
 PAGE = "docs/settings.md"

@@ -1,11 +1,12 @@
-"""The cluster as one process sees it: shared informers, and the indexes built on them.
+"""The cluster as one process sees it: shared informers, and the named indexes built on them.
 
 A role keeps the state live with `run`. A command fills it once with `list_once`, and then calls the same code.
 """
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
+from enum import Enum, auto
 from functools import cache, cached_property
 from typing import Any
 
@@ -24,53 +25,92 @@ from berth_core.objects.pdb import DisruptionBudget
 from berth_core.objects.pods import Pod
 from berth_core.objects.records import Encoded
 from berth_core.owners import WATCHED, Owners
+from berth_core.reserved_room import ReservedRoom
 from berth_core.runtime.informer import Informer, Reflector
 from berth_core.runtime.store import Index, R, Store
 from berth_core.scheduling.capacity import Capacity
 from berth_core.scheduling.interpod import Snapshot
 
 
+class Need(Enum):
+    """A shared part of the cluster state. Only what somebody has declared with `ClusterState.need` is read."""
+
+    NODES = auto()
+    PODS = auto()
+    """With the nodes, and their `capacity`."""
+    NAMESPACES = auto()
+    DISRUPTION_BUDGETS = auto()
+    MIGRATION_JOBS = auto()
+    OWNERS = auto()
+    """With the pods."""
+    TOPOLOGIES = auto()
+    TOPOLOGIES_IF_ANY = auto()
+    """The same store, which stays empty if the cluster lacks the CRD."""
+
+
 class ClusterState:
-    """Hands out one store for each kind of record. Only what is asked for before `run` or `list_once` is read.
+    """One store for each kind of record, and the indexes that several features share.
 
     `namespace` is Berth's own, where its placeholders are. `scheduler_name` is the scheduler that calls the extender.
+    An attribute below exists once its `Need` is declared. An index is built on first use, so an unused one is free.
     """
+
+    nodes: Informer[Node]
+    pods: Informer[Pod]
+    capacity: Capacity
+    namespaces: Informer[Namespace]
+    disruption_budgets: Informer[DisruptionBudget]
+    migration_jobs: Informer[Job]
+    owners: Owners
+    topologies: Informer[Sample]
 
     def __init__(self, api: Api, *, namespace: str, scheduler_name: str) -> None:
         self.api, self.namespace, self.scheduler_name = api, namespace, scheduler_name
         self._informers: dict[Hashable, Informer[Any]] = {}
+        self._needs: set[Need] = set()
+
+    def need(self, *needs: Need) -> None:
+        """Declare what the caller reads, before `run` or `list_once`. Order and repeats do not matter."""
+        for need in needs:
+            if need not in self._needs:
+                self._needs.add(need)
+                self._provide(need)
+
+    def informer(
+        self, resource: Resource, decode: Callable[[Encoded], R], *, label: str = "", optional: bool = False
+    ) -> Informer[R]:
+        """Declare and return the store of these records, for the objects that carry the key `label`, or for all.
+
+        Its CRD may be missing only if every caller says `optional`.
+        """
+        key = resource, decode, label
+        if key not in self._informers:
+            self._informers[key] = self._new_informer(resource, decode, label)
+            self._informers[key].optional = True
+        self._informers[key].optional &= optional
+        return self._informers[key]
 
     @cached_property
-    def pods(self) -> Informer[Pod]:
-        return self.informer(resources.PODS, pods.decode)
+    def pods_on_node(self) -> Index[Pod]:
+        """The pods that have not finished, by their node's name; under the empty name, those that have no node."""
+        return self.pods.index(lambda pod: () if pod.finished else (pod.node_name,))
 
     @cached_property
-    def nodes(self) -> Informer[Node]:
-        return self.informer(resources.NODES, nodes.decode)
+    def budgets_in_namespace(self) -> Index[DisruptionBudget]:
+        return self.disruption_budgets.index(lambda budget: (budget.namespace,))
+
+    def budgets_of(self, pod: Pod) -> list[DisruptionBudget]:
+        """The PodDisruptionBudgets that select the pod."""
+        return [budget for budget in self.budgets_in_namespace[pod.namespace] if budget.selects(pod)]
 
     @cached_property
-    def namespaces(self) -> Informer[Namespace]:
-        return self.informer(resources.NAMESPACES, namespaces.decode)
+    def live_jobs_of_pod(self) -> Index[Job]:
+        """The PodMigrationJobs that have not ended, by the key of the pod that they name."""
+        return self.migration_jobs.index(lambda job: (job.pod_key,) if job.live else ())
 
     @cached_property
-    def disruption_budgets(self) -> Informer[DisruptionBudget]:
-        return self.informer(resources.DISRUPTION_BUDGETS, pdb.decode)
-
-    @cached_property
-    def migration_jobs(self) -> Store[Job]:
-        return self.custom_resources(resources.MIGRATION_JOBS, jobs.decode)
-
-    @cached_property
-    def capacity(self) -> Capacity:
-        return Capacity(self.nodes, self.pods)
-
-    @cached_property
-    def owners(self) -> Owners:
-        stores = {resource: self.informer(resource, workloads.decode) for resource in WATCHED}
-        return Owners(self.api, self.pods, stores)
-
-    def topologies(self, *, optional: bool = False) -> Informer[Sample]:
-        return self.informer(resources.TOPOLOGIES, samples.decode, optional=optional)
+    def reserved_room(self) -> ReservedRoom:
+        return ReservedRoom(self.pods, self.nodes, self.namespace)
 
     def placed_pods(self) -> Snapshot:
         """The pods that affinity and spread rules count. It follows the stores, but for namespaces' labels."""
@@ -85,7 +125,7 @@ class ClusterState:
 
     @cached_property
     def _placed(self) -> Index[Pod]:
-        """By namespace, and under None if they have anti-affinity."""
+        """The pods that occupy a node, by namespace, and also under None if they have anti-affinity."""
 
         def places(pod: Pod) -> tuple[str | None, ...]:
             if not pod.occupies_node or reservation.is_placeholder(pod, self.namespace):
@@ -93,21 +133,6 @@ class ClusterState:
             return (pod.namespace, None) if pod.spec.pod_anti_affinity else (pod.namespace,)
 
         return self.pods.index(places)
-
-    def informer(
-        self, resource: Resource, decode: Callable[[Encoded], R], *, label: str = "", optional: bool = False
-    ) -> Informer[R]:
-        """The store of these records, for the objects that carry the key `label`, or for all."""
-        key = resource, decode, label
-        if key not in self._informers:
-            self._informers[key] = Informer(self.api, resource, decode, labels=label, optional=optional)
-        return self._informers[key]
-
-    def custom_resources(
-        self, resource: Resource, decode: Callable[[Encoded], R], *, optional: bool = False
-    ) -> Store[R]:
-        """The store of a resource that Berth reconciles. In the operator, kopf feeds it too."""
-        return self.informer(resource, decode, optional=optional)
 
     @property
     def stores(self) -> list[Store[Any]]:
@@ -129,9 +154,37 @@ class ClusterState:
         """Fill the informers that are still empty. Raises `BerthError` if a list is refused."""
         await asyncio.gather(*(reflector.list_once() for reflector in self._reflectors()))
 
+    def _provide(self, need: Need) -> None:
+        match need:
+            case Need.NODES:
+                self.nodes = self.informer(resources.NODES, nodes.decode)
+            case Need.PODS:
+                self.need(Need.NODES)
+                self.pods = self.informer(resources.PODS, pods.decode)
+                self.capacity = Capacity(self.nodes, self.pods)  # at once, to hear of each pod before anyone else
+            case Need.NAMESPACES:
+                self.namespaces = self.informer(resources.NAMESPACES, namespaces.decode)
+            case Need.DISRUPTION_BUDGETS:
+                self.disruption_budgets = self.informer(resources.DISRUPTION_BUDGETS, pdb.decode)
+            case Need.MIGRATION_JOBS:
+                self.migration_jobs = self.informer(resources.MIGRATION_JOBS, jobs.decode)
+            case Need.OWNERS:
+                self.need(Need.PODS)
+                stores = {resource: self.informer(resource, workloads.decode) for resource in WATCHED}
+                self.owners = Owners(self.api, self.pods, stores)
+            case Need.TOPOLOGIES | Need.TOPOLOGIES_IF_ANY:
+                optional = need is Need.TOPOLOGIES_IF_ANY
+                self.topologies = self.informer(resources.TOPOLOGIES, samples.decode, optional=optional)
+
+    def _new_informer(self, resource: Resource, decode: Callable[[Encoded], R], label: str) -> Informer[R]:
+        return Informer(self.api, resource, decode, labels=label)
+
+    def _reflector(self, informers: Sequence[Informer[Any]]) -> Reflector:
+        return Reflector(self.api, informers)
+
     def _reflectors(self) -> list[Reflector]:
         by_resource: dict[Resource, list[Informer[Any]]] = defaultdict(list)
         for informer in self._informers.values():
             if not informer.synced.is_set():
                 by_resource[informer.resource].append(informer)
-        return [Reflector(self.api, informers) for informers in by_resource.values()]
+        return [self._reflector(informers) for informers in by_resource.values()]

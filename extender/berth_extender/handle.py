@@ -6,7 +6,7 @@ from typing import Protocol
 from berth_core.kube.client import Api
 from berth_core.kube.dispatcher import Dispatcher
 from berth_core.objects.pods import Pod
-from berth_core.state import ClusterState
+from berth_core.state import ClusterState, Need
 
 
 class Restriction(Protocol):
@@ -48,7 +48,7 @@ class Handle(ClusterState):
         super().__init__(api, namespace=namespace, scheduler_name=scheduler_name)
         self.dispatcher = dispatcher
         self.on_restrictions_lifted: list[Callable[[], None]] = []
-        _ = self.capacity  # it must hear of pods before the parts that read it do
+        self.need(Need.PODS, Need.TOPOLOGIES)
 
     def restrictions_lifted(self) -> None:
         """A plugin calls this when it may now allow what it refused, to have those pods tried again."""

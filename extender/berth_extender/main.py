@@ -43,7 +43,7 @@ class Extender:
     ) -> None:
         self.ready = False
         self.watchdog = health.Watchdog()
-        self.samples = cluster.topologies()
+        self.samples = cluster.topologies
         self.ledger = Ledger()
         self._cluster = cluster
         numa = NumaFilter(self.ledger, refuse_unusable=settings.unusable_topology == "refuse")

@@ -14,7 +14,7 @@ from berth_core.ledger.ledger import Ledger
 from berth_core.numa import shape
 from berth_core.objects.pods import Pod
 from berth_core.runtime import workers
-from berth_core.runtime.workqueue import Backoff, ClusterEvent, QueueingHint, Unschedulable, WorkQueue
+from berth_core.runtime.workqueue import Backoff, ClusterEvent, QueueingHint, Result, Unschedulable, WorkQueue
 from berth_extender.filters.budget import Budget
 from berth_extender.filters.chain import FilterChain
 from berth_extender.filters.numa_filter import NOT_JUDGED, REFUSAL_PREFIX, Denial
@@ -130,7 +130,7 @@ class Nominator:
             del self._waiting[pod.key]
             self._queue.forget(pod.key)
 
-    async def _reconcile(self, key: str) -> None:
+    async def _reconcile(self, key: str) -> Result:
         waiting, pod = self._waiting.get(key), self._cluster.pods.get(key)
         if waiting is None:
             return None
@@ -140,13 +140,13 @@ class Nominator:
             return self.passed(pod)
         # A failed attempt clears the nomination, so wait until the failure shows.
         if not pod.unschedulable or self._is_woken(pod, waiting):
-            raise Unschedulable(QueueingHint("attempt", lambda event: False))
+            return Unschedulable(QueueingHint("attempt", lambda event: False))
         self._end_turn(pod.uid)
         node = await self._search(pod, waiting)
         if node is None and self.is_judging(pod) and self._delay(waiting) <= 0:
             node = ""  # the next attempt gets a final refusal, and may preempt
         if node is None:
-            raise Unschedulable(QueueingHint("node", lambda event: self._helps(pod, waiting.only, event)))
+            return Unschedulable(QueueingHint("node", lambda event: self._helps(pod, waiting.only, event)))
         if self._waiting.get(key) is waiting:
             await self._nominate(pod, node, waiting)
         return None

@@ -34,7 +34,7 @@ class Preemptor:
 
     def __init__(self, cluster: Handle, filters: FilterChain, settings: PreemptionSettings | None = None) -> None:
         self._cluster, self._filters, self._settings = cluster, filters, settings or PreemptionSettings()
-        self._topologies = cluster.topologies()
+        self._topologies = cluster.topologies
         self._tainted_for = cluster.nodes.index(lambda node: filter(None, [PREEMPTING.holder(node)]))
         self._answered_until = self._silent_until = -math.inf
         self._pods_changed = asyncio.Event()

@@ -1,121 +1,115 @@
-"""The kopf handlers: where a change to a custom resource enters the operator.
+"""kopf's start-up, login and clean-up handlers. With the features' event handlers, they are the whole operator:
 
-    kopf ─> @kopf.on.event ─> Mirror ─> the controller's listener ─> its work queue ─> `reconcile(key)`
+    kopf run --all-namespaces --standalone -m berth_operator.handlers
 
-An event handler only stores the object. A worker then calls `reconcile` with the object's key, in the leader alone, and
-retries it: kopf would do neither. Handlers return None and leave `patch` alone, so kopf writes nothing. Pods and nodes
-stay out of kopf, whose cost for each event is too high for 150,000 of them.
+    kopf's watch ─> a feature's `@kopf.on.event` ─> the resource's store ─> a work queue ─> `reconcile(key)`
 
-To add a custom resource, add an event handler here, and have its controller ask `Manager.custom_resources` for it.
-`kopf_thread.py` runs these handlers.
+Pods and nodes stay out of kopf, whose cost for each event is too high for 150,000 of them. To add a feature, give it a
+`handlers.py` with a `set_up`, and list that in `FEATURES`.
 """
 
 import asyncio
-import contextlib
-from collections.abc import Callable, Container, Mapping
-from contextvars import ContextVar
-from dataclasses import dataclass, field
-from typing import Any
+import logging
+import os
+import signal
+from pathlib import Path
+from typing import Any, cast
 
 import aiohttp
 import kopf
-import msgspec
 
-from berth_core.kube.client import Api
-from berth_core.kube.resources import MIGRATION_JOBS, UNITED_DEPLOYMENTS, WORKLOAD_SPREADS, Resource
-from berth_operator.mirror import Mirror
+from berth_core import configuration
+from berth_core.apis.config.settings import Settings
+from berth_core.errors import BerthError
+from berth_core.kube.client import PAGE_SIZE
+from berth_core.runtime import logs
+from berth_core.runtime.process import explanation
+from berth_operator.framework import handling, process
+from berth_operator.framework.kopf_session import KopfSession
+from berth_operator.framework.manager import Manager
+from berth_operator.makeroom import handlers as makeroom
+from berth_operator.migration import handlers as migration
+from berth_operator.uniteddeployment import handlers as uniteddeployment
+from berth_operator.workloadspread import handlers as workloadspread
 
-WATCHED: ContextVar[Container[Resource]] = ContextVar("watched")
-"""The custom resources that this run of kopf watches: those of the controllers that are switched on."""
+FEATURES = (uniteddeployment.set_up, workloadspread.set_up, migration.set_up, makeroom.set_up)
 
-_LOGIN_PAUSE = 1.0
-
-
-@dataclass
-class Memo:
-    """What kopf passes to every handler as `memo`. The API client and the mirrors belong to `main_loop`."""
-
-    api: Api
-    mirrors: Mapping[Resource, Mirror[Any]]
-    main_loop: asyncio.AbstractEventLoop
-    sessions: list[aiohttp.ClientSession] = field(default_factory=list)
-
-    def deliver(self, resource: Resource, event: kopf.RawEvent) -> None:
-        """Pass an event from kopf's thread to the resource's mirror."""
-        encoded = msgspec.json.encode(event["object"])
-        with contextlib.suppress(RuntimeError):  # the main loop has ended
-            self.main_loop.call_soon_threadsafe(self.mirrors[resource].observe, encoded, event["type"] == "DELETED")
+# It is intended that kopf skips the resources whose controllers are off.
+logging.getLogger("kopf._core.reactor.observation").addFilter(lambda entry: "Unresolved" not in entry.getMessage())
 
 
-def _if_watched(resource: Resource) -> Callable[[kopf.Resource], bool]:
-    """A resource selector that matches nothing while the controller is off, so that it needs no CRD and no RBAC."""
-    return lambda found: (
-        (found.version, found.plural) == (resource.version, resource.plural) and resource in WATCHED.get()
-    )
+class _NoDiffs(kopf.DiffBaseStorage):
+    """Spares kopf a deep copy of each event's object, from which it would work out a diff that no handler asks for."""
+
+    def build(self, **_: Any) -> kopf.BodyEssence:
+        return {}
+
+    def fetch(self, **_: Any) -> None:
+        return None
+
+    def store(self, **_: Any) -> None:
+        return None
 
 
-@kopf.on.startup()
-async def configure(*, settings: kopf.OperatorSettings, **_: Any) -> None:
-    # kopf strips its configured finalizer, and the default one belongs to every kopf operator.
-    settings.persistence.finalizer = "berth.dev/unused"
-    settings.posting.enabled = False
-    settings.scanning.disabled = True  # it would need the right to watch CRDs
-    settings.process.ultimate_exiting_timeout = None  # a kopf that hangs is replaced, and must not kill the process
-    settings.queueing.idle_timeout = 0.1
-    settings.watching.server_timeout = 300
-    settings.watching.client_timeout = 330
-    settings.watching.connect_timeout = 10
-    settings.networking.error_backoffs = [0.5, 1, 1, 2, 2, 2, 2, 2, 2, 2]
+@kopf.on.startup(errors=kopf.ErrorsMode.PERMANENT)
+async def start(*, settings: kopf.OperatorSettings, memo: Any, **_: Any) -> None:
+    """Start the stores, the probes and the election, and with the lead the controllers."""
+    _configure(settings)
+    own = memo.get("settings") or _settings_from_environment()
+    logs.configure(own.log_level, own.log_format)
+    memo.synced = asyncio.Event()
+
+    def synced(manager: Manager) -> None:
+        memo.manager = manager
+        handling.WATCHED.update(manager.custom_resources)
+        memo.synced.set()
+
+    memo.process = asyncio.create_task(process.run(own, memo.get("kubeconfig"), _set_up, synced))
+    memo.process.add_done_callback(_stop_kopf)
 
 
 @kopf.on.login()
 async def login(*, memo: Any, **_: Any) -> kopf.AiohttpSession:
-    """Give kopf the credentials that the rest of Berth uses. kopf calls it at start, and after every 401."""
-    api: Api = memo.api
-    if memo.sessions:
-        await memo.sessions.pop().close()
-        await asyncio.sleep(_LOGIN_PAUSE)
-        await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(api.renewed_credentials(), memo.main_loop))
-    found = api.credentials
-
-    async def authenticate(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
-        request.server_hostname = found.server_name
-        request.headers.update(api.credentials.headers)  # tokens are renewed before they expire
-        return await send(request)
-
-    session = aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(ssl=found.tls),
-        headers={"User-Agent": "berth"},
-        proxy=found.proxy,
-        middlewares=[authenticate],
-    )
-    memo.sessions.append(session)
-    return kopf.AiohttpSession(server=found.server, aiohttp_session=session)
+    """Give kopf its HTTP session. That waits for the first lists, which name a missing CRD or permission plainly."""
+    await memo.synced.wait()
+    session = cast(aiohttp.ClientSession, KopfSession(memo.manager))
+    return kopf.AiohttpSession(server=memo.manager.api.credentials.server, aiohttp_session=session)
 
 
-@kopf.on.event(_if_watched(UNITED_DEPLOYMENTS), group=UNITED_DEPLOYMENTS.group)
-async def united_deployment_changed(*, event: kopf.RawEvent, memo: Any, **_: Any) -> None:
-    """Leads to `UnitedDeploymentController.reconcile`, in `uniteddeployment/controller.py`."""
-    memo.deliver(UNITED_DEPLOYMENTS, event)
+@kopf.on.cleanup(errors=kopf.ErrorsMode.PERMANENT)
+async def stop(*, memo: Any, **_: Any) -> None:
+    """Stop the controllers, drain their writes and release the Lease. If they had failed, the exit code says so."""
+    memo.process.remove_done_callback(_stop_kopf)
+    memo.process.cancel()
+    await asyncio.wait([memo.process])
+    if not memo.process.cancelled() and (error := memo.process.exception()):
+        raise explanation(error) or error
 
 
-@kopf.on.event(_if_watched(WORKLOAD_SPREADS), group=WORKLOAD_SPREADS.group)
-async def workload_spread_changed(*, event: kopf.RawEvent, memo: Any, **_: Any) -> None:
-    """Leads to `WorkloadSpreadController.reconcile`, in `workloadspread/controller.py`."""
-    memo.deliver(WORKLOAD_SPREADS, event)
+def _set_up(manager: Manager, settings: Settings) -> None:
+    for set_up in FEATURES:
+        set_up(manager, settings)
 
 
-@kopf.on.event(_if_watched(MIGRATION_JOBS), group=MIGRATION_JOBS.group)
-async def migration_job_changed(*, event: kopf.RawEvent, memo: Any, **_: Any) -> None:
-    """Leads to `MigrationController.reconcile`, in `migration/controller.py`.
+def _settings_from_environment() -> Settings:
+    file = os.environ.get("BERTH_CONFIG")
+    try:
+        return configuration.load(Settings, Path(file) if file else None, {})
+    except BerthError as error:
+        raise kopf.PermanentError(str(error)) from None
 
-    A job that belongs to a defragmentation plan also wakes `DefragController`, in `defrag/controller.py`.
-    """
-    memo.deliver(MIGRATION_JOBS, event)
+
+def _stop_kopf(_: asyncio.Task[None]) -> None:
+    signal.raise_signal(signal.SIGTERM)  # under `kopf run` there is no other way to ask
 
 
-@kopf.on.cleanup()
-async def close_sessions(*, memo: Any, **_: Any) -> None:
-    """Close what `login` opened. Draining writes and releasing the lease outlast kopf, so `main.py` does those."""
-    while memo.sessions:
-        await memo.sessions.pop().close()
+def _configure(settings: kopf.OperatorSettings) -> None:
+    # kopf strips its configured finalizer, and the default one belongs to every kopf operator.
+    settings.persistence.finalizer = "berth.dev/unused"
+    settings.persistence.diffbase_storage = _NoDiffs()
+    settings.posting.enabled = False
+    settings.process.ultimate_exiting_timeout = 20  # a kopf that hangs as it stops must not keep the Lease
+    settings.queueing.idle_timeout = 0.1
+    settings.queueing.exit_timeout = 0.2
+    settings.watching.chunk_size = PAGE_SIZE
+    settings.watching.inactivity_timeout = 330  # the API client notices a dead connection sooner

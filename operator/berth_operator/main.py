@@ -1,68 +1,32 @@
-"""The operator process: synced informers in every replica, controllers in the leader alone."""
+"""`berth operator`: runs kopf with the handlers of `handlers.py`, and with settings from flags too."""
 
 import asyncio
+import logging
+from pathlib import Path
+from typing import Any, cast
+
+import kopf
+import uvloop
 
 from berth_core.apis.config.settings import Settings
-from berth_core.kube import published
-from berth_core.kube.client import Api
-from berth_core.kube.dispatcher import Dispatcher
-from berth_core.runtime import health, process, serving
-from berth_core.runtime.lease import Lease
-from berth_operator import kopf_thread
-from berth_operator.defrag.controller import DefragController
-from berth_operator.manager import Controller, Manager
-from berth_operator.migration.controller import MigrationController
-from berth_operator.on_drain.controller import OnDrainController
-from berth_operator.preemption import controller as preemption
-from berth_operator.uniteddeployment.controller import UnitedDeploymentController
-from berth_operator.workloadspread.controller import WorkloadSpreadController
-from berth_operator.workloadspread.unclaimed import UnclaimedPods
-
-DEFAULT_PORT = 8080
-_DRAIN_SECONDS = 1.0  # a standby must lead within 3 s of SIGTERM, and redoes what is left
+from berth_core.errors import BerthError
+from berth_operator import handlers  # noqa: F401  (importing it registers the handlers)
 
 
-async def run(api: Api, settings: Settings) -> None:
-    """Run until cancelled."""
-    listener = serving.listen(settings.host, DEFAULT_PORT if settings.port is None else settings.port)
-    namespace = settings.namespace or api.credentials.own_namespace
-    lease = Lease(api, namespace, settings.leader_election)
-    dispatcher = Dispatcher(api, may_write=lease.held)
-    cluster = Manager(api, dispatcher, namespace=namespace, scheduler_name=settings.scheduler_name)
-    controllers = await _controllers(cluster, settings)
-    watchdog = health.Watchdog()
+def run(settings: Settings, kubeconfig: Path | None) -> None:
+    """Run until SIGINT or SIGTERM. Raises `BerthError` if the operator cannot go on."""
+    logging.getLogger("kopf.activities").setLevel(logging.CRITICAL)  # they would repeat the error that is raised here
     try:
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(watchdog.run())
-            tasks.create_task(serving.serve_probes(cluster.ready, watchdog.problem, listener))
-            tasks.create_task(cluster.run())
-            await cluster.synced()
-            process.freeze_gc()
-            if cluster.mirrors:
-                tasks.create_task(kopf_thread.run(api, cluster.mirrors))
-            await lease.acquire()
-            tasks.create_task(lease.keep_in_thread(watchdog.stalled_for))
-            # The last leader's final writes may not have reached the watches yet.
-            await asyncio.gather(*(mirror.catch_up() for mirror in cluster.mirrors))
-            for controller in controllers:
-                tasks.create_task(controller.run())
-    finally:
-        await dispatcher.close(_DRAIN_SECONDS)
-        await lease.release()
-
-
-async def _controllers(cluster: Manager, settings: Settings) -> list[Controller]:
-    controllers: list[Controller] = []
-    if settings.united_deployment.enabled:
-        controllers.append(UnitedDeploymentController(cluster, settings.united_deployment))
-    if settings.migration.enabled:
-        migration = await published.resolve(cluster.api, settings.migration)
-        controllers += [MigrationController(cluster, migration), DefragController(cluster, settings.defrag, migration)]
-        controllers.append(OnDrainController(cluster, migration))
-    controllers.append(await preemption.build(cluster, settings))
-    # Last, since it makes do without whichever informers the others have not already required.
-    if settings.spreads:
-        controllers.append(WorkloadSpreadController(cluster, settings.workload_spread, settings.migration))
-    else:
-        controllers.append(UnclaimedPods(cluster, patience=0, claimed=lambda _: False))
-    return controllers
+        with asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
+            kopf.run(
+                loop=runner.get_loop(),
+                memo=kopf.Memo(settings=settings, kubeconfig=kubeconfig),
+                clusterwide=True,
+                standalone=True,  # a Lease elects the leader, since kopf's peering is no lock
+                # Otherwise kopf looks up the user's name, and the image's user has none. The type is private to kopf.
+                identity=cast(Any, "berth"),
+            )
+    except Exception as error:
+        if isinstance(error.__cause__, BerthError):  # kopf wraps a handler's error
+            raise error.__cause__ from None
+        raise

@@ -4,15 +4,15 @@ This is all that the CLI may import of the operator. So a command predicts with 
 rest of the operator can change without the CLI noticing.
 """
 
-from berth_operator.defrag.planner.search import Proposal, SearchResult
-from berth_operator.defrag.search_runner import SearchRunner
-from berth_operator.defrag.state import DefragState
-from berth_operator.forecasts import forecast_plan, forecast_preemption
+from berth_operator.makeroom.defrag.planner.search import Proposal, SearchResult
+from berth_operator.makeroom.defrag.search_runner import SearchRunner
+from berth_operator.makeroom.defrag.state import DefragState
+from berth_operator.makeroom.forecasts import forecast_plan, forecast_preemption
+from berth_operator.makeroom.preempt.search import Choice, ChoiceResult
 from berth_operator.migration.arbitration.dry_run import DrainForecast
 from berth_operator.migration.arbitration.dry_run import forecast as forecast_drain
-from berth_operator.planning.node_snapshot import NodeSnapshot
-from berth_operator.planning.node_snapshot import build as node_snapshot
-from berth_operator.preemption.search import Choice, ChoiceResult
+from berth_operator.simulation.node_snapshot import NodeSnapshot
+from berth_operator.simulation.node_snapshot import build as node_snapshot
 from berth_operator.uniteddeployment.preview import SubsetPreview
 from berth_operator.uniteddeployment.preview import subsets as preview_subsets
 

@@ -27,11 +27,11 @@ from berth_core.objects.selectors import Toleration
 from berth_core.objects.workloads import Workload
 from berth_core.scheduling.interpod import Snapshot
 from berth_extender import scoring
-from berth_operator.defrag.eviction_policy import EvictionPolicy
-from berth_operator.defrag.planner import search
-from berth_operator.defrag.planner.snapshot import PlanningSnapshot
-from berth_operator.planning import node_snapshot
-from berth_operator.planning.node_snapshot import NodeSnapshot
+from berth_operator.makeroom.defrag.eviction_policy import EvictionPolicy
+from berth_operator.makeroom.defrag.planner import search
+from berth_operator.makeroom.defrag.planner.snapshot import PlanningSnapshot
+from berth_operator.simulation import node_snapshot
+from berth_operator.simulation.node_snapshot import NodeSnapshot
 
 NODES, ZONES, ZONE_CPUS = 12, 2, 16
 GPU, NODE_GPUS = "nvidia.com/gpu", 8

@@ -12,8 +12,8 @@ from berth_core.numa.refusals import Refusal
 from berth_core.objects import pods
 from berth_core.objects.records import timestamp
 from berth_core.state import ClusterState
-from berth_operator.defrag.search_runner import SearchRunner
-from berth_operator.defrag.state import DefragState
+from berth_operator.makeroom.defrag.search_runner import SearchRunner
+from berth_operator.makeroom.defrag.state import DefragState
 from tests.support.memory_api import MemoryApi
 from tests.support.objects import encoded, metadata, node_document, pod_document
 
@@ -41,7 +41,7 @@ class MemoryCluster:
         self.searches = SearchRunner(self.defrag_state, automatic=automatic)
         self.pods, self.nodes, self.jobs = cluster.pods, cluster.nodes, cluster.migration_jobs
         self.budgets, self.namespaces, self.owners = cluster.disruption_budgets, cluster.namespaces, cluster.owners
-        self.topologies = cluster.topologies()
+        self.topologies = cluster.topologies
         for store in cluster.stores:
             store.synced.set()
         self.machines, self.held, self._replicas = {}, {}, {}

@@ -12,7 +12,7 @@ from berth_core.kube import mergepatch, published
 from berth_core.kube.client import Api, ApiError
 from berth_core.kube.dispatcher import Dispatcher
 from berth_core.objects.records import timestamp
-from berth_operator.manager import Manager
+from berth_operator.framework.manager import Manager
 from berth_operator.migration.controller import MigrationController
 from tests.support.migrations import is_available, job_document
 from tests.support.objects import encoded, node_document, pod_document
@@ -54,8 +54,10 @@ class World:
     def start(self):
         """A new leader. Its jobs are current, and its other caches lag as much as the last one's."""
         self.api = _Server(self)
-        cluster = Manager(self.api, Dispatcher(self.api), namespace="berth", scheduler_name="berth")
-        controller = MigrationController(cluster, self.settings, now=self.now, clock=self.now)
+        cluster = Manager(
+            self.api, Dispatcher(self.api), namespace="berth", scheduler_name="berth", now=self.now, clock=self.now
+        )
+        MigrationController(cluster, self.settings)
         self._stores = {store.resource.plural: store for store in cluster.stores}
         self.delivered[JOBS] = len(self.log)
         for place, (kind, document, deleted) in enumerate(self.log):
@@ -63,7 +65,7 @@ class World:
                 self._deliver(kind, document, deleted)
         for store in self._stores.values():
             store.synced.set()
-        self._task = asyncio.create_task(controller.run())
+        self._task = asyncio.create_task(cluster.lead())
 
     def kill(self):
         self.api.dead = True

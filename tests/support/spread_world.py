@@ -3,7 +3,6 @@
 import asyncio
 import random
 from collections import Counter
-from functools import partial
 from types import SimpleNamespace
 
 import msgspec
@@ -13,10 +12,9 @@ from berth_core.apis.workloadspread import names
 from berth_core.kube.client import ApiError, Page
 from berth_core.kube.dispatcher import Dispatcher
 from berth_core.objects.records import timestamp
-from berth_core.runtime.workqueue import WorkQueue
-from berth_operator.manager import Manager
+from berth_operator.framework.manager import Manager
 from berth_operator.migration.controller import MigrationController
-from berth_operator.workloadspread import controller, gate, informers, unclaimed
+from berth_operator.workloadspread import controller, gate, informers
 from tests.support import migration_world
 from tests.support.migration_world import JOBS, READY
 from tests.support.objects import encoded, node_document, pod_document
@@ -37,12 +35,6 @@ def _reference(owner):
     return named | {"apiVersion": owner["apiVersion"], "kind": owner["kind"], "controller": True}
 
 
-async def _run(controllers):
-    async with asyncio.TaskGroup() as tasks:
-        for each in controllers:
-            tasks.create_task(each.run())
-
-
 class World(migration_world.World):
     """A workload that keeps its pods, and a scheduler that binds them in the pools that are `open`.
 
@@ -53,8 +45,6 @@ class World(migration_world.World):
         super().__init__(reservation={"fenceSeconds": 0}, enabled=kind == "Deployment")
         for module in (controller, gate, informers):
             monkeypatch.setattr(module, "time", SimpleNamespace(time=self.now, monotonic=self.now))
-        for module in (controller, unclaimed):
-            monkeypatch.setattr(module, "WorkQueue", partial(WorkQueue, clock=self.now))
         monkeypatch.setattr(gate, "BATCH", 3)
         self.kind, self.replicas, self.random, self._pod = kind, replicas, random.Random(seed), pod or {}
         self.objects |= {each: {} for each in ("workloadspreads", f"{kind.lower()}s")}
@@ -79,17 +69,19 @@ class World(migration_world.World):
 
     def start(self):
         self.api = _Server(self)
-        cluster = Manager(self.api, Dispatcher(self.api), namespace="berth", scheduler_name="berth")
-        controllers = [controller.WorkloadSpreadController(cluster, WorkloadSpreadSettings(), self.settings)]
+        cluster = Manager(
+            self.api, Dispatcher(self.api), namespace="berth", scheduler_name="berth", now=self.now, clock=self.now
+        )
+        controller.WorkloadSpreadController(cluster, WorkloadSpreadSettings(), self.settings)
         if self.settings.enabled:
-            controllers.append(MigrationController(cluster, self.settings, now=self.now, clock=self.now))
+            MigrationController(cluster, self.settings)
         self._stores = cluster.stores
         for place, (kind, document, deleted) in enumerate(self.log):
             if place < self.delivered[kind]:
                 self._deliver(kind, document, deleted)
         for store in cluster.stores:
             store.synced.set()
-        self._task = asyncio.create_task(_run(controllers))
+        self._task = asyncio.create_task(cluster.lead())
 
     def _deliver(self, kind, document, deleted):
         for store in (each for each in self._stores if each.resource.plural == kind):

@@ -18,7 +18,7 @@ from berth_core.apis.uniteddeployment.statusmodels import UnitedDeploymentStatus
 from berth_core.kube import mergepatch
 from berth_core.kube.resources import CONTROLLER_REVISIONS, NODES, PODS, UNITED_DEPLOYMENTS
 from berth_core.objects.records import timestamp
-from berth_operator.manager import Manager
+from berth_operator.framework.manager import Manager
 from berth_operator.uniteddeployment import informers, status
 from berth_operator.uniteddeployment.plan import WorkloadAction
 from berth_operator.uniteddeployment.planner import ReconcilePlanner

@@ -6,9 +6,10 @@ from typing import Annotated
 
 import typer
 
-from berth_cli import configuration, options
+from berth_cli import options
 from berth_cli.defrag import applying, output
 from berth_cli.options import Output
+from berth_core import configuration
 from berth_core.apis.config.settings import Settings
 from berth_core.apis.podmigrationjob import plans
 from berth_core.apis.podmigrationjob.plans import DefragPlan

@@ -9,9 +9,10 @@ import typer
 from rich.console import Console
 from rich.text import Text
 
-from berth_cli import configuration, options
+from berth_cli import options
 from berth_cli.doctor import checks, observe, placement
 from berth_cli.doctor.facts import Level
+from berth_core import configuration
 from berth_core.apis.config.settings import Settings
 from berth_core.kube.client import connect
 from berth_core.runtime import process

@@ -8,7 +8,7 @@ from typing import Annotated
 import msgspec
 import typer
 
-from berth_cli import configuration, options
+from berth_cli import options
 from berth_cli.following import following
 from berth_cli.migration import flags, forecast, messages, scope
 from berth_cli.migration.drain import Drain
@@ -16,6 +16,7 @@ from berth_cli.migration.job_requests import MoveOptions
 from berth_cli.migration.progress import Progress, State
 from berth_cli.migration.scope import Scope
 from berth_cli.options import Output
+from berth_core import configuration
 from berth_core.apis.config.migration import MigrationSettings
 from berth_core.apis.config.settings import Settings
 from berth_core.apis.podmigrationjob import jobs, names

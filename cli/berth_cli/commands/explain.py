@@ -6,10 +6,11 @@ from typing import Annotated
 
 import typer
 
-from berth_cli import options, yamlfiles
+from berth_cli import options
 from berth_cli.explain import observe, render, subjects
 from berth_cli.explain.answers import Explainer
 from berth_cli.explain.subjects import Subject
+from berth_core import yamlfiles
 from berth_core.errors import BerthError
 from berth_core.kube.client import Api, ApiError, connect
 from berth_core.kube.resources import PODS

@@ -1,6 +1,8 @@
 """`berth operator`."""
 
 from berth_cli import options
+from berth_core import configuration
+from berth_core.apis.config.settings import Settings
 from berth_operator import main
 
 
@@ -23,4 +25,4 @@ def command(
         "schedulerName": scheduler_name,
         "logLevel": log_level,
     }
-    options.run_role(main.run, config, kubeconfig, flags)
+    main.run(configuration.load(Settings, config, flags), kubeconfig)

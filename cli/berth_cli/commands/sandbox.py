@@ -9,7 +9,8 @@ from typing import Annotated, NoReturn
 import typer
 from rich.console import Console
 
-from berth_cli import configuration, options
+from berth_cli import options
+from berth_core import configuration
 from berth_core.apis.config.settings import Settings
 from berth_core.errors import BerthError
 from berth_core.objects.records import Document

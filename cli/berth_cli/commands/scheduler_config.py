@@ -7,7 +7,8 @@ from typing import Annotated
 import typer
 import yaml
 
-from berth_cli import configuration, options
+from berth_cli import options
+from berth_core import configuration
 from berth_core.apis.config.settings import Settings
 from berth_core.errors import BerthError
 from berth_extender import scheduler_config

@@ -14,7 +14,7 @@ from berth_core.apis.uniteddeployment import records, summary
 from berth_core.apis.workloadspread import summary as spread_summary
 from berth_core.apis.workloadspread.records import decode_spread
 from berth_core.errors import BerthError
-from berth_core.kube.client import Api, connect
+from berth_core.kube.client import Api, ApiError, connect
 from berth_core.kube.resources import UNITED_DEPLOYMENTS, WORKLOAD_SPREADS, Resource
 from berth_core.objects.records import Document, Encoded, Record, key_of
 from berth_core.runtime import process
@@ -107,9 +107,8 @@ async def _follow(
     if name is not None and not summary.is_name(name):
         raise BerthError(f"{name!r} is not the name of a {first}: use lowercase letters, digits, '-' and '.'")
     fields = f"metadata.name={name}" if name else ""
+    kinds = [kinds[0], *[kind for kind in kinds[1:] if await _is_listable(api, kind.resource, namespace)]]
     informers = [Informer(api, kind.resource, kind.decode, namespace=namespace, fields=fields) for kind in kinds]
-    for informer in informers[1:]:
-        informer.optional = informer.may_be_forbidden = True
     try:
         async with asyncio.timeout(_PATIENCE) as listing, following(*informers) as changes:
             listing.reschedule(None)
@@ -130,3 +129,11 @@ async def _follow(
                 await asyncio.sleep(_SETTLE)
     except TimeoutError:
         raise BerthError(f"the API server did not list the {first}s within a minute: try again") from None
+
+
+async def _is_listable(api: Api, resource: Resource, namespace: str) -> bool:
+    try:
+        await api.request("GET", resource.collection(namespace), params={"limit": "1"})
+    except ApiError as error:
+        return error.status not in (403, 404)
+    return True

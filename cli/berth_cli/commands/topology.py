@@ -11,7 +11,7 @@ from berth_core.kube.client import connect
 from berth_core.ledger import completion
 from berth_core.objects.records import Document
 from berth_core.runtime import process
-from berth_core.state import ClusterState
+from berth_core.state import ClusterState, Need
 
 
 def command(
@@ -26,7 +26,8 @@ def command(
     async def run() -> list[Document]:
         async with connect(context, kubeconfig) as api:
             cluster = ClusterState(api, namespace="", scheduler_name="")  # it reads nothing that depends on these
-            published, nodes = cluster.topologies(), cluster.nodes
+            cluster.need(Need.TOPOLOGIES, Need.NODES)
+            published, nodes = cluster.topologies, cluster.nodes
             await cluster.list_once()
         names = sorted({each.name for each in (*published.values(), *nodes.values())})
         if wanted is not None and wanted not in names:

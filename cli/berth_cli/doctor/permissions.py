@@ -35,6 +35,7 @@ def _operator(settings: Settings) -> Iterator[Permission]:
     yield from _each("list watch patch delete", "", "pods")
     yield from _each("list watch", "", "nodes")
     yield from _each("create", "", "events")
+    yield from _each("list watch", "apiextensions.k8s.io", "customresourcedefinitions")
     yield from _lease(settings.leader_election.lease_name)
     if settings.united_deployment.enabled:
         yield from _each(_READ, _KRUISE, "uniteddeployments")

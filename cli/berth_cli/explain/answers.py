@@ -37,12 +37,11 @@ class Explainer:
             raise BerthError(f"there is no node {unknown[0]!r}: see `kubectl get nodes`")
         self._whole_cluster = listing.sees_all and not only
         self._nodes = [node for node in cluster.nodes.values() if not only or node.name in only]
-        self._ledger, topologies = Ledger(), cluster.topologies(optional=True)
+        self._ledger, topologies = Ledger(), cluster.topologies
         self._ledger.follow(cluster.pods, topologies, cluster.nodes)
-        on_node = cluster.pods.index(lambda pod: (pod.node_name,) if pod.occupies_node else ())
         samples = {name: state.sample for name, state in self._ledger.nodes.items()}  # with what node labels add
         built = (
-            offline.node_snapshot(node, on_node[node.key], samples.get(node.key), cluster.namespace)
+            offline.node_snapshot(node, cluster.pods_on_node[node.key], samples.get(node.key), cluster.namespace)
             for node in self._nodes
         )
         futures = [

@@ -20,7 +20,7 @@ from berth_core.objects.pods import Pod
 from berth_core.objects.records import Document, from_document
 from berth_core.objects.selectors import NodeSelector
 from berth_core.runtime.informer import Informer, Reflector
-from berth_core.state import ClusterState
+from berth_core.state import ClusterState, Need
 
 _COMMON = ("/api/v1", "/apis/apps/v1", "/apis/batch/v1")
 
@@ -42,7 +42,8 @@ async def listing(api: Api, namespace: str) -> Listing:
     """`namespace` is where to list pods if the user may not list them all."""
     settings = await published.discover(api)
     cluster = ClusterState(api, namespace=settings.namespace, scheduler_name=settings.scheduler_name)
-    found, _ = Listing(cluster=cluster, settings=settings), cluster.capacity
+    cluster.need(Need.PODS, Need.TOPOLOGIES_IF_ANY, Need.NAMESPACES)
+    found = Listing(cluster=cluster, settings=settings)
 
     def without(what: str) -> None:
         found.sees_all = False
@@ -55,7 +56,7 @@ async def listing(api: Api, namespace: str) -> Listing:
         cluster.pods.namespace = namespace
         own = await _filled(api, cluster.pods)
         without(f"pods{' outside ' + namespace if own else ''}, so the nodes may have less room than is shown")
-    if not await _filled(api, cluster.topologies(optional=True)):
+    if not await _filled(api, cluster.topologies):
         without("NodeResourceTopologies, so NUMA zones are not checked")
     await _filled(api, cluster.namespaces)
     with contextlib.suppress(ApiError):

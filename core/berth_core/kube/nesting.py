@@ -25,6 +25,8 @@ def decode(decoder: msgspec.json.Decoder[T], encoded: bytes | msgspec.Raw) -> T:
 
 def trimmed(encoded: bytes) -> bytes:
     """The JSON, with null in place of whatever is nested too deeply."""
+    if encoded.count(b"{") + encoded.count(b"[") < _DEEPEST:
+        return encoded
     kept, start, depth = [], 0, 0
     for token in _TOKEN.finditer(encoded):
         if token[1]:

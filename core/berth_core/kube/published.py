@@ -9,12 +9,11 @@ from berth_core.apis.config import restated
 from berth_core.apis.config.common import Section
 from berth_core.apis.config.defrag import DefragSettings, Published
 from berth_core.apis.config.migration import MigrationSettings, PriorityThreshold
+from berth_core.apis.config.settings import Settings
 from berth_core.errors import BerthError
-from berth_core.kube import writes
-from berth_core.kube.client import Api, ApiError
-from berth_core.kube.dispatcher import Dispatcher
+from berth_core.kube.client import Api
 from berth_core.kube.resources import Resource
-from berth_core.objects.records import Record, key_of
+from berth_core.objects.records import Document, key_of
 
 log = logging.getLogger(__name__)
 CONFIG_MAPS = Resource("", "v1", "configmaps", "ConfigMap")
@@ -79,30 +78,24 @@ async def resolve(api: Api, settings: MigrationSettings) -> MigrationSettings:
     return settings.model_copy(update={"priority_threshold": PriorityThreshold(value=found["value"], name=None)})
 
 
-async def publish(api: Api, dispatcher: Dispatcher, namespace: str, settings: MigrationSettings) -> None:
-    """Store the migration settings that differ from their defaults, and all of `drain`. Warns of restated defaults."""
-    for problem, fix in restated.warnings(settings):
-        log.warning("%s: %s", problem, fix)
-    changed = settings.model_dump(mode="json", by_alias=True, exclude_defaults=True, exclude={"reservation"})
-    drain = settings.spelled_out().drain.model_dump(mode="json", by_alias=True)
-    await store(api, dispatcher, namespace, "migration", json.dumps(changed | {"drain": drain}))
-
-
-async def store(api: Api, dispatcher: Dispatcher, namespace: str, section: str, text: str) -> None:
-    """Write one section's ConfigMap. Only the commands' predictions read it, so a failure only warns."""
-    name, labels = f"berth-{section}", {_LABEL: section, "app.kubernetes.io/part-of": "berth"}
-    document = {"metadata": {"name": name, "namespace": namespace, "labels": labels}, "data": {f"{section}.json": text}}
-    key = key_of(namespace, name)
-    try:
-        stored = await api.get(CONFIG_MAPS, key)
-        if stored is None:
-            write = writes.create(CONFIG_MAPS, document)
-        else:
-            record = Record(key=key, uid=stored["metadata"]["uid"], version=0)
-            write = writes.patch(CONFIG_MAPS, record, document, current=stored)
-        (await dispatcher.submit(write)).require()
-    except ApiError as error:
-        log.warning("cannot publish the %s settings, so the command line will assume the defaults: %s", section, error)
+def documents(settings: Settings, namespace: str) -> list[Document]:
+    """The ConfigMaps to publish. That for `migration` has what differs from the defaults, and all of `drain`."""
+    migration = settings.migration
+    changed = migration.model_dump(mode="json", by_alias=True, exclude_defaults=True, exclude={"reservation"})
+    drain = migration.spelled_out().drain.model_dump(mode="json", by_alias=True)
+    defrag = Published(scheduler_name=settings.scheduler_name, defrag=settings.defrag)
+    texts = {"migration": json.dumps(changed | {"drain": drain}), "defrag": defrag.model_dump_json(by_alias=True)}
+    return [
+        {
+            "metadata": {
+                "name": f"berth-{section}",
+                "namespace": namespace,
+                "labels": {_LABEL: section, "app.kubernetes.io/part-of": "berth"},
+            },
+            "data": {f"{section}.json": text},
+        }
+        for section, text in texts.items()
+    ]
 
 
 async def _find(api: Api, section: str) -> tuple[str, str]:

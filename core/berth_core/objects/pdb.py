@@ -6,6 +6,7 @@ The API server enforces budgets; Berth watches them to know when to ask.
 import msgspec
 from msgspec import Struct, field
 
+from berth_core.objects.pods import Pod
 from berth_core.objects.records import Encoded, Metadata, Record
 from berth_core.objects.selectors import LabelSelector
 
@@ -16,6 +17,9 @@ class DisruptionBudget(Record, frozen=True, kw_only=True, gc=False):
     selector: LabelSelector | None
     allowed: int = 0
     """How many ready pods the API server would evict now."""
+
+    def selects(self, pod: Pod) -> bool:
+        return pod.namespace == self.namespace and self.selector is not None and self.selector.matches(pod.labels)
 
 
 class _Status(Struct, rename="camel", gc=False):

@@ -30,7 +30,7 @@ _RETRY = Backoff(0.2, 5.0)
 _ABSENT_RETRY = 5.0
 _DEAF_AFTER = 60.0
 _FAILURES_IN_DOUBT = 5  # in a row, after which the API server is asked whether it is ready
-_LONGEST_TURN = 0.001  # decoding gives way to other tasks after this long
+_TIME_SLICE = 0.001  # decoding gives way to other tasks after this long
 
 
 class _Version(msgspec.Struct, rename="camel"):
@@ -71,8 +71,6 @@ class Informer(Store[R]):
     ) -> None:
         super().__init__(resource, decode)
         self.served = False
-        self.may_be_forbidden = False
-        """With `optional`: a 403 counts as a missing CRD, until the resource has been served."""
         self.on_served: list[Callable[[], None]] = []
         """Called when `served` changes after the first list."""
         self.namespace, self.labels, self.fields, self.optional = namespace, labels, fields, optional
@@ -125,9 +123,8 @@ class Reflector:
         self._api, self._informers, self._synced = api, informers, first.synced
         self._namespace, self._fields = first.namespace, first.fields
         self._labels = first.labels if all(each.labels == first.labels for each in informers) else ""
-        self._optional = all(each.optional for each in informers)
         self._version = ""
-        self._turn_ends = 0.0
+        self._slice_ends = 0.0
         self._opened = self._failing_since = math.inf
 
     async def run(self) -> NoReturn:
@@ -146,7 +143,7 @@ class Reflector:
                 await self._watch()
                 failures, self._failing_since = 0, math.inf
             except ApiError as error:
-                expired = expired or error.status in (404, 410, 504)
+                expired = expired or error.outdates_watch
                 if self._is_absent(error):
                     self._failing_since = math.inf
                     await self._wait_for_crd()
@@ -183,8 +180,7 @@ class Reflector:
                 await asyncio.sleep(max(_RETRY.delay(failures), error.retry_after))
 
     def _is_absent(self, error: ApiError) -> bool:
-        forgiven = error.status == 403 and all(each.may_be_forbidden and not each.served for each in self._informers)
-        return self._optional and (error.status == 404 or forgiven)
+        return error.status == 404 and all(each.optional for each in self._informers)
 
     async def _note_failure(self, error: ApiError) -> None:
         """Count the time as deaf, unless there is nothing to hear or the API server is down for everyone."""
@@ -268,9 +264,9 @@ class Reflector:
             informer.advance(int(version))
 
     async def _give_way(self) -> None:
-        if time.monotonic() >= self._turn_ends:
+        if time.monotonic() >= self._slice_ends:
             await asyncio.sleep(0)
-            self._turn_ends = time.monotonic() + _LONGEST_TURN
+            self._slice_ends = time.monotonic() + _TIME_SLICE
 
     async def _wait_for_crd(self) -> None:
         for informer in self._informers:

@@ -29,13 +29,17 @@ def run(main: Coroutine[Any, Any, T]) -> T:
         with asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
             return runner.run(_until_signal(main))
     except ExceptionGroup as group:
-        explained, unexplained = group.split(BerthError)
-        if explained is None or unexplained is not None:
+        if (first := explanation(group)) is None:
             raise
-        first: BaseException = explained
-        while isinstance(first, BaseExceptionGroup):
-            first = first.exceptions[0]
         raise first from None
+
+
+def explanation(error: BaseException) -> BerthError | None:
+    """The first `BerthError` in an exception group that has nothing else, or the error itself if it is one."""
+    if not isinstance(error, BaseExceptionGroup):
+        return error if isinstance(error, BerthError) else None
+    found = [explanation(each) for each in error.exceptions]
+    return found[0] if all(found) else None
 
 
 async def _until_signal(main: Coroutine[Any, Any, T]) -> T:

@@ -8,7 +8,7 @@ from typing import NoReturn
 
 from berth_core.kube.client import ApiError
 from berth_core.runtime import health
-from berth_core.runtime.workqueue import Result, WorkQueue, unschedulable_in
+from berth_core.runtime.workqueue import Requeue, Result, WorkQueue
 
 log = logging.getLogger(__name__)
 _TICK = 0.001  # an event loop rounds a shorter wait down to none, and would spin
@@ -16,7 +16,7 @@ _STUCK_AFTER = 900.0
 
 
 async def work(queue: WorkQueue, reconcile: Callable[[str], Awaitable[Result]], *, workers: int = 16) -> NoReturn:
-    """Run until cancelled. `reconcile` returns a `Result`, raises `Unschedulable` to park its key, or fails."""
+    """Call `reconcile` with each active key, until cancelled. A key whose run raises is retried with backoff."""
     changed = asyncio.Event()
     queue.on_change = changed.set
     free = asyncio.Semaphore(workers)
@@ -31,11 +31,11 @@ async def work(queue: WorkQueue, reconcile: Callable[[str], Awaitable[Result]], 
             if isinstance(error, ApiError):
                 level = logging.DEBUG if error.status == 409 else logging.WARNING
                 log.log(level, "%s %r will be retried: %s", queue.name, key, error)
-            elif unschedulable_in(error) is None:
+            else:
                 log.exception("%s %r failed and will be retried", queue.name, key)
             queue.done(key, error)
         else:
-            if result is not None:
+            if isinstance(result, Requeue):
                 log.debug("%s %r will be retried: %s", queue.name, key, result.why)
             queue.done(key, result)
         finally:

@@ -24,7 +24,6 @@ RESCUES = Counter(
     "Keys that succeeded only after the sweep; each suggests a missing hint.",
     ["queue"],
 )
-_UNSCHEDULABLE = "misfit"  # a released value of the label `outcome`
 
 
 class ClusterEvent(Protocol):
@@ -43,27 +42,33 @@ class QueueingHint:
     helps: Callable[[ClusterEvent], bool]
 
 
-class Unschedulable(Exception):
-    """Raised by a reconciler to park its key until one of the hints accepts a cluster event.
+class Unschedulable:
+    """A reconciler's answer when its key must wait for a cluster event that one of the hints accepts, or for `wake`.
 
     With no hints, any cluster event wakes the key. Unless `tried`, the run says nothing about the key's earlier
     errors, whose backoff goes on growing.
     """
 
     def __init__(self, *hints: QueueingHint, tried: bool = True) -> None:
-        super().__init__(", ".join(hint.name for hint in hints))
         self.hints, self.tried = hints, tried
 
 
 @dataclass(frozen=True, slots=True)
 class Requeue:
-    """A reconciler's answer when nothing failed but it cannot finish yet, as when an informer lags behind the API."""
+    """A reconciler's answer when it cannot finish yet, as when an informer lags. The key runs again after a backoff."""
 
     why: str
 
 
-Result = Requeue | None
-"""What a reconciler returns: None when it is done until the next change, or `Requeue` to run again after a backoff."""
+@dataclass(frozen=True, slots=True)
+class RequeueAfter:
+    """A reconciler's answer when it is done for now, and has more to do in so many seconds."""
+
+    seconds: float
+
+
+Result = Unschedulable | Requeue | RequeueAfter | None
+"""What a reconciler returns. None means that it is done until the next change."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,7 +111,8 @@ class _Entry:
     forgotten: bool = False
 
 
-def _namespace_in(key: str) -> str:
+def namespace_in(key: str) -> str:
+    """The part of the key before its last slash."""
     return key.rpartition("/")[0]
 
 
@@ -126,7 +132,7 @@ class WorkQueue:
         unschedulable_backoff: Backoff = Backoff(),
         sweep_every: float = 30.0,
         sweep_after: float = 300.0,
-        namespace_of: Callable[[str], str] = _namespace_in,
+        namespace_of: Callable[[str], str] = namespace_in,
     ) -> None:
         self.name = name
         self.on_change: Callable[[], None] = lambda: None
@@ -223,18 +229,21 @@ class WorkQueue:
             self._move(key, entry, State.IN_FLIGHT)
         return key
 
-    def done(self, key: str, error: BaseException | Requeue | None = None) -> None:
-        """End the run of a key, with what its reconciler raised or returned."""
+    def done(self, key: str, result: BaseException | Result = None) -> None:
+        """End the run of a key, with what its reconciler returned or raised."""
         entry = self._in[State.IN_FLIGHT][key]
         self._active.end_turn(entry.namespace)
-        unschedulable = None if isinstance(error, Requeue) else unschedulable_in(error)
-        RUNS.labels(self.name, _UNSCHEDULABLE if unschedulable else "error" if error else "success").inc()
+        if isinstance(result, RequeueAfter):
+            self.add_after(key, result.seconds)
+            result = None
+        unschedulable = result if isinstance(result, Unschedulable) else None
+        RUNS.labels(self.name, _outcome(result)).inc()
         events, added, woken = entry.events, entry.added, entry.woken
         entry.events, entry.added, entry.woken = [], False, False
         swept, entry.swept = entry.swept, False
         entry.arrival = next(self._arrivals)
-        if error is None or entry.forgotten:
-            if swept and error is None:
+        if result is None or entry.forgotten:
+            if swept and result is None:
                 RESCUES.labels(self.name).inc()
             entry.errors, entry.unschedulable_runs, entry.not_before, entry.forgotten = 0, 0, 0.0, False
             self._move(key, entry, State.ACTIVE if added or woken else None)
@@ -311,14 +320,11 @@ def _helps(hints: tuple[QueueingHint, ...], event: ClusterEvent) -> bool:
         return True
 
 
-def unschedulable_in(error: BaseException | None) -> Unschedulable | None:
-    """Find an `Unschedulable` however it was wrapped: as a cause, or in a group of nothing else."""
-    if error is None or isinstance(error, Unschedulable):
-        return error
-    if isinstance(error, BaseExceptionGroup):
-        found = [unschedulable for inner in error.exceptions if (unschedulable := unschedulable_in(inner))]
-        if len(found) < len(error.exceptions):
-            return None
-        every_hint = [hint for unschedulable in found for hint in unschedulable.hints]
-        return Unschedulable(*every_hint) if all(unschedulable.hints for unschedulable in found) else Unschedulable()
-    return unschedulable_in(error.__cause__)
+def _outcome(result: BaseException | Result) -> str:
+    """The label `outcome` of a run."""
+    match result:
+        case Unschedulable():
+            return "misfit"
+        case Requeue():
+            return "requeue"
+    return "error" if result else "success"

@@ -26,7 +26,7 @@ class PodLevelFilter(FilterPlugin):
     def __init__(self, cluster: Handle) -> None:
         self._cluster = cluster
         self._nodes = _PinningNodes(set())
-        cluster.topologies().subscribe(self._sample_changed, replay=True)
+        cluster.topologies.subscribe(self._sample_changed, replay=True)
 
     def restriction(self, pod: Pod) -> Restriction | None:
         return self._nodes if pod.spec.has_pod_resources and pod.spec.qos is Qos.GUARANTEED else None

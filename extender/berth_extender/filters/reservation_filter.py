@@ -23,6 +23,7 @@ from berth_core.objects.pods import Pod
 from berth_core.podspec import PodSpec
 from berth_core.scheduling import interpod
 from berth_core.scheduling.interpod import DomainRule, Snapshot
+from berth_core.state import Need
 from berth_extender.handle import FilterPlugin, Handle, Restriction
 
 ELSEWHERE = "node(s) are not the one where room is held for this pod"
@@ -62,7 +63,7 @@ class ReservationFilter(FilterPlugin):
 
     def __init__(self, cluster: Handle) -> None:
         self._cluster, self._pods, self._nodes = cluster, cluster.pods, cluster.nodes
-        _ = cluster.namespaces  # `placed_pods` reads them, and they must be listed at the start
+        cluster.need(Need.NAMESPACES)  # for `placed_pods`
         self._reservations: dict[str, tuple[Pod, Reservation]] = {}
         self._ruled: dict[str, tuple[Pod, Reservation]] = {}
         """Those whose future pod has affinity or spread rules. The others concern only pods that have such rules."""

@@ -1,11 +1,7 @@
 """The PodMigrationJob controller: turns changes into keys, and each key into one step of its job."""
 
-import asyncio
 import contextlib
-import time
-from collections.abc import Callable
 from dataclasses import replace
-from typing import NoReturn
 
 from msgspec import structs
 
@@ -13,18 +9,21 @@ from berth_core.apis.config.migration import MigrationSettings
 from berth_core.apis.podmigrationjob import names
 from berth_core.apis.podmigrationjob.jobs import Job, JobAdmission, ReasonMessage
 from berth_core.apis.podmigrationjob.names import JobReason
-from berth_core.kube import published, writes
+from berth_core.kube import writes
 from berth_core.kube.resources import MIGRATION_JOBS
 from berth_core.kube.writes import Lane
 from berth_core.objects import workloads
 from berth_core.objects.pods import Pod
 from berth_core.objects.workloads import WorkloadObject
-from berth_core.runtime import workers
-from berth_core.runtime.workqueue import Backoff, Result, Unschedulable, WorkQueue
-from berth_operator.manager import Manager
-from berth_operator.migration import deadlines, metrics, modes, waits
+from berth_core.runtime.workqueue import Backoff, Result
+from berth_core.state import Need
+from berth_operator.framework import waits
+from berth_operator.framework.controller import Controller
+from berth_operator.framework.manager import Manager
+from berth_operator.migration import deadlines, metrics, modes
 from berth_operator.migration.arbitration.admission import Admitter
 from berth_operator.migration.arbitration.arbiter import Arbiter
+from berth_operator.migration.arbitration.controller import ArbitrationController
 from berth_operator.migration.eviction.budgets import BudgetWatch
 from berth_operator.migration.eviction.evictor import Evictor
 from berth_operator.migration.eviction.permits import EvictionPermits
@@ -33,53 +32,32 @@ from berth_operator.migration.lifecycle import Lifecycle
 from berth_operator.migration.modes.strategy import ModeContext
 from berth_operator.migration.sources import Sources
 from berth_operator.migration.status_writer import JobGone, StatusWriter
-from berth_operator.migration.waits import JobWaits
 
 _WORKERS = 32
 _SHOWN_FOR = 60.0  # a job that the clean-up had to finish stays this long, so that its reason can be read
 
 
-class MigrationController:
+class MigrationController(Controller):
     """Reconciles PodMigrationJobs. A waiting job goes to arbitration, and a running one to its life cycle."""
 
-    def __init__(
-        self,
-        cluster: Manager,
-        settings: MigrationSettings,
-        *,
-        now: Callable[[], float] = time.time,
-        clock: Callable[[], float] = time.monotonic,
-    ) -> None:
-        self._cluster, self._settings, self._now = cluster, settings, now
-        self._jobs = cluster.migration_jobs
-        self._by_pod = self._jobs.index(lambda job: (job.pod_key,) if job.live else ())
-        self._queue = WorkQueue(
-            "podmigrationjobs",
-            clock=clock,
-            error_backoff=Backoff(0.2, 10),
-            unschedulable_backoff=Backoff(0.01, 0.1),
-            namespace_of=lambda key: job.pod_key.partition("/")[0] if (job := self._jobs.get(key)) else "",
-        )
-        self._waits = JobWaits(self._queue.wake)
-        self._owners = cluster.owners
+    name, needs = "podmigrationjobs", (Need.MIGRATION_JOBS, Need.OWNERS, Need.DISRUPTION_BUDGETS)
+    error_backoff, unschedulable_backoff = Backoff(0.2, 10), Backoff(0.01, 0.1)
+
+    def __init__(self, cluster: Manager, settings: MigrationSettings) -> None:
+        super().__init__(cluster)
+        self.workers = max(_WORKERS, settings.max_concurrent_reconciles)
+        self._cluster, self._now = cluster, (now := cluster.now)
+        self._jobs, self._owners = cluster.migration_jobs, cluster.owners
         self._permits = EvictionPermits(
             settings,
             cluster.pods,
-            self._queue,
-            self._waits,
+            self.queue,
+            self.waits,
             now=now,
             on_returned=lambda workload: self._arbiter.workload_changed(workload),
         )
         self._recovery = EvictionRecovery(cluster, self._permits)
-        self._arbiter: Arbiter = Arbiter(
-            settings,
-            self._jobs,
-            cluster.pods,
-            self._owners,
-            own_namespace=cluster.namespace,
-            evicted=self._permits.evicted,
-            on_verdict=self._add,
-        )
+        self._arbiter: Arbiter = ArbitrationController(cluster, settings, self._permits.evicted, self._add).arbiter
         self._admitter = Admitter(cluster, self._arbiter, self._add)
         self._sources = Sources(cluster, settings.reservation.fence_seconds)
         context = ModeContext(
@@ -87,45 +65,33 @@ class MigrationController:
             settings=settings,
             permits=self._permits,
             sources=self._sources,
-            waits=self._waits,
+            waits=self.waits,
             now=now,
             requeue=self._add,
-            requeue_after=self._queue.add_after,
+            requeue_after=self.queue.add_after,
         )
         self._strategies = {mode: strategy(context) for mode, strategy in modes.STRATEGIES.items()}
-        budgets = BudgetWatch(cluster.disruption_budgets, self._waits)
+        budgets = BudgetWatch(cluster, self.waits)
         evictor = Evictor(cluster, settings, self._permits, self._recovery, budgets)
         self._lifecycle = Lifecycle(
-            self._strategies, evictor, self._recovery, self._owners, self._waits, dry_run=settings.dry_run
+            self._strategies, evictor, self._recovery, self._owners, self.waits, dry_run=settings.dry_run
         )
-        self._leading = False
         self._deleted: dict[str, list[Job]] = {}
         self._timed_out_at: dict[str, float] = {}
         self._jobs.subscribe(metrics.count, replay=True)
-        self._jobs.subscribe(self._job_changed)
-        cluster.pods.subscribe(self._pod_changed)
+
+    def start(self) -> None:
+        self._permits.replay(self._jobs.values())
+        self._jobs.subscribe(self._job_changed, replay=True)
+        self._cluster.pods.subscribe(self._pod_changed)
         for store in self._owners.stores.values():
             store.subscribe(self._controller_changed)
 
-    async def run(self) -> NoReturn:
-        cluster, settings = self._cluster, self._settings
-        self._leading = True
-        self._permits.replay(self._jobs.values())
-        self._sources.take_over()
-        for job in list(self._jobs.values()):
-            self._add(job.key)
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(published.publish(cluster.api, cluster.dispatcher, cluster.namespace, settings))
-            tasks.create_task(self._arbiter.run())
-            tasks.create_task(self._sources.run())
-            for strategy in self._strategies.values():
-                tasks.create_task(strategy.run())
-            await workers.work(self._queue, self.reconcile, workers=max(_WORKERS, settings.max_concurrent_reconciles))
-        raise AssertionError("the workers end only by cancellation")
+    def namespace_of(self, key: str) -> str:
+        return job.pod_key.partition("/")[0] if (job := self._jobs.get(key)) else ""
 
     async def reconcile(self, key: str) -> Result:
-        """Take one job as far as it can go now. Raises `Unschedulable` to park it until a change wakes it."""
-        self._waits.clear(key)
+        """Take one job as far as it can go now."""
         try:
             while self._deleted.get(key):
                 await self._recovery.job_ended(self._deleted[key][0])
@@ -148,7 +114,7 @@ class MigrationController:
             await self._lifecycle.undo(job)
             await writer.fail(deadlines.timeout(job))
             return None
-        self._queue.add_after(job.key, left)
+        self.queue.add_after(job.key, left)
         # Once the pod is evicted, its replacement needs the job to go on.
         if (message := job.annotations.get(names.ABORT)) is not None and not (
             job.admission and await self._recovery.took_effect(job, job.admission)
@@ -168,8 +134,8 @@ class MigrationController:
         self._sources.run_began(writer.job)
         try:
             result = await self._lifecycle.advance(writer, admission)
-        except Exception as error:
-            if isinstance(error, Unschedulable) or writer.job.reason == JobReason.FAILED_EVICT:
+        except Exception:
+            if writer.job.reason == JobReason.FAILED_EVICT:
                 self._sources.run_ended(writer.job)
             raise
         self._sources.run_ended(writer.job)
@@ -181,43 +147,42 @@ class MigrationController:
             deadlines.removal(job, self._permits.limiters.memory), self._timed_out_at.get(job.uid, 0) + _SHOWN_FOR
         )
         if (left := due - self._now()) > 0:
-            self._queue.add_after(job.key, left)
+            self.queue.add_after(job.key, left)
         elif not job.terminating:
             write = replace(writes.delete(MIGRATION_JOBS, job), lane=Lane.STATUS)
             self._cluster.dispatcher.submit(write, lambda: self._add(job.key))
 
     def _add(self, key: str) -> None:
         """Jobs under way go before the many that only need their status written."""
-        if self._leading:
-            job = self._jobs.get(key)
-            verdict = job and self._arbiter.verdict(job)
-            self._queue.add(key, int(job is None or job.running or bool(verdict and verdict.admission)))
+        job = self._jobs.get(key)
+        verdict = job and self._arbiter.verdict(job)
+        self.queue.add(key, int(job is None or job.running or bool(verdict and verdict.admission)))
 
     def _job_changed(self, old: Job | None, new: Job | None) -> None:
         if new is not None:
             if old is None or _acted_on_fields(old) != _acted_on_fields(new):
                 self._add(new.key)
-        elif old is not None and self._leading:
+        elif old is not None:
             self._timed_out_at.pop(old.uid, None)
             self._deleted.setdefault(old.key, []).append(old)
             self._add(old.key)
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         pod = new or old
-        if pod is None or not self._leading:
+        if pod is None:
             return
         came_or_went = old is None or new is None
-        if (named_by := self._by_pod[pod.key]) and (
+        if (named_by := self._cluster.live_jobs_of_pod[pod.key]) and (
             old is None or new is None or _arbitrated_fields(old) != _arbitrated_fields(new)
         ):
             for job in named_by:
                 if job.running:
-                    self._queue.wake(job.key, "victim")
+                    self.queue.wake(job.key, "victim")
                 else:
                     self._arbiter.touch()
-        self._waits.wake(waits.pods_of(pod.uid), "victim")
+        self.waits.wake(waits.pods_of(pod.uid), "victim")
         if (controller := self._owners.controller(pod)) is not None:
-            self._waits.wake(waits.pods_of(controller.uid), "replica_available")
+            self.waits.wake(waits.pods_of(controller.uid), "replica_available")
         # Other kinds of controller are not watched, but their pods come and go when they are scaled.
         rescaled = came_or_went and pod.controller is not None and self._owners.forget(pod.controller.uid)
         recovered = old is not None and not workloads.available(old) and (new is None or workloads.available(new))
@@ -232,11 +197,11 @@ class MigrationController:
             related = ((each, each.deployment, each.united) for each in (old, new) if each is not None)
             for uid in {each.uid for objects in related for each in objects if each is not None}:
                 self._workload_changed(uid, "workload_scaled")
-                self._waits.wake(waits.spec_of(uid), "workload_scaled")
+                self.waits.wake(waits.spec_of(uid), "workload_scaled")
 
     def _workload_changed(self, uid: str, cause: str) -> None:
         self._arbiter.workload_changed(uid)
-        self._waits.wake(uid, cause)
+        self.waits.wake(uid, cause)
 
 
 def _acted_on_fields(job: Job) -> tuple[object, ...]:

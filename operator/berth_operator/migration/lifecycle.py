@@ -8,14 +8,14 @@ from berth_core.apis.podmigrationjob.jobs import Job, JobAdmission, ReasonMessag
 from berth_core.apis.podmigrationjob.names import JobReason, Mode
 from berth_core.objects.pods import Pod
 from berth_core.owners import Owners
-from berth_core.runtime.workqueue import Requeue, Result
-from berth_operator.migration import waits
+from berth_core.runtime.workqueue import Result
+from berth_operator.framework import waits
+from berth_operator.framework.waits import Waits
 from berth_operator.migration.arbitration.arbiter import DRY_RUN
 from berth_operator.migration.eviction.evictor import POD_LEFT, CannotEvict, Evictor
 from berth_operator.migration.eviction.recovery import EvictionRecovery
 from berth_operator.migration.modes.strategy import ModeStrategy, Preparation
 from berth_operator.migration.status_writer import StatusWriter
-from berth_operator.migration.waits import JobWaits
 
 
 class JobStage(Enum):
@@ -38,7 +38,7 @@ class Lifecycle:
         evictor: Evictor,
         recovery: EvictionRecovery,
         owners: Owners,
-        job_waits: JobWaits,
+        job_waits: Waits,
         *,
         dry_run: bool,
     ) -> None:
@@ -77,21 +77,21 @@ class Lifecycle:
             raise CannotEvict(ReasonMessage(JobReason.OVERTAKEN, message))
         if self._dry_run:
             writer.set(names.EVICTION, False, DRY_RUN.reason, DRY_RUN.message)
-            await writer.park()
+            return await writer.park()
         # Read first: the strategy's writes refresh `writer.job`.
         wait_before = writer.job.annotations.get(names.WAIT_BEFORE)
         match await self._strategies[admission.mode].prepare(writer, admission):
             case Preparation.JOB_ENDED:
                 return None
             case Preparation.WAITING:
-                await writer.park()
+                return await writer.park()
         if wait_before is not None:
             message = f"the job waits while its annotation {names.WAIT_BEFORE} is {wait_before[:40]!r}"
             writer.set(names.EVICTION, False, JobReason.GATED, message)
-            await writer.park()
+            return await writer.park()
         return JobStage.EVICT
 
-    async def _evict(self, writer: StatusWriter, admission: JobAdmission) -> JobStage | Requeue:
+    async def _evict(self, writer: StatusWriter, admission: JobAdmission) -> JobStage | Result:
         pod, strategy = await self._victim(admission), self._strategies[admission.mode]
         return await self._evictor.evict(writer, admission, pod, strategy.confirm) or JobStage.COMPLETE
 
@@ -101,7 +101,7 @@ class Lifecycle:
         if gone:
             writer.set(names.EVICTION, True, JobReason.EVICT_COMPLETE, f"pod {admission.pod} is gone")
         if not await self._strategies[admission.mode].complete(writer, admission, pod_gone=gone):
-            await writer.park()
+            return await writer.park()
         return None
 
     async def _victim(self, admission: JobAdmission) -> Pod:

@@ -2,7 +2,6 @@
 
 import time
 from collections import defaultdict
-from typing import NoReturn
 
 from berth_core.apis import taints
 from berth_core.apis.podmigrationjob.jobs import Job
@@ -12,10 +11,9 @@ from berth_core.objects import selectors
 from berth_core.objects.nodes import Node
 from berth_core.objects.pods import Pod
 from berth_core.podspec import PodSpec
-from berth_core.runtime import workers
-from berth_core.runtime.workqueue import Backoff, WorkQueue
-from berth_operator.manager import Manager
-from berth_operator.tainter import Tainter
+from berth_operator.framework.controller import Controller
+from berth_operator.framework.manager import Manager
+from berth_operator.framework.tainter import Tainter
 
 
 def cannot_be_closed(spec: PodSpec, node: Node) -> bool:
@@ -25,34 +23,30 @@ def cannot_be_closed(spec: PodSpec, node: Node) -> bool:
     return node.tolerated_by(spec) and selectors.tolerates(own, VACATING.taint(node.uid))
 
 
-class Sources:
+class Sources(Controller):
     """Taints a source node for as long as any job needs it closed, unless a cordon or another taint closes it already.
 
     A job keeps it closed only by asking in every run. A new leader assumes that all the node's running jobs have asked.
     """
 
+    name, workers = "sources", 4
+
     def __init__(self, cluster: Manager, fence_seconds: float) -> None:
+        super().__init__(cluster)
         self._cluster, self._fence_seconds, self._tainter = cluster, fence_seconds, Tainter(cluster, VACATING)
         self._tainted = cluster.nodes.index(lambda node: () if VACATING.holder(node) is None else (True,))
         self._needed_by: defaultdict[str, set[str]] = defaultdict(set)
         self._asked: set[str] = set()
         self._tainted_at: dict[str, float] = {}
-        self._lifts = WorkQueue("sources", error_backoff=Backoff(0.05, 10.0))
-        self._leading = False
-        cluster.migration_jobs.subscribe(self._job_changed)
-        cluster.nodes.subscribe(self._node_changed)
 
-    def take_over(self) -> None:
-        """Call it before any job runs."""
-        self._leading = True
+    def start(self) -> None:
+        self._cluster.migration_jobs.subscribe(self._job_changed)
+        self._cluster.nodes.subscribe(self._node_changed)
         for job in self._cluster.migration_jobs.values():
             if job.running and job.admission and VACATING.holder(self._cluster.nodes.get(job.admission.node)):
                 self._needed_by[job.admission.node].add(job.uid)
         for node in self._tainted[True]:
-            self._lifts.add(node.key)
-
-    async def run(self) -> NoReturn:
-        await workers.work(self._lifts, self._lift, workers=4)
+            self.queue.add(node.key)
 
     async def close(self, job: Job, node_name: str, spec: PodSpec) -> float:
         """Close the node to such a pod. Returns the seconds until every scheduler can be expected to know."""
@@ -90,7 +84,7 @@ class Sources:
         node_name = job.admission.node if job.admission else ""
         if job.uid in self._needed_by.get(node_name, ()):
             self._needed_by[node_name].remove(job.uid)
-            self._lifts.add(node_name)
+            self.queue.add(node_name)
 
     async def open_others(self, pod: Pod, source: str) -> None:
         """Let a waiting replacement onto other jobs' sources, or two moves in opposite directions would deadlock."""
@@ -98,7 +92,7 @@ class Sources:
             if node.key != source:
                 await self._tainter.tolerate(pod, node.uid)
 
-    async def _lift(self, node_name: str) -> None:
+    async def reconcile(self, node_name: str) -> None:
         if not self._needed_by.get(node_name):
             self._needed_by.pop(node_name, None)
             node = self._cluster.nodes.get(node_name)
@@ -114,7 +108,7 @@ class Sources:
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
         if new is not None and VACATING.holder(new) is not None:
-            if self._leading and VACATING.holder(old) is None:
-                self._lifts.add(new.key)
+            if VACATING.holder(old) is None:
+                self.queue.add(new.key)
         elif old is not None:
             self._tainted_at.pop(old.key, None)

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable
-from typing import NoReturn
 
 from prometheus_client import Counter
 
@@ -15,7 +14,7 @@ from berth_core.kube.resources import MIGRATION_JOBS
 from berth_core.kube.writes import Lane
 from berth_core.objects.records import Document, from_document
 from berth_core.runtime.workqueue import Requeue, Result, Unschedulable
-from berth_operator.manager import Manager
+from berth_operator.framework.manager import Manager
 
 log = logging.getLogger(__name__)
 FINISHED = Counter("berth_migration_jobs_finished_total", "Jobs that the operator finished.", ["phase", "reason"])
@@ -60,10 +59,10 @@ class StatusWriter:
             post = events.warning if reason in _WARNINGS else events.normal
             post(MIGRATION_JOBS, self.job, reason, each.get("message") or each["type"])
 
-    async def park(self) -> NoReturn:
-        """Store the status, and end the run until something wakes the job."""
+    async def park(self) -> Unschedulable:
+        """Store the status, and return the result with which the job waits until something wakes it."""
         await self.store()
-        raise Unschedulable
+        return Unschedulable()
 
     async def store_or_confirm(self) -> Result:
         """Returns None only if nobody has changed the job since this run read it, even with nothing to write."""

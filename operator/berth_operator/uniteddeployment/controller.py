@@ -4,16 +4,16 @@ import asyncio
 import logging
 import time
 from dataclasses import replace
-from typing import NoReturn
 
 from berth_core.apis.config.uniteddeployment import UnitedDeploymentSettings
 from berth_core.apis.uniteddeployment.records import UnitedDeployment
-from berth_core.runtime import workers
-from berth_core.runtime.workqueue import Backoff, QueueingHint, Requeue, Result, Unschedulable, WorkQueue
+from berth_core.runtime.workqueue import Backoff, QueueingHint, Requeue, Result, Unschedulable
 from berth_core.scheduling.capacity import NodeEvent
-from berth_operator.manager import Manager
+from berth_operator.framework.controller import Controller
+from berth_operator.framework.manager import Manager
 from berth_operator.uniteddeployment import pacing, status
 from berth_operator.uniteddeployment.adaptive.deadlines import NEVER
+from berth_operator.uniteddeployment.adaptive.turns import FailbackTurns
 from berth_operator.uniteddeployment.failures import FailureReason, StaleSnapshot, SubsetFailure
 from berth_operator.uniteddeployment.informers import UnitedDeploymentInformers
 from berth_operator.uniteddeployment.mistakes.unknown_fields import UnknownFields
@@ -31,36 +31,33 @@ _DEBOUNCE = 0.05  # pods change in bursts, and one pass serves a whole burst
 _DRY_RUN_AGAIN = 60.0  # the admission rule that refused a workload may be lifted without a word
 
 
-class UnitedDeploymentController:
+class UnitedDeploymentController(Controller):
     """Reconciles UnitedDeployments by key, and keeps what one pass hands to the next."""
 
+    name, unschedulable_backoff = "uniteddeployment", Backoff(0.02, 0.1)
+
     def __init__(self, cluster: Manager, settings: UnitedDeploymentSettings) -> None:
-        self._cluster, self._settings = cluster, settings
-        self._queue = WorkQueue(
-            "uniteddeployment", error_backoff=Backoff(0.05, 10), unschedulable_backoff=Backoff(0.02, 0.1)
-        )
+        super().__init__(cluster)
+        self._cluster, self.workers = cluster, settings.workers
         self._informers = UnitedDeploymentInformers(cluster, self._child_changed)
-        self._planner = ReconcilePlanner(cluster.api, self._informers, cluster.failback_turns)
+        self._planner = ReconcilePlanner(cluster.api, self._informers, cluster.shared(FailbackTurns))
         self._reporter = StatusReporter(cluster, self._informers.united_deployments, self._child_changed)
         self._unknown_fields = UnknownFields(cluster.api)
-        self._turns = pacing.Turns(self._queue.wake)
+        self._turns = pacing.Turns(self.queue.wake)
         self._memory: dict[str, dict[str, SubsetMemory]] = {}
         self._watching: dict[str, list[str]] = {}
         """By key: the skipped subsets that a node could recover."""
         self._debounced: set[str] = set()
-        self._informers.united_deployments.subscribe(self._ud_changed)
-        cluster.capacity.subscribe(self._node_improved)
 
-    async def run(self) -> NoReturn:
-        for ud in self._informers.united_deployments.values():
-            self._queue.add(ud.key)
-        await workers.work(self._queue, self.reconcile, workers=self._settings.workers)
+    def start(self) -> None:
+        self._informers.united_deployments.subscribe(self._ud_changed, replay=True)
+        self._cluster.capacity.subscribe(self._node_improved)
 
     def _ud_changed(self, old: UnitedDeployment | None, new: UnitedDeployment | None) -> None:
         if new is None or new.terminating:
             # The garbage collector deletes or orphans the children, and must not be undone.
             for ud in filter(None, (old, new)):
-                self._queue.forget(ud.key)
+                self.queue.forget(ud.key)
                 self._turns.leave(ud.key)
                 self._reporter.forget(ud.key)
                 self._planner.forget(ud.key)
@@ -68,7 +65,7 @@ class UnitedDeploymentController:
                 self._memory.pop(ud.key, None)
                 self._watching.pop(ud.key, None)
         elif old is None or (old.generation, old.resumed) != (new.generation, new.resumed):
-            self._queue.add(new.key)
+            self.queue.add(new.key)
         elif not self._cluster.dispatcher.busy(new.uid) and old.stored_status != new.stored_status:
             self._child_changed(new.key)  # someone else wrote the status
 
@@ -81,7 +78,7 @@ class UnitedDeploymentController:
         debounced, self._debounced = self._debounced, set()
         for key in debounced:
             if self._informers.united_deployments.get(key) is not None:
-                self._queue.wake(key)
+                self.queue.wake(key)
 
     def _node_improved(self, event: NodeEvent) -> None:
         # Recorded here and not by the hints, which the queue does not ask about a key that will run anyway.
@@ -90,19 +87,22 @@ class UnitedDeploymentController:
             for name in subsets:
                 if (watch := memory[name].watch.after(event)) is not memory[name].watch:
                     memory[name] = replace(memory[name], watch=watch)
-        self._queue.announce(event)
+        self.queue.announce(event)
 
     async def reconcile(self, key: str) -> Result:
-        """One pass. Raises `Unschedulable` while a subset waits for a node, so that the nodes' events wake the key."""
+        """One pass. It is `Unschedulable` while a subset waits for a node, so that the nodes' events wake the key."""
         ud = self._informers.united_deployments.get(key)
         if ud is None or ud.terminating:
             return None
         size = self._planner.size(ud)
+        if not self._turns.enter(ud, size):
+            return pacing.WAITING
         try:
-            with self._turns.turn(ud, size):
-                return await self._pass(ud, size, self._memory.setdefault(key, {}))
+            return await self._pass(ud, size, self._memory.setdefault(key, {}))
         except StaleSnapshot as stale:
             return Requeue(str(stale))
+        finally:
+            self._turns.leave(key)
 
     async def _pass(self, ud: UnitedDeployment, size: int, memory: dict[str, SubsetMemory]) -> Result:
         try:
@@ -113,14 +113,14 @@ class UnitedDeploymentController:
         # No `await` since the plan read the memory, or a node's event would be overwritten.
         self._remember(ud.key, memory, plan)
         if plan.next_at < NEVER:
-            self._queue.add_after(ud.key, plan.next_at - time.time())
+            self.queue.add_after(ud.key, plan.next_at - time.time())
         if retry := await self._apply(snapshot, plan, size, memory):
             return retry
         for name, refusal in (await self._planner.refusals(snapshot, plan)).items():
             memory[name] = replace(memory[name], refusal=refusal, asked_at=snapshot.now)
         if subsets := self._watching.get(ud.key):
             watches = [memory[name].watch for name in subsets]
-            raise Unschedulable(
+            return Unschedulable(
                 QueueingHint(
                     "room",
                     lambda event: isinstance(event, NodeEvent) and any(each.could_help(event) for each in watches),
@@ -159,10 +159,10 @@ class UnitedDeploymentController:
             unknown, told = await self._unknown_fields.message(snapshot, plan), failure or status.forbidden(plan)
             self._reporter.finish(snapshot, status.after(snapshot, plan, writer.digests, told, unknown), told)
         if failure and failure.reason is not FailureReason.INVALID:
-            log.warning("%s %r will be retried: %s", self._queue.name, snapshot.ud.key, failure.message)
+            log.warning("%s %r will be retried: %s", self.queue.name, snapshot.ud.key, failure.message)
             return Requeue(failure.message)
         if failure:
-            self._queue.add_after(snapshot.ud.key, _DRY_RUN_AGAIN)
+            self.queue.add_after(snapshot.ud.key, _DRY_RUN_AGAIN)
         return None
 
     def _halt(self, ud: UnitedDeployment, failure: SubsetFailure) -> None:

@@ -24,7 +24,7 @@ from berth_core.runtime.informer import Informer
 from berth_core.runtime.store import Index, Store
 from berth_core.scheduling import fit
 from berth_core.scheduling.capacity import Capacity
-from berth_operator.manager import Manager
+from berth_operator.framework.manager import Manager
 from berth_operator.uniteddeployment import adoption, label_index
 from berth_operator.uniteddeployment.adaptive.failover import Opening
 from berth_operator.uniteddeployment.adaptive.migrations import MigratingPods
@@ -77,7 +77,7 @@ class UnitedDeploymentInformers:
 
     def __init__(self, cluster: Manager, changed: Callable[[str], None]) -> None:
         self._cluster, self._changed = cluster, changed
-        self.united_deployments = cluster.custom_resources(UNITED_DEPLOYMENTS, records.decode_united)
+        self.united_deployments = cluster.informer(UNITED_DEPLOYMENTS, records.decode_united)
         self.revisions = cluster.informer(CONTROLLER_REVISIONS, records.decode_revision)
         self.workloads: dict[Kind, Informer[SubsetWorkload]] = {
             kind: cluster.informer(

@@ -1,14 +1,15 @@
 """Keeps large objects from filling the API server with their requests, which every other request would wait behind."""
 
-import contextlib
 from collections import OrderedDict, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from berth_core.objects.records import Record
 from berth_core.runtime.workqueue import QueueingHint, Unschedulable
 from berth_operator.uniteddeployment.template.limits import LARGE
 
+WAITING = Unschedulable(QueueingHint("pacing", lambda event: False), tried=False)
+"""The result for an object that may not be reconciled yet."""
 _MOST_AT_A_TIME = 8
 _MOST_COUNTED = LARGE // 2  # so that one slow pass leaves room for the namespace's other objects
 
@@ -38,21 +39,15 @@ class Turns:
         self._lines: defaultdict[tuple[str, bool], _Line] = defaultdict(_Line)
         self._place_of: dict[str, tuple[str, bool]] = {}
 
-    @contextlib.contextmanager
-    def turn(self, ud: Record, size: int) -> Iterator[None]:
-        """Raises `Unschedulable` if the object must wait. It is woken when its turn has come."""
+    def enter(self, ud: Record, size: int) -> bool:
+        """Whether the object may be reconciled now; `leave` must then follow. If not, it is woken once it may."""
         place = ud.namespace, size > LARGE
         if self._place_of.get(ud.key) != place:
             self.leave(ud.key)
             self._place_of[ud.key] = place
             self._lines[place].waiting[ud.key] = size if size > LARGE else min(size, _MOST_COUNTED)
             _admit(self._lines[place])
-        if ud.key not in self._lines[place].admitted:
-            raise Unschedulable(QueueingHint("turn", lambda event: False), tried=False)
-        try:
-            yield
-        finally:
-            self.leave(ud.key)
+        return ud.key in self._lines[place].admitted
 
     def leave(self, key: str) -> None:
         """Give up the key's turn, or its place in line."""

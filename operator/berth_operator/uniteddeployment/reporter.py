@@ -21,7 +21,7 @@ from berth_core.kube.outcomes import Outcome
 from berth_core.kube.resources import UNITED_DEPLOYMENTS
 from berth_core.kube.writes import Lane
 from berth_core.runtime.store import Store
-from berth_operator.manager import Manager
+from berth_operator.framework.manager import Manager
 from berth_operator.uniteddeployment import status
 from berth_operator.uniteddeployment.adaptive import failback
 from berth_operator.uniteddeployment.failures import StaleSnapshot, SubsetFailure

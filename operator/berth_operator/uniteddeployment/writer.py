@@ -17,7 +17,7 @@ from berth_core.kube.client import ApiError
 from berth_core.kube.resources import CONTROLLER_REVISIONS, PODS, UNITED_DEPLOYMENTS, Resource
 from berth_core.kube.writes import Lane, Write
 from berth_core.objects.records import Document, Record, identify, key_of
-from berth_operator.manager import Manager
+from berth_operator.framework.manager import Manager
 from berth_operator.uniteddeployment.failures import FailureReason, NameTaken, StaleSnapshot, SubsetFailure
 from berth_operator.uniteddeployment.informers import UnitedDeploymentInformers
 from berth_operator.uniteddeployment.plan import REVERT_WINDOW, ReconcilePlan, SubsetStep, WorkloadAction

@@ -2,8 +2,8 @@
 
 import asyncio
 import time
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
-from typing import NoReturn
 
 from berth_core.apis.config.migration import MigrationSettings
 from berth_core.apis.config.workloadspread import WorkloadSpreadSettings
@@ -15,11 +15,14 @@ from berth_core.kube.resources import PODS
 from berth_core.kube.writes import Lane
 from berth_core.objects.pods import Pod
 from berth_core.podspec import PodSpec
-from berth_core.runtime import workers
-from berth_core.runtime.workqueue import Backoff, WorkQueue
+from berth_core.runtime.workqueue import Backoff
 from berth_core.scheduling.capacity import NodeEvent
-from berth_operator.manager import Manager
+from berth_core.state import Need
+from berth_operator.framework.controller import Controller
+from berth_operator.framework.manager import Manager
+from berth_operator.subsets.contract import SubsetFailovers
 from berth_operator.uniteddeployment.adaptive.deadlines import NEVER
+from berth_operator.uniteddeployment.adaptive.turns import FailbackTurns
 from berth_operator.workloadspread import failback, gate, ranking, review, status, stuck_pods
 from berth_operator.workloadspread.anchors import ReservedNodes
 from berth_operator.workloadspread.checked_spec import SpreadFailure, StallReason
@@ -57,58 +60,69 @@ class _Memory:
         return self.failing_since < NEVER
 
 
-class WorkloadSpreadController:
+class _Reviews(Controller):
+    """A queue of their own, so that no pod waits at the gate for the writes of a failover or a failback."""
+
+    name, error_backoff = "workloadspread_review", Backoff(0.01, 2.0)
+
+    def __init__(self, cluster: Manager, workers: int, review: Callable[[str], Awaitable[None]]) -> None:
+        super().__init__(cluster)
+        self.workers, self._review = workers, review
+
+    def start(self) -> None:
+        """Each pass of the spread's controller asks for a review."""
+
+    async def reconcile(self, key: str) -> None:
+        await self._review(key)
+
+
+class WorkloadSpreadController(Controller):
     """Reconciles WorkloadSpreads by key."""
 
+    name, error_backoff = "workloadspread", Backoff(0.01, 2.0)
+
     def __init__(self, cluster: Manager, settings: WorkloadSpreadSettings, migration: MigrationSettings) -> None:
-        self._cluster, self._settings = cluster, settings
-        self._queue = WorkQueue("workloadspread", error_backoff=Backoff(0.01, 2.0))
-        # A queue of their own, so that no pod waits at the gate for the writes of a failover or a failback.
-        self._reviews = WorkQueue("workloadspread_review", error_backoff=Backoff(0.01, 2.0))
+        super().__init__(cluster)
+        cluster.need(*[Need.MIGRATION_JOBS] if migration.enabled else ())
+        self._cluster, self.workers = cluster, settings.workers
+        self._reviews = _Reviews(cluster, settings.workers, self._review).queue
         self._informers = SpreadInformers(cluster, self._changed)
         self._reporter = SpreadReporter(cluster, self._informers.spreads, self._changed)
-        self._mover = Mover(cluster, migration, cluster.failback_turns, self._changed) if migration.enabled else None
+        self._mover = (
+            Mover(cluster, migration, cluster.shared(FailbackTurns), self._changed) if migration.enabled else None
+        )
         self._reserved = ReservedNodes(cluster)
         self._unclaimed = UnclaimedPods(cluster, settings.unclaimed_seconds, self._claims)
-        self._leading = False
         self._memory: dict[str, _Memory] = {}
-        self._informers.spreads.subscribe(self._spread_changed)
-        cluster.capacity.subscribe(self._node_improved)
-        cluster.subset_failover = SpreadSubsets(cluster, self._informers, self._working_target)
+        cluster.shared(SubsetFailovers).provider = SpreadSubsets(cluster, self._informers, self._working_target)
 
-    async def run(self) -> NoReturn:
-        self._leading = True
-        for spread in self._informers.spreads.values():
-            self._queue.add(spread.key)
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._unclaimed.run())
-            tasks.create_task(workers.work(self._reviews, self._review, workers=self._settings.workers))
-            await workers.work(self._queue, self.reconcile, workers=self._settings.workers)
-        raise AssertionError("the workers end only by cancellation")
+    def start(self) -> None:
+        self._informers.spreads.subscribe(self._spread_changed, replay=True)
+        self._cluster.capacity.subscribe(self._node_improved)
 
     def _spread_changed(self, old: WorkloadSpread | None, new: WorkloadSpread | None) -> None:
         if new is None or new.terminating:
             for spread in filter(None, (old, new)):
-                self._queue.forget(spread.key)
+                self.queue.forget(spread.key)
                 self._reviews.forget(spread.key)
                 self._reporter.forget(spread.key)
                 self._memory.pop(spread.key, None)
                 self._stop_failback(spread, "is deleted")
         elif old is None or old.generation != new.generation:
-            self._queue.add(new.key)
+            self.queue.add(new.key)
         elif not self._cluster.dispatcher.busy(new.uid) and old.stored_status != new.stored_status:
             self._changed(new.key)  # someone else wrote the status
 
     def _stop_failback(self, spread: WorkloadSpread, why: str) -> None:
-        if self._mover and self._leading:
+        if self._mover:
             self._mover.stop(spread, f"WorkloadSpread {spread.key} {why}")
 
     def _changed(self, key: str, gated: bool = False) -> None:
         """A gated pod is served at once. Other pods change in bursts, and one review serves a whole burst."""
         if gated:
-            self._queue.wake(key)
+            self.queue.wake(key)
         elif self._informers.spreads.get(key) is not None:
-            self._queue.add_after(key, _REVIEW_EVERY)
+            self.queue.add_after(key, _REVIEW_EVERY)
 
     def _node_improved(self, event: NodeEvent) -> None:
         for key, memory in self._memory.items():
@@ -163,7 +177,7 @@ class WorkloadSpreadController:
         """
         await self._informers.catch_up(spread, target)
         memory.caught_up_with = target.uid
-        self._queue.wake(spread.key)
+        self.queue.wake(spread.key)
 
     async def _release(self, spread: WorkloadSpread, memory: _Memory) -> None:
         target = await self._target(spread, memory)
@@ -177,7 +191,7 @@ class WorkloadSpreadController:
             counted = self._informers.census(spread, target)
             await batch.release(counted, self._informers.skipped(spread, target), self._reserved.of(counted.gated))
             if len(gated) > gate.BATCH:
-                self._queue.wake(spread.key)
+                self.queue.wake(spread.key)
 
     def _failed(self, spread: WorkloadSpread, memory: _Memory, error: Exception) -> None:
         """An outage or a conflict passes, and pods wait for that. Any other fault must not keep them at the gate."""
@@ -201,7 +215,7 @@ class WorkloadSpreadController:
             else:
                 self._reporter.write(spread, before, halted, Lane.STATUS)
             if (wait := spread.created + status.TARGET_PATIENCE - now) > 0:
-                self._queue.add_after(spread.key, wait)
+                self.queue.add_after(spread.key, wait)
 
     async def _review(self, key: str) -> None:
         spread, memory = self._informers.spreads.get(key), self._memory.get(key)
@@ -211,7 +225,7 @@ class WorkloadSpreadController:
         try:
             target = await self._target(spread, memory)
         except SpreadFailure:
-            self._queue.wake(key)  # which reports it
+            self.queue.wake(key)  # which reports it
             return
         await stuck_pods.track_again(self._cluster, target, self._informers.pods(target))
         latest = self._informers.spreads.get(key)

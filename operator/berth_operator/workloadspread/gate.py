@@ -18,7 +18,7 @@ from berth_core.kube.resources import PODS
 from berth_core.kube.writes import Lane
 from berth_core.objects.nodes import Node
 from berth_core.objects.pods import Pod
-from berth_operator.manager import Manager
+from berth_operator.framework.manager import Manager
 from berth_operator.workloadspread import anchors, choice, pod_patch
 from berth_operator.workloadspread.census import Census
 from berth_operator.workloadspread.choice import Choice

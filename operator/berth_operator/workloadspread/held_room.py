@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from berth_core.objects.pods import Pod
 from berth_core.objects.records import Document
 from berth_core.state import ClusterState
-from berth_operator.migration.reservation.contract import OtherSubset
+from berth_operator.subsets.contract import OtherSubset
 from berth_operator.workloadspread import anchors, choice, pod_patch, review
 from berth_operator.workloadspread.informers import SpreadInformers
 from berth_operator.workloadspread.target import Target

@@ -9,15 +9,13 @@ from berth_core.apis.workloadspread import names, records
 from berth_core.apis.workloadspread.records import Generation, TargetKey, WorkloadSpread
 from berth_core.apis.workloadspread.statusmodels import WorkloadSpreadStatus
 from berth_core.kube import reading
-from berth_core.kube.resources import NAMESPACES, PODS, WORKLOAD_SPREADS, Resource
-from berth_core.objects import namespaces
+from berth_core.kube.resources import PODS, WORKLOAD_SPREADS, Resource
 from berth_core.objects.namespaces import Namespace
 from berth_core.objects.nodes import Node, is_ready
 from berth_core.objects.pods import Pod
-from berth_core.objects.records import Encoded
-from berth_core.runtime.informer import Informer
-from berth_core.runtime.store import Index, R
-from berth_operator.manager import Manager
+from berth_core.runtime.store import Index
+from berth_core.state import Need
+from berth_operator.framework.manager import Manager
 from berth_operator.uniteddeployment.adaptive.migrations import MigratingPods
 from berth_operator.uniteddeployment.informers import ClusterNodes
 from berth_operator.workloadspread import census, checked_spec, target
@@ -37,13 +35,13 @@ class SpreadInformers:
 
     def __init__(self, cluster: Manager, changed: Callable[[str, bool], None]) -> None:
         self._cluster, self._changed = cluster, changed
-        cluster.custom_resources(WORKLOAD_SPREADS, records.decode_spread, optional=True)
-        self.spreads = self._optional(WORKLOAD_SPREADS, records.decode_spread)
+        cluster.need(Need.NAMESPACES)
+        self.spreads = cluster.informer(WORKLOAD_SPREADS, records.decode_spread, optional=True)
         self._spreads_of = self.spreads.index(lambda each: [each.target] if not each.terminating else ())
         self._spreads_in = self.spreads.index(lambda each: [each.namespace])
-        self._namespaces = self._optional(NAMESPACES, namespaces.decode)
+        self._namespaces = cluster.namespaces
         self._workloads = {
-            each: self._optional(each, records.decode_generation) for each in records.TARGET_KINDS.values()
+            each: cluster.informer(each, records.decode_generation) for each in records.TARGET_KINDS.values()
         }
         self._migrations = MigratingPods(cluster, self._pod_concerns)
         cluster.pods.subscribe(self._pod_changed)
@@ -52,12 +50,6 @@ class SpreadInformers:
         self._namespaces.subscribe(self._namespace_changed)
         for resource, informer in self._workloads.items():
             informer.subscribe(partial(self._workload_changed, resource))
-
-    def _optional(self, resource: Resource, decode: Callable[[Encoded], R]) -> Informer[R]:
-        """An installation from before WorkloadSpread has neither its CRD nor its permissions, and must still run."""
-        informer = self._cluster.informer(resource, decode, optional=True)
-        informer.may_be_forbidden = True
-        return informer
 
     @cached_property
     def _pods_of(self) -> Index[Pod]:

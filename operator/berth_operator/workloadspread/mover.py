@@ -17,7 +17,7 @@ from berth_core.apis.workloadspread.records import WorkloadSpread
 from berth_core.kube import writes
 from berth_core.kube.resources import MIGRATION_JOBS, WORKLOAD_SPREADS
 from berth_core.objects.records import key_of
-from berth_operator.manager import Manager
+from berth_operator.framework.manager import Manager
 from berth_operator.uniteddeployment.adaptive.turns import FailbackTurns, TakenPlaces
 from berth_operator.workloadspread.failback import FailbackPlan, Move
 

@@ -12,7 +12,7 @@ from berth_core.kube.outcomes import Outcome
 from berth_core.kube.resources import WORKLOAD_SPREADS
 from berth_core.kube.writes import Lane
 from berth_core.runtime.store import Store
-from berth_operator.manager import Manager
+from berth_operator.framework.manager import Manager
 from berth_operator.workloadspread.review import SubsetReview
 
 FAILOVERS = Counter("berth_workloadspread_failovers_total", "Times a subset was skipped for stuck pods.", ["cause"])

@@ -13,7 +13,7 @@ from berth_core.kube.resources import JOBS, PODS
 from berth_core.kube.writes import Lane
 from berth_core.objects.pods import Pod
 from berth_core.objects.records import Document, Record, identify
-from berth_operator.manager import Manager
+from berth_operator.framework.manager import Manager
 from berth_operator.workloadspread.target import Target
 
 _JOB_TRACKING = "batch.kubernetes.io/job-tracking"

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Collection
-from typing import NoReturn
 
 from prometheus_client import Counter, Gauge
 
@@ -10,9 +9,8 @@ from berth_core.apis.workloadspread import names
 from berth_core.apis.workloadspread.names import Release
 from berth_core.kube.resources import PODS
 from berth_core.objects.pods import Pod
-from berth_core.runtime import workers
-from berth_core.runtime.workqueue import Backoff, WorkQueue
-from berth_operator.manager import Manager
+from berth_operator.framework.controller import Controller
+from berth_operator.framework.manager import Manager
 from berth_operator.workloadspread import pod_patch
 
 RELEASES = Counter("berth_workloadspread_releases_total", "Pods whose gate was lifted.", ["how"])
@@ -23,15 +21,17 @@ for _how in Release:
 _LOOK_AGAIN = 1.0
 
 
-class UnclaimedPods:
+class UnclaimedPods(Controller):
     """Looks at every gated pod until its gate is lifted, so that no change to a spread or its target can strand one.
 
     `claimed` says whether a spread will release the pod. A pod first gets `patience` seconds to be claimed.
     """
 
+    name = "unclaimed_pods"
+
     def __init__(self, cluster: Manager, patience: float, claimed: Callable[[Pod], bool]) -> None:
+        super().__init__(cluster)
         self._cluster, self._patience, self._claimed = cluster, patience, claimed
-        self._queue = WorkQueue("unclaimed_pods", error_backoff=Backoff(0.05, 5.0))
         self._index = cluster.pods.index(lambda pod: (names.GATE,) if names.is_gated(pod) else ())
         GATED.set_function(lambda: len(self._gated))
         OLDEST.set_function(lambda: max((time.time() - pod.created for pod in self._gated), default=0))
@@ -40,22 +40,21 @@ class UnclaimedPods:
     def _gated(self) -> Collection[Pod]:
         return self._index[names.GATE]
 
-    async def run(self) -> NoReturn:
+    def start(self) -> None:
         self._cluster.pods.subscribe(self._pod_changed)
         for pod in self._gated:
             self._pod_changed(None, pod)
-        await workers.work(self._queue, self._reconcile)
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         if old is None and new is not None and names.is_gated(new):
-            self._queue.add_after(new.key, self._patience if new.controller else 0)
+            self.queue.add_after(new.key, self._patience if new.controller else 0)
 
-    async def _reconcile(self, key: str) -> None:
+    async def reconcile(self, key: str) -> None:
         pod = self._cluster.pods.get(key)
         if pod is None or not names.is_gated(pod):
             return
         if self._claimed(pod):
-            self._queue.add_after(key, _LOOK_AGAIN)
+            self.queue.add_after(key, _LOOK_AGAIN)
         else:
             await self._cluster.patch(PODS, pod, pod_patch.released(pod.gates, Release.UNCLAIMED), if_unchanged=True)
             RELEASES.labels(Release.UNCLAIMED).inc()

@@ -1,4 +1,4 @@
-"""What the core assumes of the real API server, and of kopf."""
+"""What the core assumes of the real API server."""
 
 import asyncio
 import contextlib
@@ -14,11 +14,8 @@ from berth_core.kube.outcomes import WriteResult
 from berth_core.kube.resources import EVENTS, MIGRATION_JOBS, PODS
 from berth_core.objects import pods
 from berth_core.objects.records import identify
-from berth_core.runtime.informer import Informer, Reflector
-from berth_operator import kopf_thread
-from berth_operator.mirror import Mirror
+from berth_core.runtime.informer import Informer
 from tests.support.objects import encoded
-from tests.support.proxy import FaultyProxy
 
 
 @pytest.fixture(scope="module")
@@ -114,46 +111,3 @@ async def test_events_are_accepted_for_any_object_and_any_message(api, cluster, 
     await dispatcher.close()
     assert [event["reason"] for event in kube.list(EVENTS)] == ["Long"]
     assert cluster.kube.list(EVENTS, fields="involvedObject.name=noted")
-
-
-async def test_kopf_feeds_a_mirror_by_itself_leaves_other_resources_alone_and_writes_nothing(cluster, kube):
-    kube.delete_all(MIGRATION_JOBS)
-    before, asked = cluster.writes(), []
-    with FaultyProxy(cluster) as proxy:
-        proxy.fault = lambda method, path: asked.append(path)
-        async with connect(kubeconfig=proxy.kubeconfig) as api:
-            mirror = Mirror(api, MIGRATION_JOBS, identify)
-            await Reflector(api, [mirror]).list_once()
-            async with running(kopf_thread.run(api, [mirror])):
-                await until(lambda: proxy.watching)
-                new_job(kube, "foreign", finalizers=["kopf.zalando.org/KopfFinalizerMarker"])
-                await until(lambda: mirror.get("foreign"))
-                kube.patch(MIGRATION_JOBS, "foreign", {"metadata": {"finalizers": None}})
-                kube.delete(MIGRATION_JOBS, "foreign")
-                await until(lambda: not len(mirror))
-    assert cluster.writes() == before
-    assert any("podmigrationjobs" in path for path in asked)
-    assert not any("uniteddeployments" in path for path in asked)
-
-
-async def test_a_mirror_loses_an_object_deleted_in_an_outage_and_kopf_hears_again(cluster, kube):
-    before = cluster.writes()
-    with FaultyProxy(cluster) as proxy:
-        async with connect(kubeconfig=proxy.kubeconfig) as api:
-            mirror = Mirror(api, MIGRATION_JOBS, identify)
-            async with running(mirror.run()):
-                await mirror.synced.wait()
-                async with running(kopf_thread.run(api, [mirror])):
-                    new_job(kube, "doomed")
-                    await until(lambda: mirror.kopf_events)
-
-                    proxy.fault = lambda method, path: 400  # kopf gives up on this at once
-                    proxy.cut_watches()
-                    kube.delete(MIGRATION_JOBS, "doomed")
-                    await until(lambda: proxy.injected[400] > 3)
-                    proxy.fault = lambda method, path: None
-                    await until(lambda: not len(mirror))
-
-                    new_job(kube, "later")
-                    await until(lambda: mirror.get("later") and not mirror.kopf_is_behind())
-    assert cluster.writes() == before

@@ -1,6 +1,6 @@
 import pytest
 
-from berth_cli import configuration
+from berth_core import configuration
 from berth_core.apis.config.settings import Settings
 from berth_core.errors import BerthError
 

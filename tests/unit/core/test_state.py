@@ -10,7 +10,7 @@ from berth_core.errors import BerthError
 from berth_core.kube.resources import NODES
 from berth_core.objects import nodes
 from berth_core.objects.records import identify
-from berth_core.state import ClusterState
+from berth_core.state import ClusterState, Need
 from tests.support.objects import node_document
 from tests.support.scripted import scripted, served
 
@@ -20,7 +20,8 @@ OURS = {"ours": "yes"}
 @pytest.fixture
 async def world():
     async with scripted() as (server, api):
-        yield server, ClusterState(api, namespace="berth", scheduler_name="berth")
+        state = ClusterState(api, namespace="berth", scheduler_name="berth")
+        yield server, state
 
 
 def names(store):
@@ -29,6 +30,7 @@ def names(store):
 
 async def test_a_labelled_store_follows_a_label_that_comes_and_goes_on_the_shared_watch(world):
     server, state = world
+    state.need(Need.NODES)
     everything, labelled, changes = state.nodes, state.informer(NODES, identify, label="ours"), []
     labelled.subscribe(lambda old, new: changes.append((old and old.name, new and new.name)))
     running = asyncio.create_task(state.run())
@@ -80,6 +82,7 @@ async def test_two_stores_have_one_watch_whose_end_shows_in_the_gauge():
 
     async with served(handle) as api:
         state = ClusterState(api, namespace="berth", scheduler_name="berth")
+        state.need(Need.NODES)
         assert state.nodes is not state.informer(NODES, identify, label="ours")
         running = asyncio.create_task(state.run())
         await until_connected(1)
@@ -91,9 +94,11 @@ async def test_two_stores_have_one_watch_whose_end_shows_in_the_gauge():
 
 async def test_listing_once_reads_only_what_is_still_empty_and_opens_no_watch(world):
     server, state = world
+    state.need(Need.NODES)
     listed = state.nodes
     await asyncio.gather(state.list_once(), server.page(node_document("a")))
-    optional = state.topologies(optional=True)
+    state.need(Need.TOPOLOGIES_IF_ANY)
+    optional = state.topologies
     assert not state.ready()
 
     await asyncio.gather(state.list_once(), server.reply(404))
@@ -104,6 +109,6 @@ async def test_listing_once_reads_only_what_is_still_empty_and_opens_no_watch(wo
 @pytest.mark.parametrize(("status", "fix"), [(404, "kubectl apply -f crds"), (403, "RBAC")])
 async def test_a_refused_list_names_the_fix(world, status, fix):
     server, state = world
-    state.topologies()
+    state.need(Need.TOPOLOGIES_IF_ANY, Need.TOPOLOGIES)
     with pytest.raises(BerthError, match=fix):
         await asyncio.gather(state.list_once(), server.reply(status))

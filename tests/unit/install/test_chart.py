@@ -8,9 +8,9 @@ from functools import cache
 import pytest
 import yaml
 
-from berth_cli import configuration
 from berth_cli.doctor import permissions
 from berth_cli.doctor.permissions import Permission
+from berth_core import configuration
 from berth_core.apis.config.settings import Settings
 from berth_extender import scheduler_config
 from berth_sandbox import binaries

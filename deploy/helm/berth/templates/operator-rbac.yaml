@@ -10,6 +10,8 @@ rules:
   - {apiGroups: [""], resources: [pods], verbs: [list, watch, patch, delete]}
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
+  # To hear of a CRD that is installed later.
+  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list, watch]}
   {{- if $settings.unitedDeployment.enabled }}
   - {apiGroups: [apps.kruise.io], resources: [uniteddeployments], verbs: [get, list, watch]}
   - {apiGroups: [apps.kruise.io], resources: [uniteddeployments/status], verbs: [patch]}

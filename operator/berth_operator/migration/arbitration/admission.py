@@ -7,7 +7,7 @@ from berth_core.apis.podmigrationjob.jobs import Job, JobAdmission, ReasonMessag
 from berth_core.apis.podmigrationjob.names import JobReason, Mode, Phase
 from berth_core.kube.reading import read_pod
 from berth_core.runtime.workqueue import Requeue, Result
-from berth_operator.manager import Manager
+from berth_operator.framework.manager import Manager
 from berth_operator.migration.arbitration import rounds
 from berth_operator.migration.arbitration.arbiter import Arbiter
 from berth_operator.migration.arbitration.mode_choice import ModeChoice

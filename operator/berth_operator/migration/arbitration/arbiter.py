@@ -1,20 +1,16 @@
-"""Runs a round of arbitration after each change that could alter a verdict, and never otherwise."""
+"""Keeps a verdict for each waiting job, from rounds of arbitration on the live cluster."""
 
-import asyncio
 import logging
 import time
 from collections.abc import Callable, Container
-from typing import NoReturn
 
 from prometheus_client import Histogram
 
-from berth_core import owners
 from berth_core.apis.config.migration import MigrationSettings
 from berth_core.apis.podmigrationjob import names
 from berth_core.apis.podmigrationjob.jobs import Job, JobAdmission, ReasonMessage
 from berth_core.apis.podmigrationjob.names import JobReason, Mode, Phase
 from berth_core.kube.client import ApiError
-from berth_core.objects import durations
 from berth_core.objects.pods import Pod
 from berth_core.objects.workloads import Workload
 from berth_core.owners import NotRead, Owners
@@ -27,8 +23,6 @@ from berth_operator.migration.arbitration.rounds import JobVerdict, Round, Rulin
 log = logging.getLogger(__name__)
 ROUND = Histogram("berth_migration_round_seconds", "Time taken by a round of arbitration.")
 DRY_RUN = ReasonMessage(JobReason.DRY_RUN, "the pod would be moved now, but the operator runs with migration.dryRun")
-_REST = 30
-"""A round costs by the length of the queue, and a longer queue needs more rounds. So rest this many times its cost."""
 
 
 class Arbiter:
@@ -47,7 +41,10 @@ class Arbiter:
         own_namespace: str,
         evicted: Container[str],
         on_verdict: Callable[[str], None],
+        on_change: Callable[[], None] = lambda: None,
     ) -> None:
+        """`on_verdict` is given the key of a job whose verdict has changed. `on_change` asks for another round."""
+        self._on_change = on_change
         self.settings, self._own_namespace = settings, own_namespace
         self.filters = Filters(settings, own_namespace)
         self._pods, self._owners, self._evicted, self._on_verdict = pods, owners_of_pods, evicted, on_verdict
@@ -56,9 +53,6 @@ class Arbiter:
         self._verdicts: dict[str, JobVerdict] = {}
         self._workloads: Container[str] = ()
         self._unreadable: dict[str, ReasonMessage] = {}
-        self._due = asyncio.Event()
-        self._last_cost = 0.0
-        self._retry: asyncio.TimerHandle | None = None
         jobs.subscribe(self._job_changed)
 
     def verdict(self, job: Job) -> JobVerdict | None:
@@ -70,30 +64,18 @@ class Arbiter:
     def touch(self) -> None:
         """Ask for another round."""
         if self._live["waiting"]:
-            self._due.set()
+            self._on_change()
 
     def workload_changed(self, uid: str) -> None:
         if uid in self._workloads:
             self.touch()
-
-    async def run(self) -> NoReturn:
-        interval = durations.parse(self.settings.arbitration_args.interval)
-        self.touch()
-        while True:
-            await self._due.wait()
-            await asyncio.sleep(max(interval, self._last_cost * _REST))
-            self._due.clear()
-            if unread := self.run_round(partly=False):
-                await asyncio.gather(*map(self._read, unread))
-                if self.run_round(partly=True):
-                    self._due.set()
 
     def run_round(self, *, partly: bool) -> list[Pod]:
         """One round, with no await in it. Returns a pod of each controller that has yet to be read.
 
         Unless `partly`, no job then gets a verdict, so that those pods' jobs keep their place in the order.
         """
-        began, cpu = time.perf_counter(), time.thread_time()
+        began = time.perf_counter()
         active = [job.admission for job in self._live["running"] if job.admission]
         candidates, waiting = [], {}
         known: dict[str, Workload | None] = {}
@@ -116,7 +98,6 @@ class Arbiter:
         ):
             only_reported = self.settings.dry_run and verdict.ruling is Ruling.ADMITTED
             self._set_verdict(waiting[key], JobVerdict(Ruling.WAITING, DRY_RUN) if only_reported else verdict)
-        self._last_cost = time.thread_time() - cpu
         ROUND.observe(time.perf_counter() - began)
         return list(unread.values())
 
@@ -176,7 +157,8 @@ class Arbiter:
             self._verdicts[job.uid] = verdict
             self._on_verdict(job.key)
 
-    async def _read(self, pod: Pod) -> None:
+    async def read(self, pod: Pod) -> bool:
+        """Read the pod's workload from the API, and return whether that worked. If not, its jobs wait and say why."""
         try:
             await self._owners.read(pod)
         except (ApiError, ValueError) as error:
@@ -186,11 +168,11 @@ class Arbiter:
                     message += "; let the operator get its scale, as the chart's operator.scalableResources does"
                 log.warning("%s", message)
                 self._unreadable[owner.uid] = ReasonMessage(JobReason.UNKNOWN_REPLICAS, message)
-                # No watch tells of a mended permission or server.
-                self._retry = self._retry or asyncio.get_running_loop().call_later(owners.READ_LASTS / 3, self._again)
+            return False
+        return True
 
-    def _again(self) -> None:
-        self._retry = None
+    def forget_unreadable(self) -> None:
+        """Have the next round read again the workloads that could not be read."""
         self._unreadable.clear()
         self.touch()
 

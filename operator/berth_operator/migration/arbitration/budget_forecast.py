@@ -40,7 +40,7 @@ def decode(encoded: Encoded) -> CountedBudget:
 
 def blockage(pod: Pod, mode: Mode, budgets: Iterable[CountedBudget]) -> Blockage | None:
     """As things stand. A budget that allows any disruption is not in the way: it opens again after each move."""
-    covering = [b for b in budgets if b.namespace == pod.namespace and b.selector and b.selector.matches(pod.labels)]
+    covering = [b for b in budgets if b.selects(pod)]
     if not covering or pod.phase == "Pending" or pod.finished:
         return None
     keys = tuple(sorted(each.key for each in covering))

@@ -1,7 +1,6 @@
 """The eviction itself: a permit, the last checks, the record on the job, and then the request."""
 
 from collections.abc import Awaitable, Callable
-from typing import NoReturn
 
 from prometheus_client import Counter
 
@@ -15,7 +14,7 @@ from berth_core.kube.resources import PODS
 from berth_core.objects.pods import Pod
 from berth_core.objects.workloads import Workload
 from berth_core.runtime.workqueue import Result, Unschedulable
-from berth_operator.manager import Manager
+from berth_operator.framework.manager import Manager
 from berth_operator.migration.arbitration import harm
 from berth_operator.migration.arbitration.filters import Filters
 from berth_operator.migration.eviction import policies
@@ -63,8 +62,10 @@ class Evictor:
             dry_run = policies.dry_run(settings, job, pod)
             outcome = dry_run and await self._cluster.dispatcher.submit(dry_run)
             if outcome and outcome.error and not outcome.gone:
-                await _refused(writer, outcome.error, budget_watched)
-        workload = await self._take_permit(writer, admission, pod)
+                return await _refused(writer, outcome.error, budget_watched)
+        workload = await self._owners.find(pod, self._permits.evicted)
+        if not self._take_permit(writer, admission, pod, workload):
+            return await writer.park()
         try:
             pod = await self._still_movable(job, admission, workload)
             stale = await confirm(job) or await self._record(writer, pod)
@@ -76,18 +77,14 @@ class Evictor:
             return stale
         if refusal := await self._send(writer.job, admission, pod):
             self._permits.give_back(job, admission)
-            await _refused(writer, refusal, budget_watched)
+            return await _refused(writer, refusal, budget_watched)
         return None
 
-    async def _take_permit(self, writer: StatusWriter, admission: JobAdmission, pod: Pod) -> Workload | None:
-        """Returns the pod's workload, or parks the job."""
-        workload = await self._owners.find(pod, self._permits.evicted)
-        # No await from here to `take`, or two jobs could take the same last token or replica.
+    def _take_permit(self, writer: StatusWriter, admission: JobAdmission, pod: Pod, workload: Workload | None) -> bool:
+        """Whether the job got its permit. It does not await, or two jobs could take the same last token or replica."""
         if obstacle := self._permits.obstacle(writer.job, admission, pod, workload):
             writer.set(names.EVICTION, False, obstacle.reason, obstacle.message)
-        if obstacle or not self._permits.take(writer.job, admission):
-            await writer.park()
-        return workload
+        return not obstacle and self._permits.take(writer.job, admission)
 
     async def _still_movable(self, job: Job, admission: JobAdmission, workload: Workload | None) -> Pod:
         """The pod as it is now. Minutes may have passed since the filters let it through."""
@@ -124,12 +121,12 @@ class Evictor:
         return outcome.error
 
 
-async def _refused(writer: StatusWriter, error: ApiError, budget_watched: bool) -> NoReturn:
+async def _refused(writer: StatusWriter, error: ApiError, budget_watched: bool) -> Unschedulable:
     """Show the refusal on the job. Park it if a budget's change will wake it; else retry after a back-off."""
     causes = [each for each in error.details.get("causes") or () if each.get("reason") == "DisruptionBudget"]
     message = " ".join([error.message, *(each.get("message", "") for each in causes)])
     writer.set(names.EVICTION, False, JobReason.FAILED_EVICT, message)
     await writer.store()
     if causes and budget_watched:
-        raise Unschedulable
+        return Unschedulable()
     raise error

@@ -10,9 +10,9 @@ from berth_core.objects.pods import Pod
 from berth_core.objects.workloads import Workload
 from berth_core.runtime.store import Store
 from berth_core.runtime.workqueue import WorkQueue
+from berth_operator.framework.waits import Waits
 from berth_operator.migration.arbitration import limits
 from berth_operator.migration.eviction.limiters import EvictionLimiters, EvictionRateQueue, Rate
-from berth_operator.migration.waits import JobWaits
 
 
 class EvictionPermits:
@@ -26,7 +26,7 @@ class EvictionPermits:
         settings: MigrationSettings,
         pods: Store[Pod],
         queue: WorkQueue,
-        waits: JobWaits,
+        waits: Waits,
         *,
         now: Callable[[], float],
         on_returned: Callable[[str], None],

@@ -8,9 +8,9 @@ from collections.abc import Mapping
 
 from berth_core.apis.podmigrationjob.names import Mode
 from berth_operator.migration.modes.evict_directly import EvictDirectly
-from berth_operator.migration.modes.reservation_first import ReservationFirst
+from berth_operator.migration.modes.reservation.strategy import ReservationFirst
 from berth_operator.migration.modes.strategy import ModeStrategy
-from berth_operator.migration.modes.surge_first import SurgeFirst
+from berth_operator.migration.modes.surge.strategy import SurgeFirst
 
 STRATEGIES: Mapping[Mode, type[ModeStrategy]] = {
     Mode.SURGE_FIRST: SurgeFirst,

@@ -10,11 +10,11 @@ from berth_core.apis.config.migration import MigrationSettings
 from berth_core.apis.podmigrationjob.jobs import Job, JobAdmission
 from berth_core.apis.podmigrationjob.names import Mode
 from berth_core.runtime.workqueue import Result
-from berth_operator.manager import Manager
+from berth_operator.framework.manager import Manager
+from berth_operator.framework.waits import Waits
 from berth_operator.migration.eviction.permits import EvictionPermits
 from berth_operator.migration.sources import Sources
 from berth_operator.migration.status_writer import StatusWriter
-from berth_operator.migration.waits import JobWaits
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -25,7 +25,7 @@ class ModeContext:
     settings: MigrationSettings
     permits: EvictionPermits
     sources: Sources
-    waits: JobWaits
+    waits: Waits
     now: Callable[[], float]
     requeue: Callable[[str], None]
     """Run the job with this key again."""
@@ -57,10 +57,6 @@ class ModeStrategy(ABC):
 
     def __init__(self, context: ModeContext) -> None:
         self.context = context
-
-    async def run(self) -> None:
-        """Work beside the jobs while this replica leads, such as cleaning up after those that have ended."""
-        return
 
     async def prepare(self, writer: StatusWriter, admission: JobAdmission) -> Preparation:
         """Take the next step towards the eviction."""

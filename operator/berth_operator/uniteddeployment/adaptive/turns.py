@@ -19,7 +19,7 @@ class FailbackTurns:
     A restart forgets them, which costs at most one attempt that is withdrawn.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, _: object = None) -> None:
         self._holders: dict[str, tuple[str, float]] = {}
         self._places: dict[str, Collection[str]] = {}
 

@@ -6,6 +6,7 @@ import pytest
 
 from berth_core.apis.config import restated
 from berth_core.apis.config.migration import MigrationSettings
+from berth_core.apis.config.settings import Settings
 from berth_core.kube import published
 
 EVERY_DEFAULT = MigrationSettings().model_dump(mode="json", by_alias=True, exclude={"drain", "reservation"})
@@ -86,14 +87,9 @@ async def test_what_an_older_operator_published_keeps_its_meaning(old, new):
 
 
 @pytest.mark.parametrize("document", [EVERY_DEFAULT, {"maxMigratingPerNode": 1, "drain": {"evictHostPathPods": False}}])
-async def test_the_commands_read_what_this_operator_publishes_as_it_means_it(document, monkeypatch, caplog):
-    api = Published("")
-
-    async def store(*arguments):
-        api.text = arguments[-1]
-
-    monkeypatch.setattr(published, "store", store)
-    await published.publish(None, None, "berth", MigrationSettings.model_validate(document))
+async def test_the_commands_read_what_this_operator_publishes_as_it_means_it(document):
+    settings = Settings.model_validate({"migration": document})
+    api = Published(published.documents(settings, "berth")[0]["data"]["migration.json"])
 
     assert (await published.discover(api)).migration.spelled_out().model_dump() == in_force(document)
-    assert ("migration.drain.obey.maxMigratingPerNode" in caplog.text) == (document is EVERY_DEFAULT)
+    assert ("migration.drain.obey.maxMigratingPerNode" in str(warnings(document))) == (document is EVERY_DEFAULT)

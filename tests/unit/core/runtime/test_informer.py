@@ -13,7 +13,6 @@ from berth_core.kube.client import ApiError
 from berth_core.kube.resources import NODES
 from berth_core.objects import nodes
 from berth_core.runtime.informer import Informer
-from berth_operator.mirror import Mirror
 from tests.support.objects import encoded, node_document
 from tests.support.scripted import Server, served
 
@@ -33,8 +32,8 @@ async def api(server):
 async def start(api):
     tasks = []
 
-    def start(kind=Informer, **options):
-        informer = kind(api, NODES, nodes.decode, **options)
+    def start(**options):
+        informer = Informer(api, NODES, nodes.decode, **options)
         informer.heard = []
         informer.subscribe(lambda old, new: informer.heard.append((old and old.uid, new and new.uid)))
         informer.task = asyncio.create_task(informer.run())
@@ -132,10 +131,9 @@ async def test_a_listener_sees_the_updated_store_and_its_failure_stops_nothing(s
     assert seen == [(0, 1), (0, 0)]
 
 
-@pytest.mark.parametrize("kind", [Informer, Mirror])
 @pytest.mark.parametrize(("status", "fix"), [(404, "kubectl apply -f crds"), (403, "RBAC")])
-async def test_a_first_list_that_can_never_work_names_the_fix(server, start, kind, status, fix):
-    informer = start(kind)
+async def test_a_first_list_that_can_never_work_names_the_fix(server, start, status, fix):
+    informer = start()
     await server.reply(status)
     with pytest.raises(BerthError, match=fix):
         await informer.task
@@ -171,23 +169,8 @@ async def test_versions_that_go_back_stop_the_process_instead_of_freezing_the_in
         await informer.task
 
 
-async def test_a_mirror_finds_what_kopf_missed_and_late_events_bring_nothing_back(server, start):
-    mirror, missed, raced = start(Mirror), node_document("missed"), node_document("raced")
-    await server.page(missed, raced)
-    await mirror.synced.wait()
-    await server.reply(410)
-    await server.idle()
-    mirror.observe(encoded(raced), deleted=True)
-    mirror.observe(encoded(node_document("newer", patch={"metadata": {"resourceVersion": "900002"}})))
-    await server.page(raced, version="900001")
-    await server.idle()
-    mirror.observe(encoded(missed))
-    assert names(mirror) == ["newer"]
-
-
-@pytest.mark.parametrize("kind", [Informer, Mirror])
-async def test_a_proxys_page_in_place_of_a_list_is_retried(server, start, kind):
-    informer = start(kind)
+async def test_a_proxys_page_in_place_of_a_list_is_retried(server, start):
+    informer = start()
     await server.reply(200, "<html>please sign in</html>")
     await asyncio.wait_for(server.page(node_document("a")), 5)
     await informer.synced.wait()
@@ -236,32 +219,3 @@ async def test_no_depth_near_pythons_limit_stops_a_watch(server, start):
     await server.reply(200, "\n".join([*lines, json.dumps({"type": "ADDED", "object": node_document("a")}), ""]))
     await server.idle()
     assert names(informer) == ["a"]
-
-
-async def test_a_lagging_watch_brings_back_nothing_that_catching_up_found_deleted(server, start):
-    mirror = start(Mirror)
-    await server.page(node_document("a"))
-    _, watch = await server.next()
-    late = node_document("a", cpu="8")
-    await asyncio.gather(mirror.catch_up(), server.page(version="900001"))
-
-    watch.set_result((200, json.dumps({"type": "MODIFIED", "object": late}) + "\n"))
-    await server.idle()
-
-    assert names(mirror) == []
-
-
-async def test_an_optional_mirror_needs_no_crd_and_gets_its_objects_back_after_a_404(server, start, monkeypatch):
-    monkeypatch.setattr("berth_core.runtime.informer._ABSENT_RETRY", 0.01)
-    mirror, kept = start(Mirror, optional=True), node_document("a")
-    await server.reply(404)
-    await mirror.synced.wait()
-    await asyncio.wait_for(mirror.catch_up(), 5)
-
-    await server.page(kept)
-    await server.reply(404)
-    await server.page(kept)
-    await server.idle()
-
-    assert mirror.heard == [(None, "uid-a"), ("uid-a", None), (None, "uid-a")]
-    assert mirror.kopf_is_behind()

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from prometheus_client import REGISTRY
 
 from berth_core.runtime.workers import work
-from berth_core.runtime.workqueue import Backoff, QueueingHint, State, Unschedulable, WorkQueue
+from berth_core.runtime.workqueue import Backoff, QueueingHint, Requeue, RequeueAfter, State, Unschedulable, WorkQueue
 from tests.support.objects import Clock
 
 names = itertools.count()
@@ -158,21 +158,14 @@ def test_adding_again_updates_the_priority(queue):
     assert drain(queue) == ["b", "a"]
 
 
-def wrapped(error):
-    outer = RuntimeError("while placing")
-    outer.__cause__ = error
-    return outer
-
-
 @pytest.mark.parametrize(
     ("error", "state"),
     [
         (None, None),
         (OSError(), State.BACKOFF),
         (lacks("cpu"), State.UNSCHEDULABLE),
-        (wrapped(wrapped(lacks("cpu"))), State.UNSCHEDULABLE),
-        (ExceptionGroup("", [lacks("cpu"), wrapped(lacks("gpu"))]), State.UNSCHEDULABLE),
-        (ExceptionGroup("", [lacks("cpu"), OSError()]), State.BACKOFF),
+        (Requeue("lagging"), State.BACKOFF),
+        (RequeueAfter(5), None),
     ],
 )
 def test_each_outcome_has_its_place(queue, error, state):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from berth_cli import configuration
+from berth_core import configuration
 from berth_core.apis.config.migration import MigrationSettings
 from berth_core.apis.config.settings import Settings
 from berth_core.apis.podmigrationjob import jobs, models, status

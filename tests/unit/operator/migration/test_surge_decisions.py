@@ -12,7 +12,7 @@ from berth_core.kube import mergepatch
 from berth_core.objects import pods
 from berth_core.objects.records import seconds
 from berth_core.objects.workloads import WorkloadObject
-from berth_operator.migration.surge import decisions, obstacles
+from berth_operator.migration.modes.surge import decisions, obstacles
 from tests.support.holds import AFTER, BEFORE, replica
 from tests.support.objects import encoded
 

@@ -11,7 +11,7 @@ from berth_core.apis.uniteddeployment import kinds, names
 from berth_core.kube import mergepatch
 from berth_core.kube.resources import CONTROLLER_REVISIONS, PODS, UNITED_DEPLOYMENTS
 from berth_core.objects.records import timestamp
-from berth_operator.manager import Manager
+from berth_operator.framework.manager import Manager
 from berth_operator.uniteddeployment.informers import UnitedDeploymentInformers
 from berth_operator.uniteddeployment.plan import WorkloadAction
 from berth_operator.uniteddeployment.planner import ReconcilePlanner

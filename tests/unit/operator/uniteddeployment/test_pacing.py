@@ -8,7 +8,7 @@ import pytest
 
 from berth_core.objects.records import Record
 from berth_core.runtime import workers
-from berth_core.runtime.workqueue import Backoff, Requeue, Unschedulable, WorkQueue
+from berth_core.runtime.workqueue import Backoff, Requeue, WorkQueue
 from berth_operator.uniteddeployment import pacing
 from berth_operator.uniteddeployment.template.limits import LARGE
 
@@ -19,14 +19,13 @@ class Passes:
         self.turns = pacing.Turns(self.woken.append)
 
     def begin(self, key, size):
-        stack = contextlib.ExitStack()
-        with contextlib.suppress(Unschedulable):
-            stack.enter_context(self.turns.turn(Record(key=key, uid=key, version=1), size))
-            self.running[key] = stack
+        if self.turns.enter(Record(key=key, uid=key, version=1), size):
+            self.running[key] = size
         return key in self.running
 
     def end(self, key):
-        self.running.pop(key).close()
+        del self.running[key]
+        self.turns.leave(key)
 
 
 @pytest.mark.parametrize(
@@ -88,10 +87,12 @@ async def test_objects_that_keep_failing_back_off_though_they_wait_for_each_othe
     turns = pacing.Turns(queue.wake)
 
     async def fail(key):
-        with turns.turn(Record(key=key, uid=key, version=1), 2 * LARGE):
-            await asyncio.sleep(0.5)
-            passes.append(clock())
-            return Requeue("refused")
+        if not turns.enter(Record(key=key, uid=key, version=1), 2 * LARGE):
+            return pacing.WAITING
+        await asyncio.sleep(0.5)
+        passes.append(clock())
+        turns.leave(key)
+        return Requeue("refused")
 
     queue.add("a/one")
     queue.add("a/two")

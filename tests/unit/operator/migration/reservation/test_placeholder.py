@@ -8,7 +8,7 @@ from berth_core.apis.reservation import Watermark
 from berth_core.apis.taints import RESERVED
 from berth_core.objects import pods
 from berth_core.objects.records import Record
-from berth_operator.migration.reservation import placeholder
+from berth_operator.migration.modes.reservation import placeholder
 from tests.support import objects
 from tests.support.holds import OWN, claim, replica
 from tests.support.reservation import REQUIRED

@@ -6,8 +6,8 @@ from berth_core.objects import pods
 from berth_core.objects.batch import BatchJob
 from berth_core.objects.records import Record
 from berth_core.objects.workloads import WorkloadObject
-from berth_operator.migration.reservation import decisions, stages
-from berth_operator.migration.reservation.contract import ReservationRequest
+from berth_operator.migration.modes.reservation import decisions, stages
+from berth_operator.migration.modes.reservation.contract import ReservationRequest
 from tests.support import objects
 from tests.support.holds import AFTER, OWN, claim, fenced, hold, placeholder, replica
 

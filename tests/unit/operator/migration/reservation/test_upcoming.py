@@ -4,7 +4,7 @@ import pytest
 
 from berth_core import podspec
 from berth_core.kube import mergepatch
-from berth_operator.migration.reservation import upcoming
+from berth_operator.migration.modes.reservation import upcoming
 
 RESIZED = {"managedFields": [{"subresource": "resize"}], "generation": 2}
 REPLICA_SET = {"kind": "ReplicaSet", "metadata": {"ownerReferences": [{"kind": "Deployment"}]}}

@@ -1,0 +1,47 @@
+"""The one way in which the operator deletes a user's pod. A migration evicts instead, through its evictor."""
+
+from collections.abc import Collection
+from enum import StrEnum
+
+from prometheus_client import Counter
+
+from berth_core.kube import writes
+from berth_core.kube.resources import PODS
+from berth_core.objects.nodes import Node, is_ready
+from berth_core.objects.pods import Pod
+from berth_operator.framework.manager import Manager
+
+REMOVED = Counter("berth_pods_removed_total", "Pods that the operator deleted, other than for a migration.", ["cause"])
+# The thresholds at which Kubernetes' node controller slows or stops its own evictions.
+_OUTAGE_SHARE, _OUTAGE_NODES = 0.55, 3
+
+
+class RemovalCause(StrEnum):
+    """Why a pod is deleted. The values are metric labels."""
+
+    STUCK = "stuck"
+    """It does not run, and its replacement can go elsewhere."""
+    PREEMPTED = "preempted"
+
+
+for _cause in RemovalCause:
+    REMOVED.labels(_cause)
+
+
+def is_outage(nodes: Collection[Node]) -> bool:
+    """Whether so many nodes are not Ready that the network is likelier at fault than they are."""
+    down = sum(not node.ready for node in nodes)
+    return down > 0 and (down == len(nodes) or (down >= _OUTAGE_NODES and down >= _OUTAGE_SHARE * len(nodes)))
+
+
+async def remove_pod(manager: Manager, pod: Pod, cause: RemovalCause, *, if_unchanged: bool = False) -> bool:
+    """Delete the pod with its own grace period, and return whether that was done. Raises `ApiError` if it fails.
+
+    In an outage a pod on a node that is not Ready stays, as it may still be serving.
+    """
+    node = manager.nodes.get(pod.node_name)
+    if node is not None and not is_ready(node) and is_outage(manager.nodes.values()):
+        return False
+    if deleted := await manager.write(writes.delete(PODS, pod, if_unchanged=if_unchanged)):
+        REMOVED.labels(cause).inc()
+    return deleted

@@ -1,0 +1,1 @@
+"""Makes room on one node for a waiting pod, by preemption or by defragmentation."""

@@ -1,0 +1,117 @@
+"""Finds other nodes that admit a set of pods together. Its generators yield between small pieces of work."""
+
+from collections.abc import Sequence
+from itertools import permutations
+from typing import NamedTuple
+
+from msgspec import structs
+
+from berth_core.ledger import shared_verdicts
+from berth_core.numa import masks, shape
+from berth_core.numa.admission import Admission
+from berth_core.numa.machine import CPU, is_device
+from berth_core.objects.pods import Pod
+from berth_operator.makeroom.defrag.planner.snapshot import PlanningSnapshot
+from berth_operator.simulation.node_snapshot import NodeSnapshot
+from berth_operator.simulation.turns import Steps
+
+
+class Placement(NamedTuple):
+    """A pod, and the node that it would move to."""
+
+    pod: Pod
+    target: NodeSnapshot
+
+
+class Relocation:
+    """Chooses target nodes for the pods of one search. It remembers each pod's targets, since many sets share pods."""
+
+    def __init__(self, snapshot: PlanningSnapshot, waiting: Pod) -> None:
+        self._snapshot, self._waiting = snapshot, waiting
+        self._admitting: dict[int, list[NodeSnapshot]] = {}
+        self._targets: dict[str, list[NodeSnapshot]] = {}
+
+    def is_hopeless(self, pod: Pod) -> bool:
+        """Whether the pod is already known to have nowhere to go."""
+        return self._targets.get(pod.uid) == [] or self._admitting.get(id(pod.spec)) == []
+
+    def place(self, pods: Sequence[Pod], source: NodeSnapshot) -> Steps[list[Placement] | None]:
+        """Pods with the same target are listed in an order in which its kubelet admits them all."""
+        for pod in pods:
+            if not (yield from self._targets_of(pod)):
+                return None
+        return (yield from self._extend(sorted(pods, key=lambda pod: len(self._targets[pod.uid])), [], source))
+
+    def _extend(
+        self, left: Sequence[Pod], placed: list[Placement], source: NodeSnapshot
+    ) -> Steps[list[Placement] | None]:
+        if not left:
+            return placed if self._rules_hold(placed, source) else None
+        for target in self._targets[left[0].uid]:
+            yield
+            order = yield from _arrival_order([*(p.pod for p in placed if p.target is target), left[0]], target)
+            if order is not None:
+                elsewhere = [each for each in placed if each.target is not target]
+                found = yield from self._extend(left[1:], elsewhere + [Placement(p, target) for p in order], source)
+                if found is not None:
+                    return found
+        return None
+
+    def _targets_of(self, pod: Pod) -> Steps[list[NodeSnapshot]]:
+        snapshot = self._snapshot
+        if id(pod.spec) not in self._admitting:
+            admitting = []
+            for node in snapshot.nodes:
+                if node.name not in snapshot.busy and node.admits(pod):
+                    admitting.append((_left_over(node, pod), node))
+                yield
+            self._admitting[id(pod.spec)] = [node for _, node in sorted(admitting, key=lambda pair: pair[0])]
+        if pod.uid not in self._targets:
+            permitted = snapshot.permits(pod)
+            self._targets[pod.uid] = [
+                node
+                for node in self._admitting[id(pod.spec)]
+                if node.name != pod.node_name and (pod.uid, node.name) not in snapshot.failed and permitted(node)
+            ]
+        return self._targets[pod.uid]
+
+    def _rules_hold(self, placed: Sequence[Placement], source: NodeSnapshot) -> bool:
+        """Whether the rules between pods also hold once the others have moved, and not only before."""
+        everyone = [*placed, Placement(self._waiting, source)]
+        if not any(pod.spec.pod_affinity or pod.spec.pod_anti_affinity or pod.spec.spread for pod, _ in everyone):
+            return True
+        leaving = [each.pod for each in placed]
+        moved = [structs.replace(pod, node_name=target.name) for pod, target in placed]
+        return self._snapshot.permits(self._waiting, leaving)(source) and all(
+            self._snapshot.permits(pod, leaving, [each for each in moved if each.uid != pod.uid])(target)
+            for pod, target in everyone
+        )
+
+
+def _arrival_order(pods: Sequence[Pod], target: NodeSnapshot) -> Steps[Sequence[Pod] | None]:
+    """The kubelet takes the lowest zone that fits, so a small pod that comes first may spoil a large one's."""
+    tried = set()
+    for order in permutations(pods):
+        if (alike := tuple(id(pod.spec) for pod in order)) in tried:
+            continue
+        tried.add(alike)
+        node = target
+        for pod in order:
+            if not node.admits(pod):
+                break
+            node = node.with_pod(pod)
+        else:
+            return order
+        yield
+    return None
+
+
+def _left_over(node: NodeSnapshot, pod: Pod) -> tuple[int, float, int]:
+    """The tightest fit goes first, devices before CPUs, so that a move does not spoil another whole zone or node."""
+    devices = sum(amount for name, amount in node.free.items() if is_device(name))
+    in_zones = node.free.get(CPU, 0) / 1000
+    if node.machines and (row := node.machines[0].layout.rows.get(CPU)) is not None:
+        verdict = shared_verdicts.admit(node.machines[0], shape.of(pod.spec))
+        if isinstance(verdict, Admission) and (zones := {z for h in verdict.hints for z in masks.members(h.mask)}):
+            in_zones = sum(node.machines[0].free[row][zone] for zone in zones)
+    return devices, in_zones, node.free.get(CPU, 0)

@@ -1,0 +1,30 @@
+"""Where PodMigrationJobs enter the operator: kopf's handler, and the controllers that it leads to."""
+
+import logging
+from typing import Any
+
+import kopf
+
+from berth_core.apis.config import restated
+from berth_core.apis.config.settings import Settings
+from berth_core.kube.resources import MIGRATION_JOBS
+from berth_operator.framework import handling
+from berth_operator.framework.manager import Manager
+from berth_operator.migration.controller import MigrationController
+from berth_operator.migration.on_drain.controller import OnDrainController
+
+log = logging.getLogger(__name__)
+
+
+@kopf.on.event(handling.if_watched(MIGRATION_JOBS), group=MIGRATION_JOBS.group)
+async def migration_job_changed(*, event: kopf.RawEvent, memo: Any, **_: Any) -> None:
+    """Store a PodMigrationJob, for `MigrationController.reconcile` and for the feature that created it."""
+    handling.store(MIGRATION_JOBS, event, memo)
+
+
+def set_up(manager: Manager, settings: Settings) -> None:
+    if settings.migration.enabled:
+        for problem, fix in restated.warnings(settings.migration):
+            log.warning("%s: %s", problem, fix)
+        MigrationController(manager, settings.migration)
+        OnDrainController(manager, settings.migration)

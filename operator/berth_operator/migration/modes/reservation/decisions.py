@@ -1,0 +1,321 @@
+"""What a reservation does in each stage. Every function here is pure."""
+
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import msgspec
+
+from berth_core.apis import reservation
+from berth_core.apis.config.reservation import ReservationSettings
+from berth_core.apis.podmigrationjob.names import JobReason
+from berth_core.apis.reservation import Claim, Reservation, Watermark
+from berth_core.apis.taints import RESERVED, VACATING
+from berth_core.objects.nodes import Node
+from berth_core.objects.pods import Pod
+from berth_core.objects.records import Document
+from berth_core.objects.workloads import WorkloadObject
+from berth_core.scheduling import fit
+from berth_operator.migration.modes.reservation import stages
+from berth_operator.migration.modes.reservation.contract import (
+    ReservationCondition,
+    ReservationProgress,
+    ReservationRequest,
+)
+from berth_operator.migration.modes.reservation.placeholder import sized_by, stands_for
+from berth_operator.migration.modes.reservation.stages import ReservationState
+
+_SCHEDULER_SILENCE = 5.0
+_CREATED = ReservationCondition("ReservationCreated", True)
+_PLACED = (_CREATED, ReservationCondition("ReservationScheduled", True))
+_BOUND = ReservationCondition("ReservationBound", True)
+
+
+@dataclass(frozen=True, slots=True)
+class UpdateReservation:
+    """Write the reservation to its placeholder, unless that has changed."""
+
+    metric_label: ClassVar[str] = "store"
+    placeholder: Pod
+    reserved: Reservation
+
+
+@dataclass(frozen=True, slots=True)
+class GrantClaim:
+    """Give the claimant its claim, and the toleration for the temporary taint."""
+
+    metric_label: ClassVar[str] = "entitle"
+    claimant: Pod
+    claim: Claim
+
+
+@dataclass(frozen=True, slots=True)
+class TaintNode:
+    """Put the temporary taint on the target, to keep other pods out of the room once it is free."""
+
+    metric_label: ClassVar[str] = "fence"
+    node: Node
+
+
+@dataclass(frozen=True, slots=True)
+class DeletePlaceholder:
+    """Free the room for the claimant."""
+
+    metric_label: ClassVar[str] = "vacate"
+    placeholder: Pod
+
+
+ReservationAction = UpdateReservation | GrantClaim | TaintNode | DeletePlaceholder
+
+
+@dataclass(frozen=True, slots=True)
+class ReservationDecision:
+    """What to tell the job, at most one write, and in how many seconds to look again."""
+
+    progress: ReservationProgress
+    action: ReservationAction | None = None
+    again_in: float | None = None
+
+
+def decide(request: ReservationRequest, state: ReservationState, settings: ReservationSettings) -> ReservationDecision:
+    """For a job that has, or has had, a placeholder."""
+    match stages.stage_of(request, state):
+        case stages.Placing(placeholder):
+            return _placing(state, placeholder)
+        case stages.RoomHeld(placeholder, reserved):
+            return _room_held(request, state, placeholder, reserved)
+        case stages.Claiming(placeholder, reserved):
+            return _claiming(request, state, placeholder, reserved, settings)
+        case stages.HandingOver(claimant, claim):
+            return _handing_over(request, state, claimant, claim, settings)
+        case stages.Arrived(claimant, claim):
+            return ReservationDecision(_arrived(state, claimant, claim))
+        case stages.Scheduled(pod):
+            return ReservationDecision(scheduled(pod))
+        case stages.Broken(reason, message):
+            return _failed(reason, message)
+
+
+def reference(pod: Pod) -> Document:
+    return {"apiVersion": "v1", "kind": "Pod", "namespace": pod.namespace, "name": pod.name, "uid": pod.uid}
+
+
+def usable(placeholder: Pod, target: Node | None) -> bool:
+    """Whether the placeholder holds room that a replacement could take."""
+    running = placeholder.phase == "Running" and not placeholder.terminating
+    if not running or target is None:
+        return False
+    return fit.eligible(placeholder.spec, VACATING.removed_from(RESERVED.removed_from(target)))
+
+
+def _failed(reason: str, message: str) -> ReservationDecision:
+    return ReservationDecision(ReservationProgress(failure=(reason, message)))
+
+
+def _placing(state: ReservationState, placeholder: Pod) -> ReservationDecision:
+    def waiting(reason: str, message: str, again_in: float | None = None) -> ReservationDecision:
+        conditions = (_CREATED, ReservationCondition("ReservationScheduled", False, reason, message))
+        return ReservationDecision(ReservationProgress(conditions=conditions), again_in=again_in)
+
+    if placeholder.node_name:
+        return waiting("WaitForPlaceholder", f"waiting for pod {placeholder.key} to start on {placeholder.node_name}")
+    if placeholder.unscheduled is not None:
+        return waiting("Unschedulable", placeholder.unscheduled.message)
+    if (left := _SCHEDULER_SILENCE - state.waited("scheduler")) > 0:
+        return ReservationDecision(ReservationProgress(conditions=(_CREATED,)), again_in=left)
+    return waiting(
+        "WaitForScheduler",
+        f"the scheduler {placeholder.spec.scheduler_name!r} has not tried the placeholder:"
+        " check that it is running, or use mode EvictDirectly",
+    )
+
+
+def _room_held(
+    request: ReservationRequest, state: ReservationState, placeholder: Pod, reserved: Reservation
+) -> ReservationDecision:
+    """The room is held and the victim still runs: the last moment at which giving up costs nothing."""
+    target = state.node(placeholder.node_name)
+    if placeholder.node_name == reserved.source:
+        return _failed("ForbiddenMigratePod", f"the room is held on the pod's own node, {reserved.source}")
+    if not usable(placeholder, target):
+        return _failed("MissingReservation", f"node {placeholder.node_name} would no longer accept the replacement")
+    compared = None if reserved.resized or sized_by(request.template) else state.victim
+    if compared is not None and not stands_for(placeholder.spec, compared.spec):
+        return _failed(
+            "MissingReservation",
+            "the placeholder is smaller than the pod, or of another QoS class:"
+            " the pod was resized, or an admission rule changed the placeholder",
+        )
+    progress = ReservationProgress(conditions=_PLACED, node_name=placeholder.node_name)
+    if not reserved.same_name and any(reserved.mark.precedes(pod) for pod in state.siblings):
+        return ReservationDecision(
+            progress,
+            UpdateReservation(placeholder, msgspec.structs.replace(reserved, mark=Watermark.after(state.siblings))),
+        )
+    return ReservationDecision(replace(progress, may_evict=True))
+
+
+def _awaiting(source: str, target: str, message: str) -> ReservationProgress:
+    if source:
+        condition = ReservationCondition("PodBoundReservation", False, "WaitForPodBindReservation", message)
+    else:
+        condition = ReservationCondition("PodScheduled", False, "Unschedulable", message)
+    return ReservationProgress(conditions=(*_PLACED, condition), node_name=target)
+
+
+def _claiming(
+    request: ReservationRequest,
+    state: ReservationState,
+    placeholder: Pod,
+    reserved: Reservation,
+    settings: ReservationSettings,
+) -> ReservationDecision:
+    target = placeholder.node_name
+    progress = _awaiting(reserved.source, target, f"room is held on {target}")
+    if not reserved.source and reserved.vacated(state.victim):
+        return _failed("MissingPod", f"pod {reserved.victim} is gone")
+    claimant = state.claimant
+    if claimant and not claimant.terminating and (not reserved.source or reservation.CLAIM not in claimant.annotations):
+        claim = Claim(job_uid=reserved.job_uid, source=reserved.source, target=target, patience=reserved.patience)
+        return ReservationDecision(progress, GrantClaim(claimant, claim))
+    chosen = _choose(state, placeholder, reserved)
+    key, uid = (chosen.key, chosen.uid) if chosen else ("", "")
+    if uid != reserved.claimant_uid:
+        return ReservationDecision(
+            progress, UpdateReservation(placeholder, msgspec.structs.replace(reserved, claimant=key, claimant_uid=uid))
+        )
+    if ended := _none_is_due(request, state, reserved):
+        return ended
+    if state.victim is not None and not state.victim.finished:
+        return ReservationDecision(progress)  # some controllers replace a pod only once it is gone
+    if (left := settings.replacement_seconds - state.waited("replacement")) > 0:
+        return ReservationDecision(progress, again_in=left)
+    return _failed(
+        "NoReplacement",
+        f"no pod that fits the room appeared within {settings.replacement_seconds:g}s of the pod's end:"
+        " its workload was scaled down or changed, or cannot create pods",
+    )
+
+
+def _none_is_due(
+    request: ReservationRequest, state: ReservationState, reserved: Reservation
+) -> ReservationDecision | None:
+    """The job's end, if the controller plainly will create no pod for the room."""
+    controller = state.controller
+    if state.revision and request.revision not in ("", state.revision):
+        return _failed(JobReason.OVERTAKEN, "the workload's pod template has changed, so a rollout replaces the pod")
+    if not state.watched or (controller is not None and _lacks_pod(controller, state, reserved)):
+        return None
+    if controller is not None and controller.job is not None and not controller.job.failed:
+        message = f"pod {reserved.victim} has left {reserved.source}, and its Job needs no other"
+        gone = state.victim is None or state.victim.finished
+        return ReservationDecision(ReservationProgress(succeeded=gone, message=message))
+    return _failed(
+        "NoReplacement",
+        "no pod that fits the room will appear: its workload was scaled down, changed or deleted, or has failed",
+    )
+
+
+def _lacks_pod(controller: WorkloadObject, state: ReservationState, reserved: Reservation) -> bool:
+    others = [pod for pod in state.siblings if not (pod.terminating or pod.finished)]
+    ordinal = reserved.victim.rpartition("-")[2]
+    if reserved.same_name and ordinal.isdecimal():
+        wanted = 0 <= int(ordinal) - controller.first_ordinal < controller.replicas
+        return wanted and all(pod.key != reserved.victim for pod in others)
+    return len(others) < controller.replicas and (controller.job is None or controller.job.replaces_pods)
+
+
+def _choose(state: ReservationState, placeholder: Pod, reserved: Reservation) -> Pod | None:
+    if not reserved.source:
+        return state.victim
+    fitting = [
+        pod
+        for pod in state.siblings
+        if pod.phase != "Failed" and reserved.qualifies(pod, placeholder.spec) and not state.taken(pod)
+    ]
+
+    marks = state.other_marks() if len(fitting) > 1 else ()
+
+    def rank(pod: Pod) -> tuple[bool, float, int, str]:
+        # A pod that still waits has more use for the room than one that another scheduler has placed. Of the pods
+        # of one second, take the one that the fewest other reservations could, or one of those may be left with none.
+        return bool(pod.node_name), pod.created, sum(mark.precedes(pod) for mark in marks), pod.key
+
+    return min(fitting, key=rank, default=None)
+
+
+def _handing_over(
+    request: ReservationRequest, state: ReservationState, claimant: Pod, claim: Claim, settings: ReservationSettings
+) -> ReservationDecision:
+    progress = replace(_awaiting(claim.source, claim.target, f"room is held on {claim.target}"), claimant=claimant)
+    target, placeholder = state.node(claim.target), state.placeholder
+    # The pod's owner can write the claim too, and must not choose which node gets the taint.
+    if claim.target != (placeholder.node_name if placeholder else request.held_on or claim.target):
+        return _failed("MissingReservation", f"the annotation {reservation.CLAIM} of pod {claimant.key} was changed")
+    if target is None:
+        return _failed("MissingReservation", f"node {claim.target} is gone")
+    tainted_for = RESERVED.holder(target)
+    if tainted_for not in (None, claim.job_uid):
+        return ReservationDecision(progress)
+    if tainted_for is None:
+        if _in_the_way(state, claimant, target) and (left := claim.patience / 2 - state.waited("victim")) > 0:
+            return ReservationDecision(progress, again_in=left)
+        return ReservationDecision(progress, TaintNode(target))
+    # Counted from the taint, so that waiting for a turn on the node costs nothing.
+    taint_age = state.taint_age(target.key)
+    if (left := settings.hand_over_seconds - taint_age) <= 0:
+        message = claimant.unscheduled.message if claimant.unscheduled else "its scheduler has not tried it"
+        return _failed(
+            "Unschedulable",
+            f"pod {claimant.key} did not bind to {claim.target} within {settings.hand_over_seconds:g}s: {message}",
+        )
+    if placeholder is None or placeholder.terminating:
+        return ReservationDecision(progress, again_in=left)
+    if (settling := settings.fence_seconds - taint_age) > 0:
+        return ReservationDecision(progress, again_in=min(settling, left))
+    return ReservationDecision(progress, DeletePlaceholder(placeholder), left)
+
+
+def _in_the_way(state: ReservationState, claimant: Pod, target: Node) -> bool:
+    """Whether the dying victim may keep the claimant off the target. A taint would then block the node in vain."""
+    victim = state.victim
+    if victim is None or not victim.occupies_node:
+        return False
+    source = state.node(victim.node_name)
+    shared = {key for key, value in target.labels.items() if source and source.labels.get(key) == value}
+    return claimant.spec.has_volume_claims or any(t.topology_key in shared for t in claimant.spec.pod_anti_affinity)
+
+
+def scheduled(pod: Pod) -> ReservationProgress:
+    """The success of a job whose pod had no node, and now has one."""
+    conditions = (ReservationCondition("PodScheduled", True),)
+    return ReservationProgress(
+        conditions=conditions, node_name=pod.node_name, succeeded=True, message=f"bound to {pod.node_name}"
+    )
+
+
+def _arrived(state: ReservationState, pod: Pod, claim: Claim) -> ReservationProgress:
+    if not claim.source:
+        return scheduled(pod)
+    bound = ReservationProgress(conditions=(*_PLACED, _BOUND), node_name=pod.node_name, replacement=reference(pod))
+    if pod.node_name == claim.source:
+        message = f"the replacement {pod.key} was put back on {claim.source}, whose taints it tolerates"
+        return replace(bound, conditions=(), failure=("ReturnedToSource", message))
+    if pod.phase == "Failed" or (pod.terminating and not pod.finished):
+        what = f"failed ({pod.reason or 'see its status'})" if pod.phase == "Failed" else "was deleted"
+        return replace(bound, failure=("ReplacementLost", f"the replacement {pod.key} {what} before the job ended"))
+    if not (pod.ready or pod.finished):
+        waiting = ReservationCondition(
+            "BoundPodReady", False, "WaitForBoundPodReady", f"waiting for pod {pod.key} to be ready"
+        )
+        return replace(bound, conditions=(*bound.conditions, waiting))
+    message = f"pod {pod.key} runs on {pod.node_name}"
+    if pod.node_name != claim.target:
+        message += f", not in the room held on {claim.target}"
+    conditions = (
+        *bound.conditions,
+        ReservationCondition("BoundPodReady", True),
+        ReservationCondition("PodBoundReservation", True),
+    )
+    return replace(
+        bound, conditions=conditions, succeeded=state.victim is None or state.victim.finished, message=message
+    )

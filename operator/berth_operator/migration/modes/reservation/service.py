@@ -1,0 +1,265 @@
+"""Holds room for running jobs, and gives it back however they end."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+from prometheus_client import Counter
+
+from berth_core import owners
+from berth_core.apis import reservation
+from berth_core.apis.config.reservation import ReservationSettings
+from berth_core.apis.podmigrationjob.jobs import Job
+from berth_core.apis.podmigrationjob.names import Mode
+from berth_core.apis.reservation import Watermark
+from berth_core.kube import reading, writes
+from berth_core.kube.client import ApiError
+from berth_core.kube.reading import read_node, read_pod
+from berth_core.kube.resources import PODS
+from berth_core.objects.pods import Pod
+from berth_core.objects.records import Record
+from berth_core.runtime.workqueue import Backoff, Requeue, Result
+from berth_operator.framework.controller import Controller
+from berth_operator.framework.manager import Manager
+from berth_operator.migration.arbitration import mode_choice
+from berth_operator.migration.modes.reservation import decisions, placeholder, upcoming
+from berth_operator.migration.modes.reservation.actions import ReservationWriter, bound_volumes, controller_of
+from berth_operator.migration.modes.reservation.contract import (
+    ReservationCondition,
+    ReservationProgress,
+    ReservationRequest,
+)
+from berth_operator.migration.modes.reservation.failover import Failover, Failovers
+from berth_operator.migration.modes.reservation.index import ReservationIndex
+from berth_operator.migration.modes.reservation.stages import ReservationState
+
+STEPS = Counter("berth_reservation_steps_total", "Steps that reservations have taken.", ["step"])
+
+_CREATE_RETRY = Backoff(1.0, 30.0)
+_CONFLICT_RETRY = 0.05
+
+
+@dataclass(slots=True)
+class _Memory:
+    """What is kept of a job between two runs. Losing it only makes a wait start again."""
+
+    since: dict[str, float] = field(default_factory=dict)
+    refused: ReservationProgress | None = None
+    refusals: int = 0
+    create_at: float = 0.0
+
+    def waited(self, what: str) -> float:
+        now = asyncio.get_running_loop().time()
+        return now - self.since.setdefault(what, now)
+
+
+class Reservations(Controller):
+    """Runs the reservations of all jobs.
+
+    `requeue` is given the key of a job whose `advance` may have a new answer, and `requeue_after` a delay with it.
+    """
+
+    name, workers = "reservation", 8
+
+    def __init__(
+        self,
+        cluster: Manager,
+        settings: ReservationSettings,
+        *,
+        requeue: Callable[[str], None],
+        requeue_after: Callable[[str, float], None],
+    ) -> None:
+        super().__init__(cluster)
+        self._cluster, self._settings, self._requeue, self._requeue_after = cluster, settings, requeue, requeue_after
+        jobs = cluster.migration_jobs
+        self._jobs = jobs.index(lambda job: (job.uid,))
+        self._memories: dict[str, _Memory] = {}
+        self._claiming: set[str] = set()
+        self._writer = ReservationWriter(cluster)
+        self._index = ReservationIndex(cluster.pods, cluster.nodes, cluster.namespace, self._changed)
+        self._failovers = Failovers(cluster, self._index, self._writer)
+
+    def start(self) -> None:
+        self._index.follow()
+        self._cluster.migration_jobs.subscribe(self._job_changed)
+
+    async def advance(self, request: ReservationRequest) -> ReservationProgress:
+        """Take the job's next step, and say where it stands."""
+        job_uid = request.job.uid
+        memory = self._memories.setdefault(job_uid, _Memory())
+        if request.reservation not in ("", reservation.placeholder_name(job_uid)):
+            message = f"reservationRef names {request.reservation!r}, which is not this job's placeholder: leave it out"
+            return ReservationProgress(failure=("MissingReservation", message))
+        state = self._state(request, memory)
+        if failover := self._failovers.under_way(job_uid):
+            return await self._create(request, state.victim, memory, failover)
+        if self._failovers.withdrew(job_uid, state.placeholder):
+            return ReservationProgress()  # the watch is about to show its successor
+        if state.placeholder is None and state.claimant is None and request.replacement is None:
+            if not (request.created or request.reservation):
+                return await self._create(request, state.victim, memory)
+            if await self._cluster.api.get(PODS, self._index.placeholder_key(job_uid)) is not None:
+                return ReservationProgress()  # the watch is about to show it
+            state = self._state(request, memory)
+        if (again_in := await self._failovers.consider(request, state)) is not None:
+            self._requeue_after(request.job.key, again_in)
+        decision = decisions.decide(request, state, self._settings)
+        if decision.again_in is not None:
+            self._requeue_after(request.job.key, decision.again_in)
+        if decision.action is not None:
+            await self._take(decision.action, request)
+        if state.placeholder is None:
+            return decision.progress
+        return replace(decision.progress, reservation=decisions.reference(state.placeholder))
+
+    async def confirm(self, job: Record) -> Result:
+        """None only if the API itself shows the room held: `advance` goes by caches, and an eviction is final."""
+        api = self._cluster.api
+        pod = await read_pod(api, self._index.placeholder_key(job.uid), "")
+        if not (pod and pod.node_name and decisions.usable(pod, await read_node(api, pod.node_name))):
+            return Requeue("the caches do not yet show that the room is lost")
+        return None
+
+    def _state(self, request: ReservationRequest, memory: _Memory) -> ReservationState:
+        index = self._index
+        pod, reserved = index.placeholder(request.job.uid)
+        namespace, owner = request.victim_key.rpartition("/")[0], reserved.controller if reserved else None
+        controller_uid = reserved.controller_uid if reserved else ""
+        controller = self._cluster.owners.known(namespace, owner) if owner else None
+        deployment = controller and controller.deployment
+        workload = self._cluster.owners.known(namespace, deployment) if deployment else controller
+
+        def taken(pod: Pod) -> bool:
+            others = (each for each in index.reservations_about(pod.uid) if each.job_uid != request.job.uid)
+            return pod.uid in self._claiming or any(each.claimant_uid == pod.uid for each in others)
+
+        return ReservationState(
+            victim=index.pod(request.victim_key, request.victim_uid),
+            placeholder=pod,
+            reserved=reserved,
+            claimant=index.claimant(request.job.uid, namespace),
+            siblings=index.of_controller[namespace, controller_uid],
+            taken=taken,
+            other_marks=lambda: [
+                each.mark for each in index.reservations_about(controller_uid) if each is not reserved
+            ],
+            watched=owner is not None and owners.resource_of(owner) is not None,
+            controller=controller,
+            revision=workload.revision if workload else "",
+            node=self._cluster.nodes.get,
+            taint_age=index.taint_age,
+            waited=memory.waited,
+        )
+
+    async def _create(
+        self, request: ReservationRequest, victim: Pod | None, memory: _Memory, failover: Failover | None = None
+    ) -> ReservationProgress:
+        if memory.refused is not None and (left := memory.create_at - time.monotonic()) > 0:
+            self._requeue_after(request.job.key, left)
+            return memory.refused
+        if victim is None:
+            return ReservationProgress()  # the job has found it in the API, so the watch is about to show it
+        if request.pending and victim.node_name:
+            return decisions.scheduled(victim)
+        if (found := await reading.whole(self._cluster.api, PODS, victim)) is None:
+            return ReservationProgress(failure=("MissingPod", f"pod {request.victim_key} is gone"))
+        if message := mode_choice.refusal(victim, None, Mode.RESERVATION_FIRST):
+            return ReservationProgress(failure=("ForbiddenMigratePod", message))
+        controller = await controller_of(self._cluster.api, victim)
+        if upcoming.template_spec(controller).get("nodeName"):
+            message = "the workload's pod template sets nodeName, so no replacement could take the room"
+            return ReservationProgress(failure=("ForbiddenMigratePod", message))
+        future = failover.spec if failover else upcoming.spec(found.document, controller)
+        try:
+            spec = placeholder.model({"spec": future}, request.template)
+        except placeholder.TemplateError as error:
+            return ReservationProgress(failure=("FailedCreateReservation", f"reservationOptions.template: {error}"))
+        mark = Watermark.after(
+            self._index.of_controller[victim.namespace, victim.controller.uid] if victim.controller else ()
+        )
+        document = placeholder.build(
+            request.job,
+            placeholder.reservation_for(
+                request.job, victim, spec, mark, self._settings, failover.subsets if failover else ()
+            ),
+            spec,
+            await bound_volumes(self._cluster.api, found[1]),
+            self._settings,
+            namespace=self._cluster.namespace,
+            scheduler_name=self._cluster.scheduler_name,
+            target=request.target,
+        )
+        error_met = (await self._cluster.dispatcher.submit(writes.create(PODS, document))).error
+        if error_met is None:
+            STEPS.labels("create").inc()
+        elif error_met.reason != "AlreadyExists":
+            return self._refused(request, memory, error_met)
+        if failover:
+            failover.created = True
+        return ReservationProgress(conditions=(ReservationCondition("ReservationCreated", True),))
+
+    def _refused(self, request: ReservationRequest, memory: _Memory, error: ApiError) -> ReservationProgress:
+        """No watch shows a quota or an admission rule changing, so try again after a while."""
+        memory.refusals += 1
+        delay = _CREATE_RETRY.delay(memory.refusals)
+        memory.create_at = time.monotonic() + delay
+        memory.refused = ReservationProgress(
+            conditions=(ReservationCondition("ReservationCreated", False, "FailedCreateReservation", error.message),)
+        )
+        self._requeue_after(request.job.key, delay)
+        return memory.refused
+
+    async def _take(self, action: decisions.ReservationAction, request: ReservationRequest) -> None:
+        try:
+            match action:
+                case decisions.UpdateReservation(pod, reserved):
+                    self._claiming.add(reserved.claimant_uid)
+                    try:
+                        await self._writer.store(pod, reserved)
+                    finally:
+                        self._claiming.discard(reserved.claimant_uid)
+                case decisions.GrantClaim(claimant, claim):
+                    await self._writer.grant_claim(claimant, claim)
+                case decisions.TaintNode(node):
+                    await self._writer.taint.add(node, request.job.uid)
+                case decisions.DeletePlaceholder(pod):
+                    await self._writer.delete(pod)
+        except ApiError as error:
+            if error.status != 409:
+                raise
+            self._requeue_after(request.job.key, _CONFLICT_RETRY)  # a pod is waiting: no time for the job's back-off
+        else:
+            STEPS.labels(action.metric_label).inc()
+
+    async def reconcile(self, job_uid: str) -> None:
+        """Remove the taint and the placeholder. It has its own queue, to serve paused, ended and deleted jobs too."""
+        pod, _ = self._index.placeholder(job_uid)
+        job = self._live(job_uid)
+        over = job is None or self._index.delivered(job_uid, job.pod_key.rpartition("/")[0])
+        for node in list(self._index.tainted[job_uid]):
+            left = 2 * self._settings.hand_over_seconds - self._index.taint_age(node.key)
+            if over or left <= 0:
+                await self._writer.taint.remove(node, job_uid)
+                STEPS.labels("lift").inc()
+            else:
+                self.queue.add_after(job_uid, left)
+        if over and pod is not None and not pod.terminating:
+            await self._writer.delete(pod)
+            STEPS.labels("release").inc()
+
+    def _live(self, job_uid: str) -> Job | None:
+        return next((job for job in self._jobs[job_uid] if job.live), None)
+
+    def _changed(self, job_uid: str) -> None:
+        held = self._index.placeholder(job_uid)[0] is not None or bool(self._index.tainted[job_uid])
+        if held:
+            self.queue.add(job_uid)
+        if job := self._live(job_uid):
+            self._requeue(job.key)
+
+    def _job_changed(self, old: Job | None, new: Job | None) -> None:
+        if old is not None and (new is None or not new.live):
+            self._memories.pop(old.uid, None)
+            self._failovers.forget(old.uid)
+            self._changed(old.uid)

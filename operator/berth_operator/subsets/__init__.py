@@ -1,0 +1,1 @@
+"""The rules that UnitedDeployment and WorkloadSpread share. It imports no feature."""
