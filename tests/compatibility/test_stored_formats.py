@@ -24,8 +24,8 @@ from berth_core.numa import attributes, encoding, fingerprint, holdings, machine
 from berth_core.objects.records import Record
 from berth_core.podspec import Role
 from berth_extender import nominator, scheduler_config
-from berth_operator.migration.eviction import policies
 from berth_operator.migration.modes.reservation import placeholder
+from berth_operator.moves import policies
 from berth_operator.uniteddeployment.template import checked_spec, rendering, revisions
 from berth_sandbox.nodes import records as simulated
 from tests.compatibility import surface

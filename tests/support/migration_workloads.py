@@ -12,8 +12,8 @@ from berth_core.kube import mergepatch
 from berth_core.kube.resources import PODS, VOLUME_CLAIMS
 from berth_core.objects import pods, workloads
 from berth_core.runtime.store import Store
-from berth_operator.migration.arbitration.ordering import Candidate
-from berth_operator.migration.arbitration.rounds import Round
+from berth_operator.moves.ordering import Candidate
+from berth_operator.moves.rounds import Round
 from tests.support.objects import encoded, metadata, pod_document
 
 READY = {"status": {"conditions": [{"type": "Ready", "status": "True"}]}}

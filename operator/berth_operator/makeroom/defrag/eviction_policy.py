@@ -17,10 +17,10 @@ from berth_core.apis.taints import DEFRAGMENTING
 from berth_core.objects.pdb import DisruptionBudget
 from berth_core.objects.pods import Pod
 from berth_core.objects.workloads import Workload
-from berth_operator.migration.arbitration import mode_choice, rounds
-from berth_operator.migration.arbitration.filters import Filters
-from berth_operator.migration.arbitration.limits import MigrationLimits
-from berth_operator.migration.eviction.limiters import EvictionLimiters
+from berth_operator.moves import mode_choice, rounds
+from berth_operator.moves.filters import Filters
+from berth_operator.moves.limiters import EvictionLimiters
+from berth_operator.moves.limits import MigrationLimits
 
 _ROUNDING = 0.001  # a bucket with exactly one token left may otherwise seem a microsecond short
 _HOSTNAME = "kubernetes.io/hostname"

@@ -9,7 +9,7 @@ from berth_core.objects.pdb import DisruptionBudget
 from berth_core.objects.pods import Pod
 from berth_operator.makeroom.preempt import victims
 from berth_operator.makeroom.preempt.victims import Cost, Rules, VictimSearch
-from berth_operator.migration.arbitration import ordering
+from berth_operator.moves import ordering
 from berth_operator.simulation import node_snapshot
 from berth_operator.simulation.node_snapshot import NodeSnapshot
 from berth_operator.simulation.snapshot import ClusterSnapshot

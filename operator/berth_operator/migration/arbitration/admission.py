@@ -8,11 +8,11 @@ from berth_core.apis.podmigrationjob.names import JobReason, Mode, Phase
 from berth_core.kube.reading import read_pod
 from berth_core.runtime.workqueue import Requeue, Result
 from berth_operator.framework.manager import Manager
-from berth_operator.migration.arbitration import rounds
 from berth_operator.migration.arbitration.arbiter import Arbiter
-from berth_operator.migration.arbitration.mode_choice import ModeChoice
-from berth_operator.migration.arbitration.rounds import Ruling
 from berth_operator.migration.status_writer import StatusWriter
+from berth_operator.moves import rounds
+from berth_operator.moves.mode_choice import ModeChoice
+from berth_operator.moves.rounds import Ruling
 
 _PAUSED = ReasonMessage(JobReason.PAUSED, "the job is paused: set spec.paused to false")
 

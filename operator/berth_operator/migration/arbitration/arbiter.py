@@ -15,10 +15,10 @@ from berth_core.objects.pods import Pod
 from berth_core.objects.workloads import Workload
 from berth_core.owners import NotRead, Owners
 from berth_core.runtime.store import Store
-from berth_operator.migration.arbitration import rounds
-from berth_operator.migration.arbitration.filters import Filters
-from berth_operator.migration.arbitration.ordering import Candidate
-from berth_operator.migration.arbitration.rounds import JobVerdict, Round, Ruling
+from berth_operator.moves import rounds
+from berth_operator.moves.filters import Filters
+from berth_operator.moves.ordering import Candidate
+from berth_operator.moves.rounds import JobVerdict, Round, Ruling
 
 log = logging.getLogger(__name__)
 ROUND = Histogram("berth_migration_round_seconds", "Time taken by a round of arbitration.")

@@ -21,10 +21,10 @@ from berth_core.objects.pods import Pod
 from berth_core.owners import Owners
 from berth_operator.migration.arbitration import budget_forecast
 from berth_operator.migration.arbitration.budget_forecast import Blockage
-from berth_operator.migration.arbitration.mode_choice import ModeChoice
-from berth_operator.migration.arbitration.ordering import Candidate
-from berth_operator.migration.arbitration.rounds import Round, Ruling
-from berth_operator.migration.eviction import policies
+from berth_operator.moves import policies
+from berth_operator.moves.mode_choice import ModeChoice
+from berth_operator.moves.ordering import Candidate
+from berth_operator.moves.rounds import Round, Ruling
 
 
 @dataclass(slots=True)

@@ -15,13 +15,12 @@ from berth_core.objects.pods import Pod
 from berth_core.objects.workloads import Workload
 from berth_core.runtime.workqueue import Result, Unschedulable
 from berth_operator.framework.manager import Manager
-from berth_operator.migration.arbitration import harm
-from berth_operator.migration.arbitration.filters import Filters
-from berth_operator.migration.eviction import policies
 from berth_operator.migration.eviction.budgets import BudgetWatch
 from berth_operator.migration.eviction.permits import EvictionPermits
 from berth_operator.migration.eviction.recovery import EvictionRecovery
 from berth_operator.migration.status_writer import StatusWriter
+from berth_operator.moves import policies, protections
+from berth_operator.moves.filters import Filters
 
 EVICTIONS = Counter("berth_migration_evictions_total", "Eviction requests, by answer.", ["policy", "outcome"])
 POD_LEFT = ReasonMessage(JobReason.MISSING_POD, "the pod was deleted before the job could evict it")
@@ -93,7 +92,7 @@ class Evictor:
             raise CannotEvict(POD_LEFT)
         terms = admission.mode, job.intent, job.policy
         # A Job's count of failures must be current, as one too many ends it.
-        doubtful = harm.batch_job(pod, workload) or self._filters.refusal(pod, workload, *terms)
+        doubtful = protections.batch_job(pod, workload) or self._filters.refusal(pod, workload, *terms)
         if doubtful and (refusal := self._filters.refusal(pod, await self._owners.read(pod), *terms)):
             raise CannotEvict(ReasonMessage(JobReason.FORBIDDEN, refusal))
         return pod

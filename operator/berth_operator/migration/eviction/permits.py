@@ -11,8 +11,8 @@ from berth_core.objects.workloads import Workload
 from berth_core.runtime.store import Store
 from berth_core.runtime.workqueue import WorkQueue
 from berth_operator.framework.waits import Waits
-from berth_operator.migration.arbitration import limits
-from berth_operator.migration.eviction.limiters import EvictionLimiters, EvictionRateQueue, Rate
+from berth_operator.moves import limits
+from berth_operator.moves.limiters import EvictionLimiters, EvictionRateQueue, Rate
 
 
 class EvictionPermits:

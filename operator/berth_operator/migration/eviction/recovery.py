@@ -4,8 +4,8 @@ from berth_core.apis.podmigrationjob.jobs import Job, JobAdmission
 from berth_core.kube.reading import read_pod
 from berth_core.objects.pods import Pod
 from berth_operator.framework.manager import Manager
-from berth_operator.migration.eviction import policies
 from berth_operator.migration.eviction.permits import EvictionPermits
+from berth_operator.moves import policies
 
 
 class EvictionRecovery:

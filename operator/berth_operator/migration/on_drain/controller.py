@@ -18,9 +18,9 @@ from berth_core.runtime.workqueue import Backoff
 from berth_core.state import Need
 from berth_operator.framework.controller import Controller
 from berth_operator.framework.manager import Manager
-from berth_operator.migration.arbitration import mode_choice
-from berth_operator.migration.arbitration.filters import Filters
 from berth_operator.migration.on_drain import decisions
+from berth_operator.moves import mode_choice
+from berth_operator.moves.filters import Filters
 
 _LOOK_AGAIN = 10.0  # at a pod that cannot surge, since its Deployment or its claims may change
 

@@ -16,10 +16,11 @@ from berth_core.objects import pods, workloads
 from berth_core.objects.records import timestamp
 from berth_core.objects.workloads import Workload
 from berth_core.runtime.store import Store
-from berth_operator.migration.arbitration import dry_run, rounds
+from berth_operator.migration.arbitration import dry_run
 from berth_operator.migration.arbitration.arbiter import Arbiter
-from berth_operator.migration.arbitration.ordering import Candidate
-from berth_operator.migration.arbitration.rounds import Round, Ruling
+from berth_operator.moves import rounds
+from berth_operator.moves.ordering import Candidate
+from berth_operator.moves.rounds import Round, Ruling
 from tests.support.objects import encoded, metadata, pod, pod_document
 
 CASES = json.loads((Path(__file__).parents[3] / "cases/arbitration.json").read_text())["cases"]

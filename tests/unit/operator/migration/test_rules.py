@@ -14,9 +14,9 @@ from berth_core.errors import BerthError
 from berth_core.objects import durations, pods
 from berth_core.objects.workloads import Workload
 from berth_operator.migration import deadlines, modes
-from berth_operator.migration.arbitration import ordering
-from berth_operator.migration.arbitration.filters import Filters
-from berth_operator.migration.eviction.limiters import Bucket, Rate
+from berth_operator.moves import ordering
+from berth_operator.moves.filters import Filters
+from berth_operator.moves.limiters import Bucket, Rate
 from tests.support.holds import OWN, hold, placeholder
 from tests.support.objects import encoded, metadata, pod
 

@@ -13,7 +13,7 @@ from berth_core.scheduling import fit
 from berth_operator.makeroom.defrag.eviction_policy import FREEING_ZONES, REPACKING
 from berth_operator.makeroom.defrag.planner.relocation import Placement, Relocation
 from berth_operator.makeroom.defrag.planner.snapshot import PlanningSnapshot
-from berth_operator.migration.arbitration import ordering
+from berth_operator.moves import ordering
 from berth_operator.simulation import bounds, unseen
 from berth_operator.simulation.node_snapshot import NodeSnapshot
 from berth_operator.simulation.turns import Steps

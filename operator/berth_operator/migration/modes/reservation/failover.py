@@ -14,7 +14,7 @@ from berth_core.kube.resources import PODS
 from berth_core.objects.pods import Pod
 from berth_core.objects.records import Document
 from berth_operator.framework.manager import Manager
-from berth_operator.migration.modes.reservation import upcoming
+from berth_operator.migration.modes.reservation import replacement_spec
 from berth_operator.migration.modes.reservation.actions import ReservationWriter, controller_of
 from berth_operator.migration.modes.reservation.contract import ReservationRequest
 from berth_operator.migration.modes.reservation.index import ReservationIndex
@@ -75,8 +75,8 @@ class Failovers:
         if (found := await reading.whole(api, PODS, victim)) is None:
             return False
         controller = await controller_of(api, victim)
-        future = found.document | {"spec": upcoming.spec(found.document, controller)}
-        template = upcoming.template_spec(controller)
+        future = found.document | {"spec": replacement_spec.spec(found.document, controller)}
+        template = replacement_spec.template_spec(controller)
         other = await subsets.next_subset(victim, future, template, reserved.subsets, self._promised(reserved))
         if other is None:
             return False

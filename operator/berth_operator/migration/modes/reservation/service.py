@@ -22,8 +22,7 @@ from berth_core.objects.records import Record
 from berth_core.runtime.workqueue import Backoff, Requeue, Result
 from berth_operator.framework.controller import Controller
 from berth_operator.framework.manager import Manager
-from berth_operator.migration.arbitration import mode_choice
-from berth_operator.migration.modes.reservation import decisions, placeholder, upcoming
+from berth_operator.migration.modes.reservation import decisions, placeholder, replacement_spec
 from berth_operator.migration.modes.reservation.actions import ReservationWriter, bound_volumes, controller_of
 from berth_operator.migration.modes.reservation.contract import (
     ReservationCondition,
@@ -33,6 +32,7 @@ from berth_operator.migration.modes.reservation.contract import (
 from berth_operator.migration.modes.reservation.failover import Failover, Failovers
 from berth_operator.migration.modes.reservation.index import ReservationIndex
 from berth_operator.migration.modes.reservation.stages import ReservationState
+from berth_operator.moves import mode_choice
 
 STEPS = Counter("berth_reservation_steps_total", "Steps that reservations have taken.", ["step"])
 
@@ -167,10 +167,10 @@ class Reservations(Controller):
         if message := mode_choice.refusal(victim, None, Mode.RESERVATION_FIRST):
             return ReservationProgress(failure=("ForbiddenMigratePod", message))
         controller = await controller_of(self._cluster.api, victim)
-        if upcoming.template_spec(controller).get("nodeName"):
+        if replacement_spec.template_spec(controller).get("nodeName"):
             message = "the workload's pod template sets nodeName, so no replacement could take the room"
             return ReservationProgress(failure=("ForbiddenMigratePod", message))
-        future = failover.spec if failover else upcoming.spec(found.document, controller)
+        future = failover.spec if failover else replacement_spec.spec(found.document, controller)
         try:
             spec = placeholder.model({"spec": future}, request.template)
         except placeholder.TemplateError as error:

@@ -8,12 +8,12 @@ from berth_core.apis.podmigrationjob.names import JobReason, Stage
 from berth_core.objects.pods import Pod
 from berth_core.objects.records import seconds
 from berth_core.runtime.workqueue import Result
-from berth_operator.migration.arbitration.filters import forced
 from berth_operator.migration.modes.reservation.contract import ReservationProgress, ReservationRequest
 from berth_operator.migration.modes.reservation.service import Reservations
 from berth_operator.migration.modes.strategy import ModeContext, ModeStrategy, Preparation
 from berth_operator.migration.sources import cannot_be_closed
 from berth_operator.migration.status_writer import StatusWriter
+from berth_operator.moves.filters import forced
 
 _SILENT_FOR = 10.0  # after the job has said WaitForScheduler
 

@@ -15,9 +15,9 @@ from berth_core.objects.records import Owner
 from berth_core.objects.workloads import WorkloadObject
 from berth_operator.framework.controller import Controller
 from berth_operator.framework.manager import Manager
-from berth_operator.migration.arbitration.ordering import DELETION_COST, HIGHEST_COST
 from berth_operator.migration.modes.surge import obstacles
 from berth_operator.migration.modes.surge.decisions import SurgeState
+from berth_operator.moves.ordering import DELETION_COST, HIGHEST_COST
 
 
 class Surges(Controller):

@@ -12,12 +12,12 @@ from berth_core.objects.records import key_of
 from berth_core.objects.workloads import WorkloadObject
 from berth_core.runtime.workqueue import Requeue, Result
 from berth_operator.framework import waits
-from berth_operator.migration.arbitration import mode_choice
 from berth_operator.migration.modes.reservation.decisions import reference
 from berth_operator.migration.modes.strategy import ModeContext, ModeStrategy, Preparation
 from berth_operator.migration.modes.surge import decisions
 from berth_operator.migration.modes.surge.service import Surges
 from berth_operator.migration.status_writer import StatusWriter
+from berth_operator.moves import mode_choice
 
 _IN_THE_WAY_FOR = 3.0  # a scheduler, a quota or a disruption budget may only lag
 _ANOTHER_MODE_MAY_DO = (JobReason.POD_IN_THE_WAY, JobReason.RETURNED_TO_SOURCE, JobReason.FORBIDDEN)

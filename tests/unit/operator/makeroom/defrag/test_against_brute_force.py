@@ -11,8 +11,8 @@ from berth_core.numa import admission, holdings, shape
 from berth_core.numa.refusals import Refusal
 from berth_core.scheduling import fit
 from berth_operator.makeroom.defrag.planner.search import SearchResult
-from berth_operator.migration.arbitration.ordering import Candidate
-from berth_operator.migration.arbitration.rounds import Round, Ruling
+from berth_operator.moves.ordering import Candidate
+from berth_operator.moves.rounds import Round, Ruling
 from tests.support.memory_cluster import MemoryCluster, pinned
 
 CLUSTERS = 300

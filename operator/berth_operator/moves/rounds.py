@@ -10,11 +10,11 @@ from berth_core.apis.podmigrationjob.jobs import JobAdmission, ReasonMessage
 from berth_core.apis.podmigrationjob.names import JobReason, Mode
 from berth_core.objects.pods import Pod
 from berth_core.objects.workloads import Workload
-from berth_operator.migration.arbitration import ordering
-from berth_operator.migration.arbitration.filters import Filters
-from berth_operator.migration.arbitration.limits import MigrationLimits
-from berth_operator.migration.arbitration.mode_choice import ModeChoice
-from berth_operator.migration.arbitration.ordering import Candidate
+from berth_operator.moves import ordering
+from berth_operator.moves.filters import Filters
+from berth_operator.moves.limits import MigrationLimits
+from berth_operator.moves.mode_choice import ModeChoice
+from berth_operator.moves.ordering import Candidate
 
 
 class Ruling(StrEnum):

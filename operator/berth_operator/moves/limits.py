@@ -11,7 +11,7 @@ from berth_core.apis.podmigrationjob.names import Gate, JobReason, Mode
 from berth_core.objects import workloads
 from berth_core.objects.pods import Pod
 from berth_core.objects.workloads import Workload
-from berth_operator.migration.arbitration import filters, harm
+from berth_operator.moves import filters, protections
 
 
 @dataclass(slots=True)
@@ -104,7 +104,7 @@ class MigrationLimits:
 
     def _backoff_limit(self, pod: Pod, workload: Workload) -> ReasonMessage | None:
         """Once the other moves have ended, the Job's status tells whether it can survive one more."""
-        job = harm.batch_job(pod, workload)
+        job = protections.batch_job(pod, workload)
         if job is None or self.moving(workload.uid) < max(1, job.failures_left):
             return None
         if "Count" not in job.actions(evicted=True):
@@ -143,7 +143,7 @@ def _too_unavailable(
     if pod.uid not in workload.up or Gate.UNAVAILABLE in settings.skip_eviction_gates:
         return None
     # Nobody calls a batch Job's pods, so for them the default only slows a drain down.
-    if intent.drain and harm.batch_job(pod, workload) and not settings.drain_obeys.max_unavailable_per_job:
+    if intent.drain and protections.batch_job(pod, workload) and not settings.drain_obeys.max_unavailable_per_job:
         return None
     most = workloads.limit(settings.max_unavailable_per_workload, workload.replicas)
     if workload.replicas - (len(workload.up) - leaving - 1) <= most:

@@ -14,8 +14,7 @@ from berth_core.objects import pods, workloads
 from berth_core.objects.pods import Pod
 from berth_core.objects.selectors import LabelSelector
 from berth_core.objects.workloads import Workload
-from berth_operator.migration.arbitration import harm, mode_choice, ordering
-from berth_operator.migration.eviction import policies
+from berth_operator.moves import mode_choice, ordering, policies, protections
 
 _SYSTEM_CRITICAL = 2_000_000_000
 
@@ -62,7 +61,7 @@ class Filters:
         gated = (check(pod, intent) for gate, check in self._gated if gate not in self._skipped)
         evicted = policies.choose(self._settings, job_policy, pod) is EvictPolicy.EVICTION
         found = (
-            harm.to_batch_job(pod, workload, evicted=evicted)
+            protections.to_batch_job(pod, workload, evicted=evicted)
             or next(filter(None, gated), None)
             or self._marked(pod, intent)
         )
@@ -127,7 +126,7 @@ class Filters:
         return None
 
     def _marked(self, pod: Pod, intent: Intent) -> str | None:
-        if intent.origin is Origin.MANUAL or intent.force or not (mark := harm.mark(pod, self._now())):
+        if intent.origin is Origin.MANUAL or intent.force or not (mark := protections.mark(pod, self._now())):
             return None
         return f"the pod's annotation {mark} asks that it be left alone: remove that, pass --force"
 

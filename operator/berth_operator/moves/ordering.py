@@ -10,7 +10,7 @@ from berth_core.apis.podmigrationjob.names import Mode
 from berth_core.objects.pods import Pod
 from berth_core.objects.workloads import Workload
 from berth_core.podspec import Qos
-from berth_operator.migration.arbitration.mode_choice import ModeChoice, choose_mode
+from berth_operator.moves.mode_choice import ModeChoice, choose_mode
 
 HIGHEST_COST = 2**31 - 1
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"

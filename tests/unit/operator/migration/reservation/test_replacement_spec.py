@@ -4,7 +4,7 @@ import pytest
 
 from berth_core import podspec
 from berth_core.kube import mergepatch
-from berth_operator.migration.modes.reservation import upcoming
+from berth_operator.migration.modes.reservation import replacement_spec
 
 RESIZED = {"managedFields": [{"subresource": "resize"}], "generation": 2}
 REPLICA_SET = {"kind": "ReplicaSet", "metadata": {"ownerReferences": [{"kind": "Deployment"}]}}
@@ -27,7 +27,7 @@ def future(live, made, controller, metadata):
         "nodeSelector": {"pool": "new"},
     }
     controller = controller and mergepatch.apply(controller, {"spec": {"template": {"spec": template}}})
-    spec = podspec.from_document(upcoming.spec(victim, controller))
+    spec = podspec.from_document(replacement_spec.spec(victim, controller))
     return spec.requests["cpu"], spec.node_selector["pool"]
 
 
