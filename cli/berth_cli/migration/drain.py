@@ -21,7 +21,7 @@ from berth_core.kube.resources import MIGRATION_JOBS
 from berth_core.objects.pods import Pod
 from berth_core.runtime.store import Store
 
-_NO_RESERVATION = (messages.NO_ROOM, "WaitForScheduler", "FailedCreateReservation")
+_NO_RESERVATION = (JobReason.UNSCHEDULABLE, JobReason.WAIT_FOR_SCHEDULER, JobReason.FAILED_CREATE_RESERVATION)
 _NO_BUDGET = (JobReason.FAILED_EVICT, Gate.UNAVAILABLE)
 _PACED = (JobReason.WORKLOAD_LIMITER, JobReason.NAMESPACE_LIMITER)
 _IN_PASSING = ("", JobReason.REPLACEMENT_READY, JobReason.EVICT_COMPLETE)

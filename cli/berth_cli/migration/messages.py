@@ -3,15 +3,14 @@
 import typer
 
 from berth_core.apis.podmigrationjob.jobs import Job
-from berth_core.apis.podmigrationjob.names import FORCE, MODE, Gate, JobReason, Phase
+from berth_core.apis.podmigrationjob.names import FORCE, Gate, JobConditionType, JobReason, Phase
 from berth_core.text import printable
 
 SILENCE = 10.0
 NO_OPERATOR = "no operator has answered yet: check that `berth operator` runs, with migration.enabled"
-NO_ROOM = "Unschedulable"
 
 _OVERRIDES: dict[str, str] = {
-    NO_ROOM: "make room on another node, or use --mode EvictDirectly to evict without it",
+    JobReason.UNSCHEDULABLE: "make room on another node, or use --mode EvictDirectly to evict without it",
     JobReason.FAILED_EVICT: "relax the PodDisruptionBudget or whatever else refuses, or label the pod"
     " koordinator.sh/evict-policy=Delete to delete it regardless",
     JobReason.REPLACEMENT_NOT_READY: "mend what keeps the replacement down, or use --mode EvictDirectly",
@@ -55,7 +54,7 @@ def step(job: Job) -> str:
 
 
 def mode_reason(job: Job) -> str:
-    return str(job.condition(MODE).get("message", ""))
+    return job.condition(JobConditionType.MODE).message
 
 
 def outcome(job: Job) -> str:
@@ -78,12 +77,12 @@ def explanation(job: Job) -> str:
 
 def hint(job: Job) -> str:
     """`override`, for a job that is given up. While one runs, a replacement with no node is usually just new."""
-    return _OVERRIDES[NO_ROOM] if lacks_room(job) else override(job)
+    return _OVERRIDES[JobReason.UNSCHEDULABLE] if lacks_room(job) else override(job)
 
 
 def override(job: Job) -> str:
     """What the user can do about a job that is stuck or has timed out. A refusal's own message says that."""
     if job.reason != JobReason.TIMEOUT:
         return _OVERRIDES.get(job.reason, "")
-    unmet = (each.get("reason", "") for each in job.status.get("conditions") or () if each.get("status") == "False")
+    unmet = (each.reason for each in job.conditions if each.status == "False")
     return next(filter(None, map(_OVERRIDES.get, unmet)), "")

@@ -24,8 +24,8 @@ def timeout(job: Job) -> ReasonMessage:
         cause = "the TTL ran out" if job.ttl else "the job has no TTL, and was due for clean-up after 30m"
     when = "after the eviction" if job.eviction_began else "before the eviction"
     # The newest condition may be one that came true, such as the old pod's end.
-    unmet = [each for each in job.status.get("conditions") or () if each.get("status") == "False"]
-    last = f" ({unmet[-1].get('reason', '')}: {unmet[-1].get('message', '')})" if unmet else ""
+    unmet = [each for each in job.conditions if each.status == "False"]
+    last = f" ({unmet[-1].reason}: {unmet[-1].message})" if unmet else ""
     return ReasonMessage(JobReason.TIMEOUT, f"{cause}, {when}{last}")
 
 

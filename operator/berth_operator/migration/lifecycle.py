@@ -5,7 +5,7 @@ from enum import Enum, auto
 
 from berth_core.apis.podmigrationjob import names
 from berth_core.apis.podmigrationjob.jobs import Job, JobAdmission, ReasonMessage
-from berth_core.apis.podmigrationjob.names import JobReason, Mode
+from berth_core.apis.podmigrationjob.names import JobConditionType, JobReason, Mode
 from berth_core.objects.pods import Pod
 from berth_core.owners import Owners
 from berth_core.runtime.workqueue import Result
@@ -76,7 +76,7 @@ class Lifecycle:
             message = f"the pod template of {controller.key} has changed, so a rollout will replace the pod"
             raise CannotEvict(ReasonMessage(JobReason.OVERTAKEN, message))
         if self._dry_run:
-            writer.set(names.EVICTION, False, DRY_RUN.reason, DRY_RUN.message)
+            writer.set(JobConditionType.EVICTION, False, DRY_RUN.reason, DRY_RUN.message)
             return await writer.park()
         # Read first: the strategy's writes refresh `writer.job`.
         wait_before = writer.job.annotations.get(names.WAIT_BEFORE)
@@ -87,7 +87,7 @@ class Lifecycle:
                 return await writer.park()
         if wait_before is not None:
             message = f"the job waits while its annotation {names.WAIT_BEFORE} is {wait_before[:40]!r}"
-            writer.set(names.EVICTION, False, JobReason.GATED, message)
+            writer.set(JobConditionType.EVICTION, False, JobReason.GATED, message)
             return await writer.park()
         return JobStage.EVICT
 
@@ -96,10 +96,10 @@ class Lifecycle:
         return await self._evictor.evict(writer, admission, pod, strategy.confirm) or JobStage.COMPLETE
 
     async def _complete(self, writer: StatusWriter, admission: JobAdmission) -> JobStage | Result:
-        recorded = writer.job.condition(names.EVICTION).get("reason") == JobReason.EVICT_COMPLETE
+        recorded = writer.job.condition(JobConditionType.EVICTION).reason == JobReason.EVICT_COMPLETE
         gone = recorded or await self._recovery.locate(admission) is None
         if gone:
-            writer.set(names.EVICTION, True, JobReason.EVICT_COMPLETE, f"pod {admission.pod} is gone")
+            writer.set(JobConditionType.EVICTION, True, JobReason.EVICT_COMPLETE, f"pod {admission.pod} is gone")
         if not await self._strategies[admission.mode].complete(writer, admission, pod_gone=gone):
             return await writer.park()
         return None

@@ -29,9 +29,9 @@ _BLOCKERS = frozenset(
         JobReason.MAX_SURGE,
         JobReason.BACKOFF_LIMIT,
         JobReason.WAIT_FOR_REPLACEMENT,
-        "Unschedulable",
-        "WaitForScheduler",
-        "FailedCreateReservation",
+        JobReason.UNSCHEDULABLE,
+        JobReason.WAIT_FOR_SCHEDULER,
+        JobReason.FAILED_CREATE_RESERVATION,
     }
 )
 for _phase in _PHASES:

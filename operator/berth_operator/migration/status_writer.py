@@ -5,9 +5,10 @@ from collections.abc import Callable
 
 from prometheus_client import Counter
 
-from berth_core.apis.podmigrationjob import jobs, names, status
+from berth_core.apis.podmigrationjob import jobs, status
 from berth_core.apis.podmigrationjob.jobs import Job, ReasonMessage
-from berth_core.apis.podmigrationjob.names import JobReason, Phase
+from berth_core.apis.podmigrationjob.models import JobCondition
+from berth_core.apis.podmigrationjob.names import JobConditionType, JobReason, Phase
 from berth_core.kube import writes
 from berth_core.kube.outcomes import Outcome
 from berth_core.kube.resources import MIGRATION_JOBS
@@ -18,7 +19,7 @@ from berth_operator.framework.manager import Manager
 
 log = logging.getLogger(__name__)
 FINISHED = Counter("berth_migration_jobs_finished_total", "Jobs that the operator finished.", ["phase", "reason"])
-_WARNINGS = (JobReason.FAILED_EVICT, "FailedCreateReservation", "Unschedulable")
+_WARNINGS = (JobReason.FAILED_EVICT, JobReason.FAILED_CREATE_RESERVATION, JobReason.UNSCHEDULABLE)
 
 
 class JobGone(Exception):
@@ -34,8 +35,11 @@ class StatusWriter:
         self.status: Document = cluster.dispatcher.overlay(job.uid, {"status": job.status})["status"]
         self._submitted = self.status
 
-    def set(self, kind: str, met: bool, reason: str, message: str) -> None:
-        self.status = status.with_condition(self.status, kind, met, reason, message, self._now())
+    def set(self, kind: JobConditionType, is_true: bool, reason: str, message: str) -> None:
+        self.put(JobCondition.of(kind, is_true, reason, message))
+
+    def put(self, condition: JobCondition) -> None:
+        self.status = status.with_condition(self.status, condition, self._now())
 
     def update(self, **fields: object) -> None:
         """An empty value removes its field."""
@@ -55,9 +59,9 @@ class StatusWriter:
         )
         self._submitted = self.status
         for each in status.transitions(before, self.status):
-            reason, events = each.get("reason") or each["type"], self._cluster.events
+            reason, events = each.reason or each.type, self._cluster.events
             post = events.warning if reason in _WARNINGS else events.normal
-            post(MIGRATION_JOBS, self.job, reason, each.get("message") or each["type"])
+            post(MIGRATION_JOBS, self.job, reason, each.message or each.type)
 
     async def park(self) -> Unschedulable:
         """Store the status, and return the result with which the job waits until something wakes it."""
@@ -79,10 +83,12 @@ class StatusWriter:
         write = writes.patch(MIGRATION_JOBS, self.job, body, lane=Lane.URGENT, if_unchanged=True, sees_pending=True)
         self._adopt(await self._cluster.dispatcher.submit(write))
 
-    async def readmit(self, condition: str, message: str) -> None:
+    async def readmit(self, condition: JobConditionType, message: str) -> None:
         """Send an Auto job back to arbitration, without the mode that this condition belongs to."""
         self.update(phase=Phase.PENDING)
-        self.set(names.ARBITRATION, False, JobReason.GIVEN_UP, "the job waits to be admitted in another mode")
+        self.set(
+            JobConditionType.ARBITRATION, False, JobReason.GIVEN_UP, "the job waits to be admitted in another mode"
+        )
         self.set(condition, False, JobReason.GIVEN_UP, message)
         await self.store()
 

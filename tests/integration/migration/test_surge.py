@@ -9,6 +9,7 @@ from berth_cli.doctor import checks
 from berth_cli.doctor.facts import Facts
 from berth_core.apis import surge
 from berth_core.apis.podmigrationjob import names
+from berth_core.apis.podmigrationjob.names import JobConditionType
 from berth_core.apis.taints import VACATING
 from berth_core.kube.resources import DEPLOYMENTS, MIGRATION_JOBS, NODES, PODS
 from berth_core.objects import pods as pod_records
@@ -108,9 +109,9 @@ def test_an_only_replica_leaves_the_node_that_it_prefers_past_a_closed_budget_an
         (new,) = settles(scene, 1)
 
     assert (scene.where(), status["podRef"]["name"], fewest_ready(seen, 1)) == (["b"], new, 1)
-    assert condition({"status": status}, names.MODE)["reason"] == "SurgeFirst"
+    assert condition({"status": status}, JobConditionType.MODE)["reason"] == "SurgeFirst"
     ready_at = seconds(condition(scene.pods()[0], "Ready")["lastTransitionTime"])
-    assert seconds(condition({"status": status}, names.EVICTION)["lastProbeTime"]) >= ready_at + 2
+    assert seconds(condition({"status": status}, JobConditionType.EVICTION)["lastProbeTime"]) >= ready_at + 2
 
 
 def test_a_drain_surges_no_more_pods_at_once_than_a_rollout_would(scene):
@@ -162,7 +163,7 @@ def test_a_kill_at_every_step_changes_nothing(scene):
         with dead(operator):
             scene.node("b")
             scene.ready(count=2)
-        scene.reaches(job, names.EVICTION, "False", "Gated")
+        scene.reaches(job, JobConditionType.EVICTION, "False", "Gated")
         with dead(operator):
             scene.kube.patch(MIGRATION_JOBS, name_of(job), {"metadata": {"annotations": {names.WAIT_BEFORE: None}}})
         wait_until(scene.evicted)
@@ -212,7 +213,7 @@ def test_an_abort_keeps_the_old_pod_even_if_its_replacement_is_ready(scene):
     pods = on_a(scene, 2)  # a ReplicaSet would rather delete a pod that shares its node
     scene.node("b")
     job = scene.migrate(pods[0], mode="SurgeFirst", annotations={names.WAIT_BEFORE: "Eviction"})
-    scene.reaches(job, names.EVICTION, "False", "Gated")
+    scene.reaches(job, JobConditionType.EVICTION, "False", "Gated")
 
     scene.kube.patch(MIGRATION_JOBS, name_of(job), {"metadata": {"annotations": {names.ABORT: "enough"}}})
 
@@ -278,7 +279,7 @@ def test_a_pod_that_another_drainer_evicts_has_moved(scene):
     scene.node("b")
     scene.forbid_disruption()
     job = scene.migrate(pod, mode="SurgeFirst", annotations={names.WAIT_BEFORE: "Eviction"})
-    scene.reaches(job, names.EVICTION, "False", "Gated")
+    scene.reaches(job, JobConditionType.EVICTION, "False", "Gated")
 
     wait_until(lambda: scene.kube.get("PodDisruptionBudget", "web")["status"]["disruptionsAllowed"])
     eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name_of(pod)}}
@@ -298,7 +299,7 @@ def test_auto_holds_room_where_the_old_pod_repels_its_replacement(scene):
         scene.migrate(next(each for each in pods if each["spec"]["nodeName"] == scene["a"]), mode="Auto")
     )
 
-    chosen = condition({"status": status}, names.MODE)
+    chosen = condition({"status": status}, JobConditionType.MODE)
     assert (chosen["reason"], "in its replacement's way" in chosen["message"]) == ("ReservationFirst", True)
     settles(scene, 2)
     assert scene.where() == ["b", "c"]

@@ -9,6 +9,7 @@ from berth_cli.migration.progress import Progress
 from berth_cli.migration.scope import Scope, leaves_by_itself
 from berth_core.apis.podmigrationjob import jobs, names
 from berth_core.apis.podmigrationjob.jobs import JobAdmission
+from berth_core.apis.podmigrationjob.names import JobConditionType
 from berth_core.kube.resources import MIGRATION_JOBS, PODS
 from berth_core.objects import pods
 from berth_core.runtime.store import Store
@@ -19,7 +20,7 @@ from tests.support.objects import encoded, metadata, pod_document
 
 def running(pod, reason):
     admission = JobAdmission(f"default/{pod}", f"uid-{pod}", names.Mode.EVICT_DIRECTLY)
-    admitted = {"type": names.ARBITRATION, "status": "True", "message": admission.message()}
+    admitted = {"type": JobConditionType.ARBITRATION, "status": "True", "message": admission.message()}
     meta = metadata(f"move-{pod}", annotations={names.ADMISSION: admission.text()})
     status = {"phase": "Running", "reason": reason, "conditions": [admitted]}
     return job_document(meta["name"], "default", pod, metadata=meta) | {"status": status}

@@ -10,10 +10,11 @@ from msgspec import UNSET, Struct, UnsetType, field
 
 from berth_core.apis.podmigrationjob import intent, models, names, status
 from berth_core.apis.podmigrationjob.intent import BY_HAND, Intent
-from berth_core.apis.podmigrationjob.names import JobReason, Mode, Phase
+from berth_core.apis.podmigrationjob.models import JobCondition
+from berth_core.apis.podmigrationjob.names import JobConditionType, JobReason, Mode, Phase
 from berth_core.kube.resources import PODS, IllegalNameError
 from berth_core.objects import durations
-from berth_core.objects.records import Document, Encoded, Metadata, Record, key_of, seconds, shared
+from berth_core.objects.records import Document, Encoded, Metadata, Record, key_of, shared
 
 _FINAL = (Phase.SUCCEEDED, Phase.FAILED, Phase.ABORTED)
 _KEPT = ("berth.dev/", "koordinator.sh/", names.FORCE, names.PASSED)
@@ -118,8 +119,12 @@ class Job(Record, frozen=True, kw_only=True, gc=False):
         size = self.annotations.get(names.GROUP_SIZE, "")
         return self.annotations.get(names.GROUP, ""), int(size) if size.isdecimal() and len(size) < 10 else sys.maxsize
 
-    def condition(self, kind: str) -> Document:
-        """Empty if there is none."""
+    @property
+    def conditions(self) -> list[JobCondition]:
+        return status.conditions(self.status)
+
+    def condition(self, kind: JobConditionType) -> JobCondition:
+        """The condition of that type. If there is none, every field is empty."""
         return status.condition(self.status, kind)
 
     @property
@@ -130,7 +135,7 @@ class Job(Record, frozen=True, kw_only=True, gc=False):
     @property
     def evicted_at(self) -> float:
         """When the eviction began, rounded down to a second."""
-        return seconds(self.condition(names.EVICTION).get("lastProbeTime"))
+        return self.condition(JobConditionType.EVICTION).probed_at
 
 
 def document(
@@ -200,7 +205,9 @@ def decode(encoded: Encoded) -> Job:
     wire = _DECODER.decode(encoded)
     meta, spec = wire.metadata, wire.spec
     pod_key = key_of(spec.pod_ref.namespace, spec.pod_ref.name)
-    admission = _admission(meta.annotations.get(names.ADMISSION, ""), status.condition(wire.status, names.ARBITRATION))
+    admission = _admission(
+        meta.annotations.get(names.ADMISSION, ""), status.condition(wire.status, JobConditionType.ARBITRATION)
+    )
     ttl, bad_ttl = _ttl(spec.ttl)
     intended, bad_intent = _intent(meta.annotations)
     return Job(
@@ -230,8 +237,8 @@ def _digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
-def _admission(text: str, arbitration: Document) -> JobAdmission | None:
-    if arbitration.get("status") != "True" or _digest(text) not in arbitration.get("message", ""):
+def _admission(text: str, arbitration: JobCondition) -> JobAdmission | None:
+    if not arbitration.is_true or _digest(text) not in arbitration.message:
         return None
     try:
         return msgspec.json.decode(text, type=JobAdmission)
@@ -254,7 +261,7 @@ def _intent(annotations: Mapping[str, str]) -> tuple[Intent, ReasonMessage | Non
 
 
 def _eviction_began(stored: Document) -> bool:
-    return status.condition(stored, names.EVICTION).get("reason") in (JobReason.EVICTING, JobReason.EVICT_COMPLETE)
+    return status.condition(stored, JobConditionType.EVICTION).reason in (JobReason.EVICTING, JobReason.EVICT_COMPLETE)
 
 
 def _bad_reference(pod: _Reference, admission: JobAdmission | None, stored: Document) -> ReasonMessage | None:

@@ -1,9 +1,15 @@
 """The PodMigrationJob resource, from which its CRD is generated. As upstream's, it has no enums or defaults."""
 
+from typing import Self
+
+from pydantic import field_validator
+
 from berth_core.apis import crd
+from berth_core.apis.conditions import Condition
 from berth_core.apis.crd import FreeForm, Int64, Model, Timestamp
+from berth_core.apis.podmigrationjob.names import JobConditionType
 from berth_core.kube.resources import MIGRATION_JOBS
-from berth_core.objects.records import Document
+from berth_core.objects.records import Document, seconds
 
 
 class ObjectReference(Model):
@@ -68,15 +74,35 @@ class JobSpec(Model):
     reservation_options: ReservationOptions | None = None
 
 
-class JobCondition(Model):
+class JobCondition(Condition):
     """One step of the job, and whether it is done."""
 
     type: str
     status: str
-    reason: str | None = None
-    message: str | None = None
     last_probe_time: Timestamp | None = None
-    last_transition_time: Timestamp | None = None
+
+    @classmethod
+    def of(cls, kind: JobConditionType, is_true: bool, reason: str = "", message: str = "") -> Self:
+        """A condition without times, which it gets when it is put into a status."""
+        return cls(type=kind, status=str(is_true), reason=reason, message=message)
+
+    @property
+    def is_true(self) -> bool:
+        return self.status == "True"
+
+    @property
+    def probed_at(self) -> float:
+        return seconds(self.last_probe_time)
+
+    @field_validator("last_probe_time", "last_transition_time")
+    @classmethod
+    def _readable(cls, moment: str | None) -> str | None:
+        """The time, or None for one that the API server accepts and Python does not, such as the year 0."""
+        try:
+            seconds(moment)
+        except ValueError:
+            return None
+        return moment
 
 
 class PreemptedReservation(Model):

@@ -27,13 +27,6 @@ ABORT = "berth.dev/abort"
 ORIGIN = "berth.dev/origin"
 ALLOW = "berth.dev/allow"
 
-# The conditions that are not the reservation's.
-ARBITRATION = "Arbitration"
-EVICTION = "Eviction"
-MODE = "Mode"
-"""Its reason is the mode that Auto chose, and its message says why."""
-SURGE = "Surge"
-
 
 def says_yes(annotations: Mapping[str, str], key: str) -> bool:
     """Whether the annotation is there, with a value that does not say no. An empty one says yes."""
@@ -94,8 +87,26 @@ class Gate(StrEnum):
     UNAVAILABLE = "MaxUnavailablePerWorkload"
 
 
+class JobConditionType(StrEnum):
+    """The types of the conditions that Berth writes on a job."""
+
+    ARBITRATION = "Arbitration"
+    MODE = "Mode"
+    """Its reason is the mode that Auto chose, and its message says why."""
+    EVICTION = "Eviction"
+    # In mode SurgeFirst.
+    SURGE = "Surge"
+    # In mode ReservationFirst.
+    RESERVATION_CREATED = "ReservationCreated"
+    RESERVATION_SCHEDULED = "ReservationScheduled"
+    RESERVATION_BOUND = "ReservationBound"
+    POD_SCHEDULED = "PodScheduled"
+    POD_BOUND_RESERVATION = "PodBoundReservation"
+    BOUND_POD_READY = "BoundPodReady"
+
+
 class JobReason(StrEnum):
-    """`status.reason`, apart from the gates and a reservation's own reasons."""
+    """The reason of a job or of one of its conditions. A job that waits for a limit has that limit's name instead."""
 
     # Why a job waits.
     PAUSED = "Paused"
@@ -110,6 +121,12 @@ class JobReason(StrEnum):
     MAX_SURGE = "MaxSurge"
     BACKOFF_LIMIT = "BackoffLimit"
     WAIT_FOR_REPLACEMENT = "WaitForReplacement"
+    FAILED_CREATE_RESERVATION = "FailedCreateReservation"
+    WAIT_FOR_SCHEDULER = "WaitForScheduler"
+    UNSCHEDULABLE = "Unschedulable"
+    WAIT_FOR_PLACEHOLDER = "WaitForPlaceholder"
+    WAIT_FOR_POD_BIND_RESERVATION = "WaitForPodBindReservation"
+    WAIT_FOR_BOUND_POD_READY = "WaitForBoundPodReady"
     # How far it has come.
     ADMITTED = "Admitted"
     REPLACEMENT_READY = "ReplacementReady"
@@ -130,3 +147,6 @@ class JobReason(StrEnum):
     POD_IN_THE_WAY = "PodInTheWay"
     REPLACEMENT_NOT_READY = "ReplacementNotReady"
     RETURNED_TO_SOURCE = "ReturnedToSource"
+    MISSING_RESERVATION = "MissingReservation"
+    NO_REPLACEMENT = "NoReplacement"
+    REPLACEMENT_LOST = "ReplacementLost"

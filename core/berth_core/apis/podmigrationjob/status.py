@@ -1,38 +1,46 @@
-"""How a job's status changes. Each function returns a new document, or the same one if nothing changed."""
+"""Reads and edits a job's status. An edit returns a new document, or the same one if nothing changed.
 
-from berth_core.apis.podmigrationjob.names import JobReason, Phase
+The status stays a document, so that what others wrote is kept as it is. A condition is parsed only when asked for.
+"""
+
+from pydantic import ValidationError
+
+from berth_core.apis.conditions import transition
+from berth_core.apis.podmigrationjob.models import JobCondition
+from berth_core.apis.podmigrationjob.names import JobConditionType, JobReason, Phase
 from berth_core.objects.records import Document, timestamp
 
-_SILENT = "ReservationBound"
+_ABSENT = JobCondition(type="", status="")
 _LONGEST_MESSAGE = 2048
 
 
-def condition(status: Document, kind: str) -> Document:
-    """Empty if there is none."""
-    return next((each for each in status.get("conditions") or () if each.get("type") == kind), {})
+def conditions(status: Document) -> list[JobCondition]:
+    return [_parse(each) for each in status.get("conditions") or ()]
 
 
-def with_condition(status: Document, kind: str, met: bool, reason: str, message: str, now: float) -> Document:
-    """A changed condition is copied to the top level, which is what `kubectl get` shows."""
-    old, message = condition(status, kind), message[:_LONGEST_MESSAGE]
-    if (old.get("status"), old.get("reason", ""), old.get("message", "")) == (str(met), reason, message):
+def condition(status: Document, kind: str) -> JobCondition:
+    """The condition of that type. If there is none, or it is malformed, every field is empty."""
+    return _parse(_stored(status, kind))
+
+
+def with_condition(status: Document, wanted: JobCondition, now: float) -> Document:
+    """The status with this condition. A changed one is copied to the top level, which `kubectl get` shows."""
+    kind, reason, message = wanted.type, wanted.reason, wanted.message[:_LONGEST_MESSAGE]
+    stored = _stored(status, kind)
+    old = _parse(stored)
+    if (old.status, old.reason, old.message) == (wanted.status, reason, message):
         return status
     # The object limiters learn from it, after a restart, when the eviction was sent.
-    probed = old.get("lastProbeTime") if reason == JobReason.EVICT_COMPLETE else None
-    since = old.get("lastTransitionTime") if old.get("status") == str(met) else None
-    new = _filled(
-        {
-            "type": kind,
-            "status": str(met),
-            "reason": reason,
-            "message": message,
-            "lastProbeTime": probed or timestamp(now),
-            "lastTransitionTime": since or timestamp(now),
-        }
-    )
+    probed = old.last_probe_time if reason == JobReason.EVICT_COMPLETE else None
+    new = _filled(transition(old, kind, wanted.is_true, now, reason, message).model_dump(by_alias=True))
+    new["lastProbeTime"] = probed or timestamp(now)
     listed = status.get("conditions") or []
-    changed = status | {"conditions": [new if each is old else each for each in listed] if old else [*listed, new]}
-    return changed if kind == _SILENT else _filled(changed | {"status": kind, "reason": reason, "message": message})
+    changed = status | {
+        "conditions": [new if each is stored else each for each in listed] if stored else [*listed, new]
+    }
+    if kind == JobConditionType.RESERVATION_BOUND:
+        return changed
+    return _filled(changed | {"status": kind, "reason": reason, "message": message})
 
 
 def succeeded(status: Document, message: str) -> Document:
@@ -43,13 +51,21 @@ def failed(status: Document, reason: str, message: str) -> Document:
     return status | {"phase": Phase.FAILED.value, "reason": reason, "message": message[:_LONGEST_MESSAGE]}
 
 
-def transitions(before: Document, after: Document) -> list[Document]:
+def transitions(before: Document, after: Document) -> list[JobCondition]:
     """The conditions whose status or reason is new."""
-    return [
-        each
-        for each in after.get("conditions") or ()
-        if any(each.get(part) != condition(before, each["type"]).get(part) for part in ("status", "reason"))
-    ]
+    known = {(each.type, each.status, each.reason) for each in conditions(before)}
+    return [each for each in conditions(after) if (each.type, each.status, each.reason) not in known]
+
+
+def _stored(status: Document, kind: str) -> Document | None:
+    return next((each for each in status.get("conditions") or () if each.get("type") == kind), None)
+
+
+def _parse(stored: Document | None) -> JobCondition:
+    try:
+        return JobCondition.model_validate({"status": ""} | stored) if stored else _ABSENT
+    except ValidationError:
+        return _ABSENT
 
 
 def _filled(document: Document) -> Document:

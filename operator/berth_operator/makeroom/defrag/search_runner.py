@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from berth_core.apis.podmigrationjob import names, plans
+from berth_core.apis.podmigrationjob.names import JobConditionType, JobReason
 from berth_core.apis.taints import PREEMPTING
 from berth_core.kube.client import ApiError
 from berth_core.objects.pods import Pod
@@ -85,7 +86,7 @@ class SearchRunner:
         failed = {
             (job.pod_uid, job.annotations.get(names.TARGET_NODE, ""))
             for job in state.jobs.values()
-            if job.final and job.condition("ReservationScheduled").get("reason") == "Unschedulable"
+            if job.final and job.condition(JobConditionType.RESERVATION_SCHEDULED).reason == JobReason.UNSCHEDULABLE
         }
         return PlanningSnapshot(
             nodes=found,

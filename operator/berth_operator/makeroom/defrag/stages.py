@@ -11,7 +11,7 @@ from berth_core.apis.config.defrag import DefragSettings
 from berth_core.apis.config.migration import MigrationSettings
 from berth_core.apis.podmigrationjob import names, plans
 from berth_core.apis.podmigrationjob.jobs import Job
-from berth_core.apis.podmigrationjob.names import Stage
+from berth_core.apis.podmigrationjob.names import JobConditionType, Stage
 from berth_core.apis.podmigrationjob.plans import DefragPlan, Move, PlanOutcome
 from berth_core.apis.taints import DEFRAGMENTING, PREEMPTING, RESERVED
 from berth_core.objects.nodes import Node
@@ -43,7 +43,7 @@ class MoveState:
         running = pod is not None and pod.phase == "Running" and not pod.terminating
         if self.move.surge:
             # After a scale-down the job needs no replacement.
-            running = self.job.condition(names.SURGE).get("status") == "True"
+            running = self.job.condition(JobConditionType.SURGE).is_true
         return running and self.job.running and not (self.job.paused or names.ABORT in self.job.annotations)
 
     @property

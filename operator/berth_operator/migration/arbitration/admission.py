@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from berth_core.apis.podmigrationjob import names
 from berth_core.apis.podmigrationjob.jobs import Job, JobAdmission, ReasonMessage
-from berth_core.apis.podmigrationjob.names import JobReason, Mode, Phase
+from berth_core.apis.podmigrationjob.names import JobConditionType, JobReason, Mode, Phase
 from berth_core.kube.reading import read_pod
 from berth_core.runtime.workqueue import Requeue, Result
 from berth_operator.framework.manager import Manager
@@ -36,7 +36,7 @@ class Admitter:
         elif verdict.ruling is Ruling.WAITING:
             await self._keep_waiting(writer, verdict.cause)
         elif cause := await self._confirm_refusal(job):
-            writer.set(names.ARBITRATION, False, cause.reason, cause.message)
+            writer.set(JobConditionType.ARBITRATION, False, cause.reason, cause.message)
             await writer.fail(cause)
         else:
             self._arbiter.touch()
@@ -48,8 +48,8 @@ class Admitter:
         await writer.patch({"metadata": {"annotations": annotations}, "spec": {"podRef": {"uid": admission.uid}}})
         writer.update(phase=Phase.RUNNING)
         if choice is not None and self._arbiter.mode(writer.job) is Mode.AUTO:
-            writer.set(names.MODE, True, choice.mode, choice.reason)
-        writer.set(names.ARBITRATION, True, JobReason.ADMITTED, admission.message())
+            writer.set(JobConditionType.MODE, True, choice.mode, choice.reason)
+        writer.set(JobConditionType.ARBITRATION, True, JobReason.ADMITTED, admission.message())
         await writer.store()
 
     async def _keep_waiting(self, writer: StatusWriter, cause: ReasonMessage) -> None:
@@ -64,7 +64,7 @@ class Admitter:
         ):
             await writer.patch({"spec": {"podRef": {"uid": pod.uid}}})
         writer.update(phase=Phase.PENDING)
-        writer.set(names.ARBITRATION, False, cause.reason, cause.message)
+        writer.set(JobConditionType.ARBITRATION, False, cause.reason, cause.message)
         writer.store_later(lambda: self._requeue(job.key))
 
     async def _confirm_refusal(self, job: Job) -> ReasonMessage | None:

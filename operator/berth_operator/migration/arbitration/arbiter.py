@@ -9,7 +9,7 @@ from prometheus_client import Histogram
 from berth_core.apis.config.migration import MigrationSettings
 from berth_core.apis.podmigrationjob import names
 from berth_core.apis.podmigrationjob.jobs import Job, JobAdmission, ReasonMessage
-from berth_core.apis.podmigrationjob.names import JobReason, Mode, Phase
+from berth_core.apis.podmigrationjob.names import JobConditionType, JobReason, Mode, Phase
 from berth_core.kube.client import ApiError
 from berth_core.objects.pods import Pod
 from berth_core.objects.workloads import Workload
@@ -138,8 +138,8 @@ class Arbiter:
             workload=workload,
             intent=job.intent,
             policy=job.policy,
-            no_surge=_given_up(job, names.SURGE) or _steered(job),
-            no_hold=_given_up(job, "ReservationScheduled"),
+            no_surge=_given_up(job, JobConditionType.SURGE) or _steered(job),
+            no_hold=_given_up(job, JobConditionType.RESERVATION_SCHEDULED),
             passed=passed or admitted > 0,
             group=group,
             together=size - admitted if group else 1,
@@ -186,10 +186,10 @@ class Arbiter:
             self.touch()
 
 
-def _given_up(job: Job, condition: str) -> str:
+def _given_up(job: Job, condition: JobConditionType) -> str:
     """Why the mode that this condition belongs to came to nothing, if Auto has tried it."""
     found = job.condition(condition)
-    return found.get("message") or condition if found.get("reason") == JobReason.GIVEN_UP else ""
+    return found.message or condition if found.reason == JobReason.GIVEN_UP else ""
 
 
 def _steered(job: Job) -> str:

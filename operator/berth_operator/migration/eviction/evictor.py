@@ -5,9 +5,8 @@ from collections.abc import Awaitable, Callable
 from prometheus_client import Counter
 
 from berth_core.apis.config.migration import MigrationSettings
-from berth_core.apis.podmigrationjob import names
 from berth_core.apis.podmigrationjob.jobs import Job, JobAdmission, ReasonMessage
-from berth_core.apis.podmigrationjob.names import JobReason
+from berth_core.apis.podmigrationjob.names import JobConditionType, JobReason
 from berth_core.kube.client import ApiError
 from berth_core.kube.reading import read_pod
 from berth_core.kube.resources import PODS
@@ -57,7 +56,7 @@ class Evictor:
         job, settings = writer.job, self._settings
         budget_watched = self._budgets.watch(job.key, pod)
         # A dry run keeps a lasting refusal from flapping the status and spending other jobs' tokens.
-        if job.condition(names.EVICTION).get("reason") == JobReason.FAILED_EVICT:
+        if job.condition(JobConditionType.EVICTION).reason == JobReason.FAILED_EVICT:
             dry_run = policies.dry_run(settings, job, pod)
             outcome = dry_run and await self._cluster.dispatcher.submit(dry_run)
             if outcome and outcome.error and not outcome.gone:
@@ -82,7 +81,7 @@ class Evictor:
     def _take_permit(self, writer: StatusWriter, admission: JobAdmission, pod: Pod, workload: Workload | None) -> bool:
         """Whether the job got its permit. It does not await, or two jobs could take the same last token or replica."""
         if obstacle := self._permits.obstacle(writer.job, admission, pod, workload):
-            writer.set(names.EVICTION, False, obstacle.reason, obstacle.message)
+            writer.set(JobConditionType.EVICTION, False, obstacle.reason, obstacle.message)
         return not obstacle and self._permits.take(writer.job, admission)
 
     async def _still_movable(self, job: Job, admission: JobAdmission, workload: Workload | None) -> Pod:
@@ -99,7 +98,9 @@ class Evictor:
 
     async def _record(self, writer: StatusWriter, pod: Pod) -> Result:
         policy = policies.choose(self._settings, writer.job.policy, pod)
-        writer.set(names.EVICTION, False, JobReason.EVICTING, f"pod {pod.key} is asked to leave, by policy {policy}")
+        writer.set(
+            JobConditionType.EVICTION, False, JobReason.EVICTING, f"pod {pod.key} is asked to leave, by policy {policy}"
+        )
         return await writer.store_or_confirm()
 
     async def _send(self, job: Job, admission: JobAdmission, pod: Pod) -> ApiError | None:
@@ -124,7 +125,7 @@ async def _refused(writer: StatusWriter, error: ApiError, budget_watched: bool) 
     """Show the refusal on the job. Park it if a budget's change will wake it; else retry after a back-off."""
     causes = [each for each in error.details.get("causes") or () if each.get("reason") == "DisruptionBudget"]
     message = " ".join([error.message, *(each.get("message", "") for each in causes)])
-    writer.set(names.EVICTION, False, JobReason.FAILED_EVICT, message)
+    writer.set(JobConditionType.EVICTION, False, JobReason.FAILED_EVICT, message)
     await writer.store()
     if causes and budget_watched:
         return Unschedulable()

@@ -13,7 +13,7 @@ from berth_core.apis.podmigrationjob.names import JobReason, Mode, Phase, Stage
 from berth_core.objects import pods
 from berth_core.objects.nodes import Node
 from berth_core.objects.pods import Pod
-from berth_core.objects.records import Document, seconds
+from berth_core.objects.records import Document
 
 INTENT = Intent(Origin.DRAIN, empty_dir=True)
 """A job with this permission still leaves the eviction of a pod with an emptyDir to the drainer: see `document`."""
@@ -64,7 +64,7 @@ def _retry_at(job: Job) -> float:
     """When a failed job makes way for a new one. One that a user aborted stays, so that the pod does."""
     if job.phase != Phase.FAILED:
         return math.inf
-    changes = (seconds(each.get("lastTransitionTime")) for each in job.status.get("conditions") or ())
+    changes = (each.since for each in job.conditions)
     return max((job.created, *changes)) + (1.0 if job.reason == JobReason.OVERTAKEN else RETRY_AFTER)
 
 

@@ -9,6 +9,7 @@ from berth_core import configuration
 from berth_core.apis.config.migration import MigrationSettings
 from berth_core.apis.config.settings import Settings
 from berth_core.apis.podmigrationjob import jobs, models, status
+from berth_core.apis.podmigrationjob.models import JobCondition
 from berth_core.apis.podmigrationjob.names import ADMISSION, Gate, JobReason, Mode
 from berth_core.errors import BerthError
 from berth_core.objects import durations, pods
@@ -232,19 +233,38 @@ def test_an_edited_admission_annotation_is_no_admission():
 
 
 def test_a_changed_condition_leads_the_status_unless_it_is_reservation_bound():
-    evicting = status.with_condition({}, "Eviction", False, "Evicting", "now", 10)
-    bound = status.with_condition(evicting, "ReservationBound", True, "", "", 20)
-    complete = status.with_condition(bound, "Eviction", True, "EvictComplete", "", 30)
+    evicting = status.with_condition({}, JobCondition.of("Eviction", False, "Evicting", "now"), 10)
+    bound = status.with_condition(evicting, JobCondition.of("ReservationBound", True, "", ""), 20)
+    complete = status.with_condition(bound, JobCondition.of("Eviction", True, "EvictComplete", ""), 30)
 
-    assert status.with_condition(evicting, "Eviction", False, "Evicting", "now", 99) is evicting
+    assert status.with_condition(evicting, JobCondition.of("Eviction", False, "Evicting", "now"), 99) is evicting
     assert (bound["status"], bound["reason"], complete.get("message")) == ("Eviction", "Evicting", None)
     times = status.condition(complete, "Eviction")
-    assert (times["lastProbeTime"][-3:], times["lastTransitionTime"][-3:]) == ("10Z", "30Z")
+    assert (times.probed_at, times.since) == (10, 30)
+
+
+def test_a_condition_is_stored_without_empty_fields_and_beside_those_of_others():
+    foreign = {"type": "Audited", "status": "Unknown", "by": "me"}
+    at = "1970-01-01T00:00:10Z"
+
+    stored = status.with_condition({"conditions": [foreign]}, JobCondition.of("PodScheduled", True), 10)
+
+    ours = {"type": "PodScheduled", "status": "True", "lastProbeTime": at, "lastTransitionTime": at}
+    assert stored == {"status": "PodScheduled", "conditions": [foreign, ours]}
+
+
+@pytest.mark.parametrize("moment", ["0000-01-01T00:00:00Z", "2026-01-01t00:00:00z"])
+def test_a_time_that_python_cannot_read_counts_as_none(moment):
+    times = {"lastProbeTime": moment, "lastTransitionTime": moment}
+    listed = [{"type": "Eviction", "status": "False", "reason": "Evicting"} | times, {"type": 7}]
+    job = jobs.decode(encoded({"metadata": metadata("job"), "status": {"conditions": listed}}))
+
+    assert (job.eviction_began, job.evicted_at, [each.since for each in job.conditions]) == (True, 0, [0, 0])
 
 
 def test_a_timeout_names_what_was_awaited_and_not_what_came_true_last():
-    stored = status.with_condition({}, "BoundPodReady", False, "WaitForBoundPodReady", "not ready", 0)
-    stored = status.with_condition(stored, "Eviction", True, JobReason.EVICT_COMPLETE, "gone", 1)
+    stored = status.with_condition({}, JobCondition.of("BoundPodReady", False, "WaitForBoundPodReady", "not ready"), 0)
+    stored = status.with_condition(stored, JobCondition.of("Eviction", True, JobReason.EVICT_COMPLETE, "gone"), 1)
     job = jobs.decode(encoded({"metadata": metadata("job"), "spec": {"ttl": "1m"}, "status": stored}))
 
     assert deadlines.timeout(job).message == "the TTL ran out, after the eviction (WaitForBoundPodReady: not ready)"

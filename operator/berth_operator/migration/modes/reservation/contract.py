@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from berth_core.apis.podmigrationjob.models import JobCondition
 from berth_core.objects.pods import Pod
 from berth_core.objects.records import Document, Record
 
@@ -32,21 +33,11 @@ class ReservationRequest:
     """The key and UID in `status.podRef`."""
 
 
-@dataclass(frozen=True, slots=True)
-class ReservationCondition:
-    """A condition that the job is to show."""
-
-    type: str
-    status: bool
-    reason: str = ""
-    message: str = ""
-
-
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ReservationProgress:
     """How far a reservation is, for the job's status. An empty field leaves the job's as it is."""
 
-    conditions: tuple[ReservationCondition, ...] = ()
+    conditions: tuple[JobCondition, ...] = ()
     reservation: Document | None = None
     node_name: str = ""
     replacement: Document | None = None

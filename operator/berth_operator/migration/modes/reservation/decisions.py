@@ -7,7 +7,8 @@ import msgspec
 
 from berth_core.apis import reservation
 from berth_core.apis.config.reservation import ReservationSettings
-from berth_core.apis.podmigrationjob.names import JobReason
+from berth_core.apis.podmigrationjob.models import JobCondition
+from berth_core.apis.podmigrationjob.names import JobConditionType, JobReason
 from berth_core.apis.reservation import Claim, Reservation, Watermark
 from berth_core.apis.taints import RESERVED, VACATING
 from berth_core.objects.nodes import Node
@@ -17,7 +18,6 @@ from berth_core.objects.workloads import WorkloadObject
 from berth_core.scheduling import fit
 from berth_operator.migration.modes.reservation import stages
 from berth_operator.migration.modes.reservation.contract import (
-    ReservationCondition,
     ReservationProgress,
     ReservationRequest,
 )
@@ -25,9 +25,9 @@ from berth_operator.migration.modes.reservation.placeholder import sized_by, sta
 from berth_operator.migration.modes.reservation.stages import ReservationState
 
 _SCHEDULER_SILENCE = 5.0
-_CREATED = ReservationCondition("ReservationCreated", True)
-_PLACED = (_CREATED, ReservationCondition("ReservationScheduled", True))
-_BOUND = ReservationCondition("ReservationBound", True)
+_CREATED = JobCondition.of(JobConditionType.RESERVATION_CREATED, True)
+_PLACED = (_CREATED, JobCondition.of(JobConditionType.RESERVATION_SCHEDULED, True))
+_BOUND = JobCondition.of(JobConditionType.RESERVATION_BOUND, True)
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,17 +113,19 @@ def _failed(reason: str, message: str) -> ReservationDecision:
 
 def _placing(state: ReservationState, placeholder: Pod) -> ReservationDecision:
     def waiting(reason: str, message: str, again_in: float | None = None) -> ReservationDecision:
-        conditions = (_CREATED, ReservationCondition("ReservationScheduled", False, reason, message))
+        conditions = (_CREATED, JobCondition.of(JobConditionType.RESERVATION_SCHEDULED, False, reason, message))
         return ReservationDecision(ReservationProgress(conditions=conditions), again_in=again_in)
 
     if placeholder.node_name:
-        return waiting("WaitForPlaceholder", f"waiting for pod {placeholder.key} to start on {placeholder.node_name}")
+        return waiting(
+            JobReason.WAIT_FOR_PLACEHOLDER, f"waiting for pod {placeholder.key} to start on {placeholder.node_name}"
+        )
     if placeholder.unscheduled is not None:
-        return waiting("Unschedulable", placeholder.unscheduled.message)
+        return waiting(JobReason.UNSCHEDULABLE, placeholder.unscheduled.message)
     if (left := _SCHEDULER_SILENCE - state.waited("scheduler")) > 0:
         return ReservationDecision(ReservationProgress(conditions=(_CREATED,)), again_in=left)
     return waiting(
-        "WaitForScheduler",
+        JobReason.WAIT_FOR_SCHEDULER,
         f"the scheduler {placeholder.spec.scheduler_name!r} has not tried the placeholder:"
         " check that it is running, or use mode EvictDirectly",
     )
@@ -135,13 +137,15 @@ def _room_held(
     """The room is held and the victim still runs: the last moment at which giving up costs nothing."""
     target = state.node(placeholder.node_name)
     if placeholder.node_name == reserved.source:
-        return _failed("ForbiddenMigratePod", f"the room is held on the pod's own node, {reserved.source}")
+        return _failed(JobReason.FORBIDDEN, f"the room is held on the pod's own node, {reserved.source}")
     if not usable(placeholder, target):
-        return _failed("MissingReservation", f"node {placeholder.node_name} would no longer accept the replacement")
+        return _failed(
+            JobReason.MISSING_RESERVATION, f"node {placeholder.node_name} would no longer accept the replacement"
+        )
     compared = None if reserved.resized or sized_by(request.template) else state.victim
     if compared is not None and not stands_for(placeholder.spec, compared.spec):
         return _failed(
-            "MissingReservation",
+            JobReason.MISSING_RESERVATION,
             "the placeholder is smaller than the pod, or of another QoS class:"
             " the pod was resized, or an admission rule changed the placeholder",
         )
@@ -156,9 +160,11 @@ def _room_held(
 
 def _awaiting(source: str, target: str, message: str) -> ReservationProgress:
     if source:
-        condition = ReservationCondition("PodBoundReservation", False, "WaitForPodBindReservation", message)
+        condition = JobCondition.of(
+            JobConditionType.POD_BOUND_RESERVATION, False, JobReason.WAIT_FOR_POD_BIND_RESERVATION, message
+        )
     else:
-        condition = ReservationCondition("PodScheduled", False, "Unschedulable", message)
+        condition = JobCondition.of(JobConditionType.POD_SCHEDULED, False, JobReason.UNSCHEDULABLE, message)
     return ReservationProgress(conditions=(*_PLACED, condition), node_name=target)
 
 
@@ -172,7 +178,7 @@ def _claiming(
     target = placeholder.node_name
     progress = _awaiting(reserved.source, target, f"room is held on {target}")
     if not reserved.source and reserved.vacated(state.victim):
-        return _failed("MissingPod", f"pod {reserved.victim} is gone")
+        return _failed(JobReason.MISSING_POD, f"pod {reserved.victim} is gone")
     claimant = state.claimant
     if claimant and not claimant.terminating and (not reserved.source or reservation.CLAIM not in claimant.annotations):
         claim = Claim(job_uid=reserved.job_uid, source=reserved.source, target=target, patience=reserved.patience)
@@ -190,7 +196,7 @@ def _claiming(
     if (left := settings.replacement_seconds - state.waited("replacement")) > 0:
         return ReservationDecision(progress, again_in=left)
     return _failed(
-        "NoReplacement",
+        JobReason.NO_REPLACEMENT,
         f"no pod that fits the room appeared within {settings.replacement_seconds:g}s of the pod's end:"
         " its workload was scaled down or changed, or cannot create pods",
     )
@@ -210,7 +216,7 @@ def _none_is_due(
         gone = state.victim is None or state.victim.finished
         return ReservationDecision(ReservationProgress(succeeded=gone, message=message))
     return _failed(
-        "NoReplacement",
+        JobReason.NO_REPLACEMENT,
         "no pod that fits the room will appear: its workload was scaled down, changed or deleted, or has failed",
     )
 
@@ -250,9 +256,11 @@ def _handing_over(
     target, placeholder = state.node(claim.target), state.placeholder
     # The pod's owner can write the claim too, and must not choose which node gets the taint.
     if claim.target != (placeholder.node_name if placeholder else request.held_on or claim.target):
-        return _failed("MissingReservation", f"the annotation {reservation.CLAIM} of pod {claimant.key} was changed")
+        return _failed(
+            JobReason.MISSING_RESERVATION, f"the annotation {reservation.CLAIM} of pod {claimant.key} was changed"
+        )
     if target is None:
-        return _failed("MissingReservation", f"node {claim.target} is gone")
+        return _failed(JobReason.MISSING_RESERVATION, f"node {claim.target} is gone")
     tainted_for = RESERVED.holder(target)
     if tainted_for not in (None, claim.job_uid):
         return ReservationDecision(progress)
@@ -265,7 +273,7 @@ def _handing_over(
     if (left := settings.hand_over_seconds - taint_age) <= 0:
         message = claimant.unscheduled.message if claimant.unscheduled else "its scheduler has not tried it"
         return _failed(
-            "Unschedulable",
+            JobReason.UNSCHEDULABLE,
             f"pod {claimant.key} did not bind to {claim.target} within {settings.hand_over_seconds:g}s: {message}",
         )
     if placeholder is None or placeholder.terminating:
@@ -287,7 +295,7 @@ def _in_the_way(state: ReservationState, claimant: Pod, target: Node) -> bool:
 
 def scheduled(pod: Pod) -> ReservationProgress:
     """The success of a job whose pod had no node, and now has one."""
-    conditions = (ReservationCondition("PodScheduled", True),)
+    conditions = (JobCondition.of(JobConditionType.POD_SCHEDULED, True),)
     return ReservationProgress(
         conditions=conditions, node_name=pod.node_name, succeeded=True, message=f"bound to {pod.node_name}"
     )
@@ -299,13 +307,18 @@ def _arrived(state: ReservationState, pod: Pod, claim: Claim) -> ReservationProg
     bound = ReservationProgress(conditions=(*_PLACED, _BOUND), node_name=pod.node_name, replacement=reference(pod))
     if pod.node_name == claim.source:
         message = f"the replacement {pod.key} was put back on {claim.source}, whose taints it tolerates"
-        return replace(bound, conditions=(), failure=("ReturnedToSource", message))
+        return replace(bound, conditions=(), failure=(JobReason.RETURNED_TO_SOURCE, message))
     if pod.phase == "Failed" or (pod.terminating and not pod.finished):
         what = f"failed ({pod.reason or 'see its status'})" if pod.phase == "Failed" else "was deleted"
-        return replace(bound, failure=("ReplacementLost", f"the replacement {pod.key} {what} before the job ended"))
+        return replace(
+            bound, failure=(JobReason.REPLACEMENT_LOST, f"the replacement {pod.key} {what} before the job ended")
+        )
     if not (pod.ready or pod.finished):
-        waiting = ReservationCondition(
-            "BoundPodReady", False, "WaitForBoundPodReady", f"waiting for pod {pod.key} to be ready"
+        waiting = JobCondition.of(
+            JobConditionType.BOUND_POD_READY,
+            False,
+            JobReason.WAIT_FOR_BOUND_POD_READY,
+            f"waiting for pod {pod.key} to be ready",
         )
         return replace(bound, conditions=(*bound.conditions, waiting))
     message = f"pod {pod.key} runs on {pod.node_name}"
@@ -313,8 +326,8 @@ def _arrived(state: ReservationState, pod: Pod, claim: Claim) -> ReservationProg
         message += f", not in the room held on {claim.target}"
     conditions = (
         *bound.conditions,
-        ReservationCondition("BoundPodReady", True),
-        ReservationCondition("PodBoundReservation", True),
+        JobCondition.of(JobConditionType.BOUND_POD_READY, True),
+        JobCondition.of(JobConditionType.POD_BOUND_RESERVATION, True),
     )
     return replace(
         bound, conditions=conditions, succeeded=state.victim is None or state.victim.finished, message=message

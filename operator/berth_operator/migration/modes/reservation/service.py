@@ -11,7 +11,8 @@ from berth_core import owners
 from berth_core.apis import reservation
 from berth_core.apis.config.reservation import ReservationSettings
 from berth_core.apis.podmigrationjob.jobs import Job
-from berth_core.apis.podmigrationjob.names import Mode
+from berth_core.apis.podmigrationjob.models import JobCondition
+from berth_core.apis.podmigrationjob.names import JobConditionType, JobReason, Mode
 from berth_core.apis.reservation import Watermark
 from berth_core.kube import reading, writes
 from berth_core.kube.client import ApiError
@@ -25,7 +26,6 @@ from berth_operator.framework.manager import Manager
 from berth_operator.migration.modes.reservation import decisions, placeholder, replacement_spec
 from berth_operator.migration.modes.reservation.actions import ReservationWriter, bound_volumes, controller_of
 from berth_operator.migration.modes.reservation.contract import (
-    ReservationCondition,
     ReservationProgress,
     ReservationRequest,
 )
@@ -90,7 +90,7 @@ class Reservations(Controller):
         memory = self._memories.setdefault(job_uid, _Memory())
         if request.reservation not in ("", reservation.placeholder_name(job_uid)):
             message = f"reservationRef names {request.reservation!r}, which is not this job's placeholder: leave it out"
-            return ReservationProgress(failure=("MissingReservation", message))
+            return ReservationProgress(failure=(JobReason.MISSING_RESERVATION, message))
         state = self._state(request, memory)
         if failover := self._failovers.under_way(job_uid):
             return await self._create(request, state.victim, memory, failover)
@@ -163,18 +163,20 @@ class Reservations(Controller):
         if request.pending and victim.node_name:
             return decisions.scheduled(victim)
         if (found := await reading.whole(self._cluster.api, PODS, victim)) is None:
-            return ReservationProgress(failure=("MissingPod", f"pod {request.victim_key} is gone"))
+            return ReservationProgress(failure=(JobReason.MISSING_POD, f"pod {request.victim_key} is gone"))
         if message := mode_choice.refusal(victim, None, Mode.RESERVATION_FIRST):
-            return ReservationProgress(failure=("ForbiddenMigratePod", message))
+            return ReservationProgress(failure=(JobReason.FORBIDDEN, message))
         controller = await controller_of(self._cluster.api, victim)
         if replacement_spec.template_spec(controller).get("nodeName"):
             message = "the workload's pod template sets nodeName, so no replacement could take the room"
-            return ReservationProgress(failure=("ForbiddenMigratePod", message))
+            return ReservationProgress(failure=(JobReason.FORBIDDEN, message))
         future = failover.spec if failover else replacement_spec.spec(found.document, controller)
         try:
             spec = placeholder.model({"spec": future}, request.template)
         except placeholder.TemplateError as error:
-            return ReservationProgress(failure=("FailedCreateReservation", f"reservationOptions.template: {error}"))
+            return ReservationProgress(
+                failure=(JobReason.FAILED_CREATE_RESERVATION, f"reservationOptions.template: {error}")
+            )
         mark = Watermark.after(
             self._index.of_controller[victim.namespace, victim.controller.uid] if victim.controller else ()
         )
@@ -197,7 +199,7 @@ class Reservations(Controller):
             return self._refused(request, memory, error_met)
         if failover:
             failover.created = True
-        return ReservationProgress(conditions=(ReservationCondition("ReservationCreated", True),))
+        return ReservationProgress(conditions=(JobCondition.of(JobConditionType.RESERVATION_CREATED, True),))
 
     def _refused(self, request: ReservationRequest, memory: _Memory, error: ApiError) -> ReservationProgress:
         """No watch shows a quota or an admission rule changing, so try again after a while."""
@@ -205,7 +207,11 @@ class Reservations(Controller):
         delay = _CREATE_RETRY.delay(memory.refusals)
         memory.create_at = time.monotonic() + delay
         memory.refused = ReservationProgress(
-            conditions=(ReservationCondition("ReservationCreated", False, "FailedCreateReservation", error.message),)
+            conditions=(
+                JobCondition.of(
+                    JobConditionType.RESERVATION_CREATED, False, JobReason.FAILED_CREATE_RESERVATION, error.message
+                ),
+            )
         )
         self._requeue_after(request.job.key, delay)
         return memory.refused

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from berth_core.apis import reservation
+from berth_core.apis.podmigrationjob.names import JobReason
 from berth_core.apis.reservation import Claim, Reservation, Watermark
 from berth_core.objects.nodes import Node
 from berth_core.objects.pods import Pod
@@ -110,21 +111,27 @@ def _by_claim(request: ReservationRequest, state: ReservationState) -> Arrived |
 
 def _lost_pod(request: ReservationRequest, state: ReservationState) -> Broken | None:
     if not (request.evicted or request.pending) and state.victim is not None and state.victim.finished:
-        return Broken("MissingPod", f"pod {state.victim.key} finished before the job could evict it")
+        return Broken(JobReason.MISSING_POD, f"pod {state.victim.key} finished before the job could evict it")
     if request.replacement is not None:
-        return Broken("ReplacementLost", f"the replacement {request.replacement[0]} was deleted before it was ready")
+        return Broken(
+            JobReason.REPLACEMENT_LOST, f"the replacement {request.replacement[0]} was deleted before it was ready"
+        )
     return None
 
 
 def _by_placeholder(state: ReservationState) -> ReservationStage:
     placeholder, reserved, victim = state.placeholder, state.reserved, state.victim
     if placeholder is None or reserved is None or placeholder.terminating:
-        return Broken("MissingReservation", "the placeholder is gone: it was deleted, or preempted by higher priority")
+        return Broken(
+            JobReason.MISSING_RESERVATION, "the placeholder is gone: it was deleted, or preempted by higher priority"
+        )
     if not reserved.source and victim is not None and victim.node_name:
         return Scheduled(victim)
     if placeholder.finished:
         cause = placeholder.reason or placeholder.phase
-        return Broken("Unschedulable", f"the kubelet of {placeholder.node_name} refused the placeholder: {cause}")
+        return Broken(
+            JobReason.UNSCHEDULABLE, f"the kubelet of {placeholder.node_name} refused the placeholder: {cause}"
+        )
     if placeholder.phase != "Running":
         return Placing(placeholder)
     if reserved.source and not reserved.vacated(victim):

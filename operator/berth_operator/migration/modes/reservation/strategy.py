@@ -4,9 +4,8 @@ import asyncio
 
 from berth_core.apis.podmigrationjob import names, status
 from berth_core.apis.podmigrationjob.jobs import Job, JobAdmission, ReasonMessage
-from berth_core.apis.podmigrationjob.names import JobReason, Stage
+from berth_core.apis.podmigrationjob.names import JobConditionType, JobReason, Stage
 from berth_core.objects.pods import Pod
-from berth_core.objects.records import seconds
 from berth_core.runtime.workqueue import Result
 from berth_operator.migration.modes.reservation.contract import ReservationProgress, ReservationRequest
 from berth_operator.migration.modes.reservation.service import Reservations
@@ -72,13 +71,15 @@ class ReservationFirst(ModeStrategy):
 
     async def _does_without_scheduler(self, writer: StatusWriter) -> bool:
         """Auto gives the hold up if Berth's scheduler is not running, unless the replacement would need that too."""
-        job, waiting = writer.job, status.condition(writer.status, "ReservationScheduled")
-        if waiting.get("reason") != "WaitForScheduler" or not (self.context.is_auto(job) and self._unsteered(job)):
+        job, waiting = writer.job, status.condition(writer.status, JobConditionType.RESERVATION_SCHEDULED)
+        if waiting.reason != JobReason.WAIT_FOR_SCHEDULER or not (self.context.is_auto(job) and self._unsteered(job)):
             return False
-        if (left := seconds(waiting["lastProbeTime"]) + _SILENT_FOR - self.context.now()) > 0:
+        if (left := waiting.probed_at + _SILENT_FOR - self.context.now()) > 0:
             self.context.requeue_after(job.key, left)
             return False
-        await writer.readmit("ReservationScheduled", "Berth's scheduler does not answer, so no room can be held")
+        await writer.readmit(
+            JobConditionType.RESERVATION_SCHEDULED, "Berth's scheduler does not answer, so no room can be held"
+        )
         return True
 
     async def _advance(self, writer: StatusWriter, admission: JobAdmission, *, evicted: bool) -> ReservationProgress:
@@ -96,7 +97,7 @@ class ReservationFirst(ModeStrategy):
                 target=job.annotations.get(names.TARGET_NODE, ""),
                 held_on=job.status.get("nodeName", ""),
                 revision=admission.revision or "",
-                created=job.condition("ReservationCreated").get("status") == "True",
+                created=job.condition(JobConditionType.RESERVATION_CREATED).is_true,
                 evicted=evicted,
                 replacement=(f"{known.get('namespace')}/{known.get('name')}", known.get("uid", "")) if known else None,
             )
@@ -107,7 +108,7 @@ class ReservationFirst(ModeStrategy):
         if progress.claimant is not None:
             await self.context.sources.open_others(progress.claimant, admission.node)
         for condition in progress.conditions:
-            writer.set(condition.type, condition.status, condition.reason, condition.message)
+            writer.put(condition)
         if progress.node_name:
             writer.update(nodeName=progress.node_name)
         if progress.replacement:

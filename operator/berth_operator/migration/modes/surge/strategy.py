@@ -2,7 +2,7 @@
 
 from berth_core.apis.podmigrationjob import names
 from berth_core.apis.podmigrationjob.jobs import Job, JobAdmission, ReasonMessage
-from berth_core.apis.podmigrationjob.names import JobReason, Mode, Stage
+from berth_core.apis.podmigrationjob.names import JobConditionType, JobReason, Mode, Stage
 from berth_core.apis.surge import Surge, surge_of
 from berth_core.apis.workloadspread.names import FAILBACK_OF
 from berth_core.kube.reading import read_pod
@@ -77,7 +77,7 @@ class SurgeFirst(ModeStrategy):
         for each in self._surges.replacements(admission.namespace, admission.uid):
             if workloads.available(each) and (each.node_name != admission.node or _may_stay(writer.job)):
                 writer.update(podRef=reference(each), nodeName=each.node_name)
-                writer.set(names.SURGE, True, JobReason.REPLACEMENT_READY, f"pod {each.key} is available")
+                writer.set(JobConditionType.SURGE, True, JobReason.REPLACEMENT_READY, f"pod {each.key} is available")
                 return True
         return False
 
@@ -99,7 +99,7 @@ class SurgeFirst(ModeStrategy):
             return await self._give_up(writer, pod, ReasonMessage(JobReason.FORBIDDEN, refusal or ""))
         # Now, or two copies would run for as long as the eviction has to wait for its token.
         if pacing := self.context.permits.pacing(job, admission, workload):
-            writer.set(names.EVICTION, False, pacing.reason, pacing.message)
+            writer.set(JobConditionType.EVICTION, False, pacing.reason, pacing.message)
         elif not _may_stay(job) and (settling := await self._sources.close(job, pod.node_name, pod.spec)):
             self.context.requeue_after(job.key, settling)
         else:
@@ -128,7 +128,7 @@ class SurgeFirst(ModeStrategy):
             case decisions.Evict(replacement):
                 _show(writer, replacement)
                 message = f"pod {replacement.key} stands in" if replacement else "the Deployment was scaled down"
-                writer.set(names.SURGE, True, JobReason.REPLACEMENT_READY, message)
+                writer.set(JobConditionType.SURGE, True, JobReason.REPLACEMENT_READY, message)
                 await writer.store()
                 return Preparation.READY
             case decisions.Wait():
@@ -145,13 +145,13 @@ class SurgeFirst(ModeStrategy):
             if replacement is not None and replacement.unschedulable:
                 await self._sources.open_others(replacement, pod.node_name)
         _show(writer, replacement)
-        writer.set(names.SURGE, False, JobReason.WAIT_FOR_REPLACEMENT, step.message)
+        writer.set(JobConditionType.SURGE, False, JobReason.WAIT_FOR_REPLACEMENT, step.message)
         return Preparation.WAITING
 
     def _budget_stays_closed(self, job: Job) -> bool:
         """A scale-down asks no budget, so the surplus pod must not outstay it for one."""
         self.context.requeue_after(job.key, _IN_THE_WAY_FOR)
-        refused = job.condition(names.EVICTION).get("reason") == JobReason.FAILED_EVICT
+        refused = job.condition(JobConditionType.EVICTION).reason == JobReason.FAILED_EVICT
         return refused and self.context.now() >= job.evicted_at + _IN_THE_WAY_FOR
 
     def _patience(self, job: Job, pod: Pod, surge: Surge, step: decisions.Wait) -> float:
@@ -169,9 +169,9 @@ class SurgeFirst(ModeStrategy):
         await self._surges.give_back(pod)
         _show(writer, None)
         if self.context.is_auto(writer.job) and cause.reason in _ANOTHER_MODE_MAY_DO:
-            await writer.readmit(names.SURGE, cause.message)
+            await writer.readmit(JobConditionType.SURGE, cause.message)
         else:
-            writer.set(names.SURGE, False, cause.reason, cause.message)
+            writer.set(JobConditionType.SURGE, False, cause.reason, cause.message)
             await writer.fail(cause)
         return Preparation.JOB_ENDED
 

@@ -8,6 +8,7 @@ from berth_core.apis.config.defrag import DefragSettings
 from berth_core.apis.config.migration import MigrationSettings
 from berth_core.apis.podmigrationjob import names, plans
 from berth_core.apis.podmigrationjob.jobs import JobAdmission
+from berth_core.apis.podmigrationjob.names import JobConditionType
 from berth_core.apis.podmigrationjob.plans import DefragPlan, Move, PlanOutcome
 from berth_core.apis.taints import DEFRAGMENTING
 from berth_operator.makeroom.defrag import stages
@@ -136,7 +137,7 @@ def decide_surges(*states, age=0.0, waited=1.0):
     for number, state in enumerate(states):
         if state in ("starting", "placed"):
             job, started = members[number].job, objects.pod(node="b", patch={"status": {"startTime": "now"}})
-            job.status["conditions"].append({"type": names.SURGE, "status": str(state == "placed")})
+            job.status["conditions"].append({"type": JobConditionType.SURGE, "status": str(state == "placed")})
             members[number] = replace(members[number], stand_in=started)
     return decide(stored=StoredPlan(plan=plan, members=members), age=age, waited=waited)
 
