@@ -130,9 +130,9 @@ def test_a_key_or_name_keeps_its_spelling(today, released):
         ("job modes", names.Mode),
         ("job phases", names.Phase),
         ("job reasons", names.JobReason),
-        ("eviction gates", names.Gate),
+        ("eviction gates", names.EvictionCheck),
         ("eviction policies", names.EvictPolicy),
-        ("steps to wait before", names.Stage),
+        ("steps to wait before", names.WaitPoint),
         ("defrag outcomes", plans.PlanOutcome),
     ],
 )

@@ -14,7 +14,7 @@ from berth_cli.migration.progress import Progress, Row, State
 from berth_cli.migration.scope import Scope
 from berth_core.apis.podmigrationjob import drains, jobs
 from berth_core.apis.podmigrationjob.jobs import Job
-from berth_core.apis.podmigrationjob.names import Gate, JobReason, Mode, Phase
+from berth_core.apis.podmigrationjob.names import EvictionCheck, JobReason, Mode, Phase
 from berth_core.kube.client import Api
 from berth_core.kube.reading import listed
 from berth_core.kube.resources import MIGRATION_JOBS
@@ -22,7 +22,7 @@ from berth_core.objects.pods import Pod
 from berth_core.runtime.store import Store
 
 _NO_RESERVATION = (JobReason.UNSCHEDULABLE, JobReason.WAIT_FOR_SCHEDULER, JobReason.FAILED_CREATE_RESERVATION)
-_NO_BUDGET = (JobReason.FAILED_EVICT, Gate.UNAVAILABLE)
+_NO_BUDGET = (JobReason.FAILED_EVICT, EvictionCheck.UNAVAILABLE)
 _PACED = (JobReason.WORKLOAD_LIMITER, JobReason.NAMESPACE_LIMITER)
 _IN_PASSING = ("", JobReason.REPLACEMENT_READY, JobReason.EVICT_COMPLETE)
 _MOST_JOBS_A_POD = 3
@@ -186,7 +186,7 @@ class Drain:
         if job.reason in _NO_BUDGET:
             others = (self._jobs.get(each.job.key) for each in self._moves.values() if not each.ended)
             # A job that waits for a token counts as unavailable, but takes nothing of a disruption budget.
-            paced = _PACED if job.reason == Gate.UNAVAILABLE else ()
+            paced = _PACED if job.reason == EvictionCheck.UNAVAILABLE else ()
             return not any(each and each.running and (each.eviction_began or each.reason in paced) for each in others)
         return messages.lacks_room(job) or (job.reason in _NO_RESERVATION and not job.eviction_began)
 

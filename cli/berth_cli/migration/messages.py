@@ -3,7 +3,7 @@
 import typer
 
 from berth_core.apis.podmigrationjob.jobs import Job
-from berth_core.apis.podmigrationjob.names import FORCE, Gate, JobConditionType, JobReason, Phase
+from berth_core.apis.podmigrationjob.names import FORCE, EvictionCheck, JobConditionType, JobReason, Phase
 from berth_core.text import printable
 
 SILENCE = 10.0
@@ -18,9 +18,9 @@ _OVERRIDES: dict[str, str] = {
     JobReason.WORKLOAD_LIMITER: "use --ignore-rate-limits",
     JobReason.NAMESPACE_LIMITER: "use --ignore-rate-limits",
     JobReason.DRY_RUN: "unset migration.dryRun in the operator's settings",
-    Gate.UNAVAILABLE: f"mend the workload's unready pods, or annotate the pod {FORCE}=true",
+    EvictionCheck.UNAVAILABLE: f"mend the workload's unready pods, or annotate the pod {FORCE}=true",
     **dict.fromkeys(
-        (Gate.GLOBAL, Gate.PER_NODE, Gate.PER_NAMESPACE, Gate.PER_WORKLOAD),
+        (EvictionCheck.GLOBAL, EvictionCheck.PER_NODE, EvictionCheck.PER_NAMESPACE, EvictionCheck.PER_WORKLOAD),
         "let the other migrations finish, or raise that limit",
     ),
 }

@@ -3,7 +3,7 @@
 from prometheus_client import Gauge
 
 from berth_core.apis.podmigrationjob.jobs import Job
-from berth_core.apis.podmigrationjob.names import Gate, JobReason, Phase
+from berth_core.apis.podmigrationjob.names import EvictionCheck, JobReason, Phase
 
 JOBS = Gauge("berth_migration_jobs", "PodMigrationJobs, by phase.", ["phase"])
 BLOCKED = Gauge("berth_migration_jobs_blocked", "Unfinished PodMigrationJobs, by what holds them back.", ["reason"])
@@ -12,11 +12,11 @@ BLOCKED = Gauge("berth_migration_jobs_blocked", "Unfinished PodMigrationJobs, by
 _PHASES = frozenset(Phase)
 _BLOCKERS = frozenset(
     {
-        Gate.GLOBAL,
-        Gate.PER_NODE,
-        Gate.PER_NAMESPACE,
-        Gate.PER_WORKLOAD,
-        Gate.UNAVAILABLE,
+        EvictionCheck.GLOBAL,
+        EvictionCheck.PER_NODE,
+        EvictionCheck.PER_NAMESPACE,
+        EvictionCheck.PER_WORKLOAD,
+        EvictionCheck.UNAVAILABLE,
         JobReason.PAUSED,
         JobReason.DRY_RUN,
         JobReason.ALREADY_MIGRATING,

@@ -9,7 +9,7 @@ from berth_core.apis import reservation
 from berth_core.apis.config.migration import MigrationSettings
 from berth_core.apis.podmigrationjob import names
 from berth_core.apis.podmigrationjob.intent import BY_HAND, Intent, Origin
-from berth_core.apis.podmigrationjob.names import EvictPolicy, Gate, Mode
+from berth_core.apis.podmigrationjob.names import EvictionCheck, EvictPolicy, Mode
 from berth_core.objects import pods, workloads
 from berth_core.objects.pods import Pod
 from berth_core.objects.selectors import LabelSelector
@@ -34,12 +34,12 @@ class Filters:
         self._skipped = frozenset(settings.skip_eviction_gates)
         self._selector = msgspec.convert(settings.label_selector or {}, LabelSelector)
         self._gated = (
-            (Gate.BARE_PODS, self._bare),
-            (Gate.SYSTEM_CRITICAL, self._too_important),
-            (Gate.LOCAL_STORAGE, self._local_storage),
-            (Gate.PVC, self._volume_claim),
-            (Gate.LABEL_SELECTOR, self._unselected),
-            (Gate.NAMESPACES, self._other_namespace),
+            (EvictionCheck.BARE_PODS, self._bare),
+            (EvictionCheck.SYSTEM_CRITICAL, self._too_important),
+            (EvictionCheck.LOCAL_STORAGE, self._local_storage),
+            (EvictionCheck.PVC, self._volume_claim),
+            (EvictionCheck.LABEL_SELECTOR, self._unselected),
+            (EvictionCheck.NAMESPACES, self._other_namespace),
         )
 
     def refusal(
@@ -68,7 +68,9 @@ class Filters:
         if not found and pod.spec.in_scheduling_group:
             found = "the pod belongs to a gang (spec.schedulingGroup), and would move without it: move the whole group"
         # A surge takes no replica away.
-        if not (found or workload is None or mode is Mode.SURGE_FIRST or Gate.EXPECTED_REPLICAS in self._skipped):
+        if not (
+            found or workload is None or mode is Mode.SURGE_FIRST or EvictionCheck.EXPECTED_REPLICAS in self._skipped
+        ):
             found = self._too_few_replicas(workload, intent)
         return found and f"{found}, or annotate the pod {names.FORCE}=true"
 
@@ -85,7 +87,7 @@ class Filters:
             return None
         if priority >= _SYSTEM_CRITICAL and not (intent.drain and self._settings.drain.evict_system_critical_pods):
             return "the pod is system critical: set migration.evictSystemCriticalPods"
-        if Gate.PRIORITY_THRESHOLD in self._skipped:
+        if EvictionCheck.PRIORITY_THRESHOLD in self._skipped:
             return None
         # Start-up replaces the name by a value, unless the class is missing. Any pod might then be above it.
         if missing := self._settings.priority_threshold.name:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from berth_core.apis.config.migration import MigrationSettings
 from berth_core.apis.podmigrationjob.intent import BY_HAND, Intent
 from berth_core.apis.podmigrationjob.jobs import JobAdmission, ReasonMessage
-from berth_core.apis.podmigrationjob.names import Gate, JobReason, Mode
+from berth_core.apis.podmigrationjob.names import EvictionCheck, JobReason, Mode
 from berth_core.objects import workloads
 from berth_core.objects.pods import Pod
 from berth_core.objects.workloads import Workload
@@ -81,18 +81,18 @@ class MigrationLimits:
 
     def _too_many(self, pod: Pod, workload: Workload | None, intent: Intent) -> ReasonMessage | None:
         settings, obeys, node, namespace = self._settings, self._drain_obeys, pod.node_name, pod.namespace
-        if self._reached(Gate.GLOBAL, most := settings.max_migrating_globally, len(self._pods)):
-            return _waits(Gate.GLOBAL, most, "in the cluster")
+        if self._reached(EvictionCheck.GLOBAL, most := settings.max_migrating_globally, len(self._pods)):
+            return _waits(EvictionCheck.GLOBAL, most, "in the cluster")
         most = settings.max_migrating_per_node if not intent.drain or obeys.max_migrating_per_node else None
-        if node and self._reached(Gate.PER_NODE, most, self._per_node[node]):
-            return _waits(Gate.PER_NODE, most, f"on node {node}")
+        if node and self._reached(EvictionCheck.PER_NODE, most, self._per_node[node]):
+            return _waits(EvictionCheck.PER_NODE, most, f"on node {node}")
         most = settings.max_migrating_per_namespace
-        if self._reached(Gate.PER_NAMESPACE, most, self._per_namespace[namespace]):
-            return _waits(Gate.PER_NAMESPACE, most, f"in namespace {namespace}")
+        if self._reached(EvictionCheck.PER_NAMESPACE, most, self._per_namespace[namespace]):
+            return _waits(EvictionCheck.PER_NAMESPACE, most, f"in namespace {namespace}")
         if workload is not None and (not intent.drain or obeys.max_migrating_per_workload):
             most = workloads.limit(settings.max_migrating_per_workload, workload.replicas)
-            if self._reached(Gate.PER_WORKLOAD, most, self.moving(workload.uid)):
-                return _waits(Gate.PER_WORKLOAD, most, f"for {workload.title}")
+            if self._reached(EvictionCheck.PER_WORKLOAD, most, self.moving(workload.uid)):
+                return _waits(EvictionCheck.PER_WORKLOAD, most, f"for {workload.title}")
         return None
 
     def _surge_limit(self, pod: Pod, workload: Workload) -> ReasonMessage | None:
@@ -112,7 +112,7 @@ class MigrationLimits:
         message = f"other moves may use up the failures that the backoffLimit of {workload.title} allows"
         return ReasonMessage(JobReason.BACKOFF_LIMIT, message)
 
-    def _reached(self, gate: Gate, most: int | None, taken: int) -> bool:
+    def _reached(self, gate: EvictionCheck, most: int | None, taken: int) -> bool:
         return most is not None and 0 < most <= taken and gate not in self._skipped
 
     def _count(self, admission: JobAdmission, change: int) -> None:
@@ -140,7 +140,7 @@ def _too_unavailable(
     settings: MigrationSettings, pod: Pod, workload: Workload, intent: Intent, leaving: int
 ) -> ReasonMessage | None:
     """Whether the workload would lack too many replicas without this pod and the `leaving` others."""
-    if pod.uid not in workload.up or Gate.UNAVAILABLE in settings.skip_eviction_gates:
+    if pod.uid not in workload.up or EvictionCheck.UNAVAILABLE in settings.skip_eviction_gates:
         return None
     # Nobody calls a batch Job's pods, so for them the default only slows a drain down.
     if intent.drain and protections.batch_job(pod, workload) and not settings.drain_obeys.max_unavailable_per_job:
@@ -148,8 +148,8 @@ def _too_unavailable(
     most = workloads.limit(settings.max_unavailable_per_workload, workload.replicas)
     if workload.replicas - (len(workload.up) - leaving - 1) <= most:
         return None
-    return _waits(Gate.UNAVAILABLE, most, f"by the moving, unready and missing pods of {workload.title}")
+    return _waits(EvictionCheck.UNAVAILABLE, most, f"by the moving, unready and missing pods of {workload.title}")
 
 
-def _waits(gate: Gate, most: int | None, where: str) -> ReasonMessage:
+def _waits(gate: EvictionCheck, most: int | None, where: str) -> ReasonMessage:
     return ReasonMessage(gate, f"migration.m{gate[1:]} ({most}) is reached {where}")

@@ -10,7 +10,7 @@ from berth_core.apis.config.common import DNS_NAME, Section
 from berth_core.apis.config.drain import DrainSettings, ObeyedLimits
 from berth_core.apis.config.on_drain import OnDrainSettings
 from berth_core.apis.config.reservation import ReservationSettings
-from berth_core.apis.podmigrationjob.names import EvictPolicy, Gate, Mode
+from berth_core.apis.podmigrationjob.names import EvictionCheck, EvictPolicy, Mode
 from berth_core.objects import durations
 from berth_core.objects.records import Document
 from berth_core.objects.selectors import LabelSelector
@@ -158,7 +158,7 @@ class MigrationSettings(Section):
     skip_check_expected_replicas: bool = Field(
         False, description="Allow workloads of one replica, and those whose every replica a limit would let move."
     )
-    skip_eviction_gates: tuple[Gate, ...] = Field(
+    skip_eviction_gates: tuple[EvictionCheck, ...] = Field(
         (), description="The checks (filters and limits) to leave out, by name."
     )
 

@@ -43,7 +43,7 @@ class Mode(StrEnum):
     """Arbitration replaces it by one of the others."""
 
 
-class Stage(StrEnum):
+class WaitPoint(StrEnum):
     """A step before which a job can be made to wait."""
 
     RESERVATION = "Reservation"
@@ -68,7 +68,7 @@ class Phase(StrEnum):
     ABORTED = "Aborted"
 
 
-class Gate(StrEnum):
+class EvictionCheck(StrEnum):
     """A filter that `skipEvictionGates` can lift. The last five are also the reasons of waiting jobs."""
 
     BARE_PODS = "BarePods"

@@ -14,7 +14,7 @@ from msgspec import Struct
 from berth_core.apis.podmigrationjob import jobs, names
 from berth_core.apis.podmigrationjob.intent import Intent, Origin
 from berth_core.apis.podmigrationjob.jobs import Job
-from berth_core.apis.podmigrationjob.names import Mode, Stage
+from berth_core.apis.podmigrationjob.names import Mode, WaitPoint
 from berth_core.objects.pods import Pod
 from berth_core.objects.records import Document
 
@@ -81,7 +81,7 @@ class DefragPlan(Struct, frozen=True, rename="camel", omit_defaults=True):
             PLAN: msgspec.json.encode(self).decode(),
             names.GROUP: self.name,
             names.GROUP_SIZE: str(len(self.moves)),
-            names.WAIT_BEFORE: Stage.RESERVATION.value,
+            names.WAIT_BEFORE: WaitPoint.RESERVATION.value,
             names.EVICT_TRIGGER: "berth defrag",
             names.EVICT_REASON: f"frees {freed} for pod {self.pod}",
         }

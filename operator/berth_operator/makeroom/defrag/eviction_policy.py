@@ -12,7 +12,7 @@ from berth_core.apis.config.migration import MigrationSettings
 from berth_core.apis.podmigrationjob import names, plans
 from berth_core.apis.podmigrationjob.intent import Intent, Origin
 from berth_core.apis.podmigrationjob.jobs import Job, JobAdmission
-from berth_core.apis.podmigrationjob.names import Gate, Mode, Phase
+from berth_core.apis.podmigrationjob.names import EvictionCheck, Mode, Phase
 from berth_core.apis.taints import DEFRAGMENTING
 from berth_core.objects.pdb import DisruptionBudget
 from berth_core.objects.pods import Pod
@@ -84,8 +84,10 @@ class EvictionPolicy:
         per_node = migration.max_migrating_per_node if obeyed else None
         limits = {
             "defrag.maxMoves": self._settings.max_moves,
-            "migration.maxMigratingPerNode": _unless_skipped(migration, Gate.PER_NODE, per_node),
-            "migration.maxMigratingGlobally": _unless_skipped(migration, Gate.GLOBAL, migration.max_migrating_globally),
+            "migration.maxMigratingPerNode": _unless_skipped(migration, EvictionCheck.PER_NODE, per_node),
+            "migration.maxMigratingGlobally": _unless_skipped(
+                migration, EvictionCheck.GLOBAL, migration.max_migrating_globally
+            ),
         }
         return min(SizeLimit(most, name) for name, most in limits.items() if most)
 
@@ -218,7 +220,7 @@ def over_budget(
     return None
 
 
-def _unless_skipped(migration: MigrationSettings, gate: Gate, most: int | None) -> int | None:
+def _unless_skipped(migration: MigrationSettings, gate: EvictionCheck, most: int | None) -> int | None:
     return None if gate in migration.skip_eviction_gates else most
 
 

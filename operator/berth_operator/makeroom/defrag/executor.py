@@ -11,7 +11,7 @@ from berth_core.apis import reservation, surge
 from berth_core.apis.podmigrationjob import names, plans
 from berth_core.apis.podmigrationjob.intent import Intent
 from berth_core.apis.podmigrationjob.jobs import Job
-from berth_core.apis.podmigrationjob.names import Stage
+from berth_core.apis.podmigrationjob.names import WaitPoint
 from berth_core.apis.podmigrationjob.plans import DefragPlan, Move, PlanOutcome
 from berth_core.apis.taints import DEFRAGMENTING, VACATING
 from berth_core.kube import writes
@@ -86,7 +86,7 @@ class Executor(Controller):
             self.queue.add_after(plan.node, step.again_in + 0.005)
         if step.taint and pod is not None:
             await self._taint.tolerate(pod, pod.uid)
-            await self._annotate(step.reserve, {names.WAIT_BEFORE: Stage.EVICTION.value})
+            await self._annotate(step.reserve, {names.WAIT_BEFORE: WaitPoint.EVICTION.value})
             await self._annotate(step.evict, {names.WAIT_BEFORE: None})
             self._post_events(stored, pod, step)
         return step.taint

@@ -11,7 +11,7 @@ from berth_core.apis.config.defrag import DefragSettings
 from berth_core.apis.config.migration import MigrationSettings
 from berth_core.apis.podmigrationjob import names, plans
 from berth_core.apis.podmigrationjob.jobs import Job
-from berth_core.apis.podmigrationjob.names import JobConditionType, Stage
+from berth_core.apis.podmigrationjob.names import JobConditionType, WaitPoint
 from berth_core.apis.podmigrationjob.plans import DefragPlan, Move, PlanOutcome
 from berth_core.apis.taints import DEFRAGMENTING, PREEMPTING, RESERVED
 from berth_core.objects.nodes import Node
@@ -75,7 +75,7 @@ class StoredPlan:
 
     @property
     def started(self) -> bool:
-        return any(member.waits_before != Stage.RESERVATION for member in self.members)
+        return any(member.waits_before != WaitPoint.RESERVATION for member in self.members)
 
     @property
     def evicting(self) -> bool:
@@ -195,7 +195,7 @@ def _preparing(context: PlanContext, settings: DefragSettings, migration: Migrat
         waits.append(migration.reservation.fence_seconds - context.waited(TAINT_TIMER))
         if waits[-1] <= 0 and not unplaced:
             return Proceed(evict=[member.job for member in stored.members], again_in=waits[0])
-    reserve = [member.job for member in _first_in_line(unplaced) if member.waits_before == Stage.RESERVATION]
+    reserve = [member.job for member in _first_in_line(unplaced) if member.waits_before == WaitPoint.RESERVATION]
     return Proceed(reserve=reserve, again_in=min(wait for wait in waits if wait > 0))
 
 

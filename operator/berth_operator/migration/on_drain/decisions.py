@@ -9,7 +9,7 @@ from berth_core.apis.config.on_drain import OnDrainSettings
 from berth_core.apis.podmigrationjob import drains, jobs, names
 from berth_core.apis.podmigrationjob.intent import Intent, Origin
 from berth_core.apis.podmigrationjob.jobs import Job
-from berth_core.apis.podmigrationjob.names import JobReason, Mode, Phase, Stage
+from berth_core.apis.podmigrationjob.names import JobReason, Mode, Phase, WaitPoint
 from berth_core.objects import pods
 from berth_core.objects.nodes import Node
 from berth_core.objects.pods import Pod
@@ -74,6 +74,6 @@ def document(pod: Pod, settings: MigrationSettings) -> Document:
     ttl = settings.default_job_ttl
     # A cordon is no consent to losing data. The replacement opens the budget, and the drainer's own flags decide.
     if pod.spec.has_empty_dir and not settings.evict_local_storage_pods:
-        annotations[names.WAIT_BEFORE], ttl = Stage.EVICTION, _TTL_BESIDE_DRAINER
+        annotations[names.WAIT_BEFORE], ttl = WaitPoint.EVICTION, _TTL_BESIDE_DRAINER
     name = f"{pod.name[:54].rstrip('.-')}-{pod.uid[:8]}"
     return jobs.document(name, pod.key, pod.uid, ttl=ttl, mode=Mode.SURGE_FIRST, intent=INTENT, annotations=annotations)

@@ -10,7 +10,7 @@ from berth_core.apis.config.migration import MigrationSettings
 from berth_core.apis.config.settings import Settings
 from berth_core.apis.podmigrationjob import jobs, models, status
 from berth_core.apis.podmigrationjob.models import JobCondition
-from berth_core.apis.podmigrationjob.names import ADMISSION, Gate, JobReason, Mode
+from berth_core.apis.podmigrationjob.names import ADMISSION, EvictionCheck, JobReason, Mode
 from berth_core.errors import BerthError
 from berth_core.objects import durations, pods
 from berth_core.objects.workloads import Workload
@@ -162,14 +162,14 @@ def test_each_refusal_yields_to_its_setting_and_its_gate_alone(patch, base, over
             pod(node="n1", patch=patch), Workload(uid="web", title="web", replicas=5), Mode.EVICT_DIRECTLY
         )
 
-    others = [each for each in Gate if each not in (gate, Gate.SYSTEM_CRITICAL)]
+    others = [each for each in EvictionCheck if each not in (gate, EvictionCheck.SYSTEM_CRITICAL)]
     assert "descheduler.alpha.kubernetes.io/evict" in refusal(skipEvictionGates=others)
     assert refusal(skipEvictionGates=[gate]) is refusal(**overrides) is None
 
 
 @pytest.mark.parametrize("annotation", [{"kubernetes.io/config.mirror": "x"}, {"kubernetes.io/config.source": "file"}])
 def test_no_gate_lets_a_nodes_own_pod_move(annotation):
-    filters = Filters(MigrationSettings(skip_eviction_gates=tuple(Gate)), OWN)
+    filters = Filters(MigrationSettings(skip_eviction_gates=tuple(EvictionCheck)), OWN)
 
     assert "belongs to its node" in filters.refusal(
         pod(patch={"metadata": {"annotations": annotation}}), None, Mode.EVICT_DIRECTLY
@@ -286,4 +286,6 @@ def test_the_manual_names_every_setting_gate_and_reason():
         path[-1] for path, _ in configuration.fields(MigrationSettings) if path[0] not in ("reservation", "onDrain")
     ]
 
-    assert [name for name in (*settings, *Gate, *JobReason) if not re.search(rf"[`.]{name}[`.:]", manual)] == []
+    assert [
+        name for name in (*settings, *EvictionCheck, *JobReason) if not re.search(rf"[`.]{name}[`.:]", manual)
+    ] == []

@@ -25,7 +25,9 @@ def only_replica(world):
     return pod
 
 
-@pytest.mark.parametrize(("annotations", "marked"), [({}, True), ({names.WAIT_BEFORE: names.Stage.EVICTION}, False)])
+@pytest.mark.parametrize(
+    ("annotations", "marked"), [({}, True), ({names.WAIT_BEFORE: names.WaitPoint.EVICTION}, False)]
+)
 async def test_an_empty_dir_is_called_safe_to_evict_only_if_the_job_would_evict_it(annotations, marked):
     async with World(reservation={"fenceSeconds": 0}) as world:
         pod = only_replica(world)

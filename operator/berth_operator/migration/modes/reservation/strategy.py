@@ -4,7 +4,7 @@ import asyncio
 
 from berth_core.apis.podmigrationjob import names, status
 from berth_core.apis.podmigrationjob.jobs import Job, JobAdmission, ReasonMessage
-from berth_core.apis.podmigrationjob.names import JobConditionType, JobReason, Stage
+from berth_core.apis.podmigrationjob.names import JobConditionType, JobReason, WaitPoint
 from berth_core.objects.pods import Pod
 from berth_core.runtime.workqueue import Result
 from berth_operator.migration.modes.reservation.contract import ReservationProgress, ReservationRequest
@@ -30,7 +30,10 @@ class ReservationFirst(ModeStrategy):
         )
 
     async def prepare(self, writer: StatusWriter, admission: JobAdmission) -> Preparation:
-        if writer.job.annotations.get(names.WAIT_BEFORE) not in (None, Stage.EVICTION) and not writer.job.reservation:
+        if (
+            writer.job.annotations.get(names.WAIT_BEFORE) not in (None, WaitPoint.EVICTION)
+            and not writer.job.reservation
+        ):
             return Preparation.READY  # the life cycle stops at the same annotation, so nothing is evicted
         if refusal := self._would_return(writer.job):
             await writer.fail(ReasonMessage(JobReason.FORBIDDEN, refusal))

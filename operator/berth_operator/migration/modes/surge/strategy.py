@@ -2,7 +2,7 @@
 
 from berth_core.apis.podmigrationjob import names
 from berth_core.apis.podmigrationjob.jobs import Job, JobAdmission, ReasonMessage
-from berth_core.apis.podmigrationjob.names import JobConditionType, JobReason, Mode, Stage
+from berth_core.apis.podmigrationjob.names import JobConditionType, JobReason, Mode, WaitPoint
 from berth_core.apis.surge import Surge, surge_of
 from berth_core.apis.workloadspread.names import FAILBACK_OF
 from berth_core.kube.reading import read_pod
@@ -91,7 +91,7 @@ class SurgeFirst(ModeStrategy):
 
     async def _begin(self, writer: StatusWriter, admission: JobAdmission, pod: Pod) -> Preparation:
         job = writer.job
-        if job.annotations.get(names.WAIT_BEFORE) not in (None, Stage.EVICTION):
+        if job.annotations.get(names.WAIT_BEFORE) not in (None, WaitPoint.EVICTION):
             return Preparation.READY  # the life cycle stops at the same annotation, so nothing is evicted
         workload = await self._owners.find(pod)
         deployment = workload.controller_of(pod) if workload else None
