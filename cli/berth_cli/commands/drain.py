@@ -13,8 +13,8 @@ from berth_cli.following import following
 from berth_cli.migration import flags, forecast, messages, scope
 from berth_cli.migration.drain import Drain
 from berth_cli.migration.job_requests import MoveOptions
-from berth_cli.migration.progress import Progress, State
-from berth_cli.migration.scope import Scope
+from berth_cli.migration.progress import DrainProgress, PodProgress
+from berth_cli.migration.scope import DrainScope
 from berth_cli.options import Output
 from berth_core import configuration
 from berth_core.apis.config.migration import MigrationSettings
@@ -88,7 +88,7 @@ def command(
 
 
 async def _dry_run(
-    api: Api, covered: Scope, move_options: MoveOptions, settings: MigrationSettings | None, output: Output
+    api: Api, covered: DrainScope, move_options: MoveOptions, settings: MigrationSettings | None, output: Output
 ) -> bool:
     found = await forecast.predict(api, await covered.read_pods(api), move_options, settings)
     if output is Output.TEXT:
@@ -100,9 +100,9 @@ async def _dry_run(
 
 
 async def _drain(
-    api: Api, covered: Scope, move_options: MoveOptions, output: Output, timeout: float, patience: float
+    api: Api, covered: DrainScope, move_options: MoveOptions, output: Output, timeout: float, patience: float
 ) -> bool:
-    progress, own_namespace = Progress(stderr=output is not Output.TEXT), (await published.discover(api)).namespace
+    progress, own_namespace = DrainProgress(stderr=output is not Output.TEXT), (await published.discover(api)).namespace
     on_the_nodes, all_jobs = covered.informers(api), Informer(api, MIGRATION_JOBS, jobs.decode)
     async with following(all_jobs, *on_the_nodes) as changes:
         # All of them before any pod moves, so that none moves to a node whose turn is yet to come.
@@ -130,7 +130,7 @@ async def _drain(
     return drained
 
 
-async def _withdraw(work: Drain, progress: Progress) -> None:
+async def _withdraw(work: Drain, progress: DrainProgress) -> None:
     try:
         async with asyncio.timeout(_WITHDRAWAL_SECONDS):
             gone, going_on = await work.withdraw()
@@ -142,12 +142,12 @@ async def _withdraw(work: Drain, progress: Progress) -> None:
         progress.say(f"jobs withdrawn before their eviction: {gone}; left to finish after it: {going_on}")
 
 
-def _report(covered: Scope, progress: Progress, output: Output) -> bool:
+def _report(covered: DrainScope, progress: DrainProgress, output: Output) -> bool:
     """Say how each node has ended, and return whether all are drained."""
     rows, unfinished = progress.rows, []
     for node in covered.nodes:
-        moved = messages.count(sum(row.node == node and row.state is State.MOVED for row in rows), "pod")
-        if failed := [row for row in rows if row.node == node and row.state is State.FAILED]:
+        moved = messages.count(sum(row.node == node and row.state is PodProgress.MOVED for row in rows), "pod")
+        if failed := [row for row in rows if row.node == node and row.state is PodProgress.FAILED]:
             unfinished.append(node)
             progress.say(f"node {node} is not drained: {moved} moved, and {len(failed)} did not:")
         else:

@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from berth_cli.following import Changes
 from berth_cli.migration import job_requests, messages, scope
 from berth_cli.migration.job_requests import MoveOptions
-from berth_cli.migration.progress import Progress, Row, State
-from berth_cli.migration.scope import Scope
+from berth_cli.migration.progress import DrainProgress, PodProgress, Row
+from berth_cli.migration.scope import DrainScope
 from berth_core.apis.podmigrationjob import drains, jobs
 from berth_core.apis.podmigrationjob.jobs import Job
 from berth_core.apis.podmigrationjob.names import EvictionCheck, JobReason, Mode, Phase
@@ -46,9 +46,9 @@ class Drain:
     def __init__(
         self,
         api: Api,
-        covered: Scope,
+        covered: DrainScope,
         options: MoveOptions,
-        progress: Progress,
+        progress: DrainProgress,
         *,
         on_the_nodes: Sequence[Store[Pod]],
         all_jobs: Store[Job],
@@ -108,10 +108,12 @@ class Drain:
         for uid, move in self._moves.items():
             # A pod that went by itself is no failure, but one evicted with no replacement to show for it is.
             if uid not in remaining and move.job.phase != Phase.SUCCEEDED and not move.job.eviction_began:
-                self._progress.show(uid, _row(move, State.GONE, "it left without its job"))
+                self._progress.show(uid, _row(move, PodProgress.GONE, "it left without its job"))
         for uid, pod in remaining.items():
             if not self._progress.has_failed(uid):
-                self._show(pod, State.FAILED, f"it is still {'terminating' if pod.terminating else 'on the node'}")
+                self._show(
+                    pod, PodProgress.FAILED, f"it is still {'terminating' if pod.terminating else 'on the node'}"
+                )
 
     def _is_ours(self, job: Job) -> bool:
         """Another drain of the same node may have selected other pods."""
@@ -123,13 +125,13 @@ class Drain:
         if job := await self._existing_job(pod):
             self._moves[pod.uid] = _Move(pod.uid, pod.node_name, job)
         elif reason := scope.passed_over(pod):
-            self._show(pod, State.SKIPPED, reason)
+            self._show(pod, PodProgress.SKIPPED, reason)
         elif scope.leaves_by_itself(pod, self._own_namespace):
             self._leaving[pod.uid] = pod
-            self._show(pod, State.WAITING, "it will go by itself")
+            self._show(pod, PodProgress.WAITING, "it will go by itself")
         elif pod.controller is not None and self._keeps_returning(pod, pod.controller.uid):
             reason = f"its {pod.controller.kind} keeps putting pods on the cordoned node"
-            self._show(pod, State.FAILED, reason, "remove its nodeName, or its toleration of the cordon")
+            self._show(pod, PodProgress.FAILED, reason, "remove its nodeName, or its toleration of the cordon")
         else:
             self._moves[pod.uid] = _Move(pod.uid, pod.node_name, await self._create(pod))
 
@@ -161,7 +163,7 @@ class Drain:
         move.job, now = job, time.monotonic()
         move.refused_since = min(move.refused_since, now) if self._refused(job) else math.inf
         if job.phase == Phase.SUCCEEDED:
-            self._end(move, _row(move, State.MOVED, messages.outcome(job)))
+            self._end(move, _row(move, PodProgress.MOVED, messages.outcome(job)))
         elif job.final and _worth_another_job(move) and (pod := self._staying(move.uid)):
             move.job, move.attempt = await self._create(pod), move.attempt + 1
         elif job.final:
@@ -172,7 +174,7 @@ class Drain:
                 self._end(move, _failed(move))
             move.refused_since = math.inf
         elif not (job.running and job.reason in _IN_PASSING):
-            state = State.MOVING if job.running else State.WAITING
+            state = PodProgress.MOVING if job.running else PodProgress.WAITING
             self._progress.show(move.uid, _row(move, state, messages.step(job)))
             if job.reason in _PACED and not self._pacing_explained:
                 self._pacing_explained = True
@@ -192,13 +194,13 @@ class Drain:
 
     def _note_departures(self) -> None:
         for uid in self._leaving.keys() - {pod.uid for pod in self._remaining()}:
-            self._show(self._leaving.pop(uid), State.GONE, "it left by itself")
+            self._show(self._leaving.pop(uid), PodProgress.GONE, "it left by itself")
 
     def _end(self, move: _Move, row: Row) -> None:
         move.ended = True
         self._progress.show(move.uid, row)
 
-    def _show(self, pod: Pod, state: State, message: str, hint: str = "") -> None:
+    def _show(self, pod: Pod, state: PodProgress, message: str, hint: str = "") -> None:
         self._progress.show(pod.uid, Row(pod=pod.key, node=pod.node_name, state=state, message=message, hint=hint))
 
     def _under_way(self) -> list[_Move]:
@@ -221,7 +223,7 @@ class Drain:
         return there != {pod.uid for pod in self._remaining()} or not there <= self._seen
 
 
-def _row(move: _Move, state: State, message: str) -> Row:
+def _row(move: _Move, state: PodProgress, message: str) -> Row:
     job, replacement = move.job, move.job.status.get("podRef") or {}
     return Row(
         pod=job.pod_key,
@@ -238,7 +240,7 @@ def _row(move: _Move, state: State, message: str) -> Row:
 
 def _failed(move: _Move, lead: str = "") -> Row:
     lead = "its eviction began, but " + lead if move.job.eviction_began else lead
-    return replace(_row(move, State.FAILED, lead + messages.explanation(move.job)), hint=messages.hint(move.job))
+    return replace(_row(move, PodProgress.FAILED, lead + messages.explanation(move.job)), hint=messages.hint(move.job))
 
 
 def _worth_another_job(move: _Move) -> bool:

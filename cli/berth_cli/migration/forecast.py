@@ -41,7 +41,7 @@ class Prediction(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 @dataclass(frozen=True, slots=True)
-class Forecast:
+class DryRunReport:
     """The result of a dry run."""
 
     predictions: list[Prediction]
@@ -74,7 +74,9 @@ class Forecast:
         return [each for each in self.predictions if each.action in actions]
 
 
-async def predict(api: Api, pods: Sequence[Pod], options: MoveOptions, settings: MigrationSettings | None) -> Forecast:
+async def predict(
+    api: Api, pods: Sequence[Pod], options: MoveOptions, settings: MigrationSettings | None
+) -> DryRunReport:
     """With the operator's settings, unless others are given."""
     operator, notes = await published.discover(api), []
     if settings is not None:
@@ -92,7 +94,7 @@ async def predict(api: Api, pods: Sequence[Pod], options: MoveOptions, settings:
     if settings.dry_run:
         notes.append("the operator runs with migration.dryRun, so it would move nothing")
     predictions = [*filter(None, spared), *(_prediction(pod, found) for pod in victims)]
-    return Forecast(sorted(predictions, key=lambda each: (each.wave, each.pod)), notes, not settings.dry_run)
+    return DryRunReport(sorted(predictions, key=lambda each: (each.wave, each.pod)), notes, not settings.dry_run)
 
 
 def _spared(pod: Pod, own_namespace: str) -> Prediction | None:

@@ -15,7 +15,7 @@ from rich.text import Text
 from berth_core.text import printable
 
 
-class State(StrEnum):
+class PodProgress(StrEnum):
     """How far a pod has come, in the order in which the table lists them."""
 
     MOVING = "moving"
@@ -32,7 +32,7 @@ class Row(msgspec.Struct, frozen=True, kw_only=True, rename="camel", omit_defaul
 
     pod: str
     node: str
-    state: State
+    state: PodProgress
     mode: str = ""
     mode_reason: str = ""
     """Why Auto chose that mode."""
@@ -44,12 +44,17 @@ class Row(msgspec.Struct, frozen=True, kw_only=True, rename="camel", omit_defaul
     target_node: str = ""
 
 
-_STYLES = {State.MOVING: "cyan", State.FAILED: "red", State.WAITING: "yellow", State.MOVED: "green"}
-_UNDER_WAY = (State.WAITING, State.MOVING)
+_STYLES = {
+    PodProgress.MOVING: "cyan",
+    PodProgress.FAILED: "red",
+    PodProgress.WAITING: "yellow",
+    PodProgress.MOVED: "green",
+}
+_UNDER_WAY = (PodProgress.WAITING, PodProgress.MOVING)
 _SPARE_LINES = 4
 
 
-class Progress:
+class DrainProgress:
     """The rows of one drain, and the console that shows them. With `stderr`, standard output is left to a document."""
 
     def __init__(self, *, stderr: bool = False) -> None:
@@ -62,7 +67,7 @@ class Progress:
         return sorted(self._rows.values(), key=lambda row: row.pod)
 
     def has_failed(self, uid: str) -> bool:
-        return uid in self._rows and self._rows[uid].state is State.FAILED
+        return uid in self._rows and self._rows[uid].state is PodProgress.FAILED
 
     def say(self, line: str) -> None:
         self._console.print(Text(printable(line)), soft_wrap=True)
@@ -72,10 +77,10 @@ class Progress:
         before, self._rows[uid] = self._rows.get(uid), row
         if self._console.is_interactive or not row.message or (before and _line(before) == _line(row)):
             return
-        if row.state is State.SKIPPED:
+        if row.state is PodProgress.SKIPPED:
             self.say(f"passing over {row.pod}: {row.message}")
         else:
-            counted = [each.state for each in self._rows.values() if each.state is not State.SKIPPED]
+            counted = [each.state for each in self._rows.values() if each.state is not PodProgress.SKIPPED]
             self.say(f"[{sum(state not in _UNDER_WAY for state in counted)}/{len(counted)}] {_line(row)}")
 
     @contextlib.contextmanager
@@ -96,13 +101,13 @@ class Progress:
 
     def _table(self, most: int) -> Group:
         # Copied in one step, since Live draws from a thread of its own.
-        rows = sorted(self._rows.copy().values(), key=lambda row: (list(State).index(row.state), row.pod))
+        rows = sorted(self._rows.copy().values(), key=lambda row: (list(PodProgress).index(row.state), row.pod))
         counts = Counter(row.state for row in rows)
         table = Table(box=None, pad_edge=False, expand=True)
         for heading in ("POD", "NODE", "MODE", "STATE"):
             table.add_column(heading, no_wrap=True, max_width=self._console.width * 2 // 5)
         table.add_column("MESSAGE", no_wrap=True, ratio=1)
-        for row in [each for each in rows if each.state is not State.SKIPPED][:most]:
+        for row in [each for each in rows if each.state is not PodProgress.SKIPPED][:most]:
             # The first column has the namespace, and the end of a message is what a narrow terminal loses.
             brief = row.message.replace(f" {row.pod.partition('/')[0]}/", " ")
             pod, node, mode, message = (Text(printable(each)) for each in (row.pod, row.node, row.mode, brief))

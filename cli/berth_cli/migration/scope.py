@@ -14,7 +14,7 @@ from berth_core.runtime.informer import Informer
 
 
 @dataclass(frozen=True, slots=True)
-class Scope:
+class DrainScope:
     """The nodes of a drain, all of which exist, and the label selector of its pods."""
 
     nodes: Sequence[str]
@@ -34,7 +34,7 @@ class Scope:
         ]
 
 
-async def resolve(api: Api, names: Sequence[str], selector: str, pod_selector: str) -> Scope:
+async def resolve(api: Api, names: Sequence[str], selector: str, pod_selector: str) -> DrainScope:
     """Raises `BerthError` for a node or a selector that is wrong, so that nothing is cordoned for a typing mistake."""
     if selector:
         try:
@@ -52,7 +52,7 @@ async def resolve(api: Api, names: Sequence[str], selector: str, pod_selector: s
             await api.documents(PODS, labels=pod_selector, fields=_on(names[0]))
         except ApiError as error:
             raise BerthError(f"cannot list the pods that match {pod_selector!r}: {error}") from error
-    return Scope(tuple(dict.fromkeys(names)), pod_selector)
+    return DrainScope(tuple(dict.fromkeys(names)), pod_selector)
 
 
 async def cordon(api: Api, name: str) -> bool:

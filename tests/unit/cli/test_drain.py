@@ -5,8 +5,8 @@ import pytest
 from berth_cli.following import Changes
 from berth_cli.migration.drain import Drain
 from berth_cli.migration.job_requests import MoveOptions
-from berth_cli.migration.progress import Progress
-from berth_cli.migration.scope import Scope, leaves_by_itself
+from berth_cli.migration.progress import DrainProgress
+from berth_cli.migration.scope import DrainScope, leaves_by_itself
 from berth_core.apis.podmigrationjob import jobs, names
 from berth_core.apis.podmigrationjob.jobs import JobAdmission
 from berth_core.apis.podmigrationjob.names import JobConditionType
@@ -34,9 +34,9 @@ async def test_a_pod_behind_one_that_waits_for_a_token_is_not_given_up(capsys, r
         all_jobs.put(encoded(running(pod, waits_for)))
     drain = Drain(
         None,
-        Scope(["n1"]),
+        DrainScope(["n1"]),
         MoveOptions(mode=None, ttl="1m"),
-        Progress(),
+        DrainProgress(),
         on_the_nodes=[on_the_node],
         all_jobs=all_jobs,
         patience=1e-30,

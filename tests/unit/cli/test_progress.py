@@ -3,15 +3,15 @@
 from msgspec.structs import replace
 from rich.text import Text
 
-from berth_cli.migration.progress import Progress, Row, State
+from berth_cli.migration.progress import DrainProgress, PodProgress, Row
 
-WAITING = Row(pod="shop/web", node="n1", state=State.WAITING, message="[bold]no\x1b[2J room")
+WAITING = Row(pod="shop/web", node="n1", state=PodProgress.WAITING, message="[bold]no\x1b[2J room")
 
 
 def test_without_a_terminal_each_change_is_one_plain_line(capsys):
-    progress = Progress()
+    progress = DrainProgress()
     with progress.live():
-        for row in (WAITING, WAITING, replace(WAITING, state=State.MOVED, mode="SurgeFirst", message="done")):
+        for row in (WAITING, WAITING, replace(WAITING, state=PodProgress.MOVED, mode="SurgeFirst", message="done")):
             progress.show("uid", row)
 
     assert capsys.readouterr().out.splitlines() == [
@@ -23,7 +23,7 @@ def test_without_a_terminal_each_change_is_one_plain_line(capsys):
 def test_a_terminal_is_left_with_the_whole_table_however_small_it_is(capsys, monkeypatch):
     for name, value in {"FORCE_COLOR": "1", "TERM": "xterm", "COLUMNS": "100", "LINES": "6"}.items():
         monkeypatch.setenv(name, value)
-    progress = Progress()
+    progress = DrainProgress()
     with progress.live():
         for number in range(9):
             progress.show(str(number), replace(WAITING, pod=f"shop/web-{number}"))
