@@ -63,20 +63,20 @@ def decide(*replicas, old=READY, like_for_like=False, **deployment):
 
 def test_a_new_pod_is_claimed_before_it_counts():
     assert decide(SIBLING, new(replaces=None)).replacement.name == "new"
-    assert isinstance(decide(SIBLING, new(replaces=None)), decisions.Claim)
-    assert isinstance(decide(SIBLING, new()), decisions.Evict)
+    assert isinstance(decide(SIBLING, new(replaces=None)), decisions.MarkReplacement)
+    assert isinstance(decide(SIBLING, new()), decisions.EvictOldPod)
 
 
 def test_no_pod_replaces_two():
     step = decide(new(replaces="uid-of-a-pod-that-is-gone"))
 
-    assert (type(step), step.replacement) == (decisions.Wait, None)
+    assert (type(step), step.replacement) == (decisions.WaitForReplacement, None)
 
 
 def test_the_job_looks_again_when_min_ready_seconds_have_passed():
     step = decide(SIBLING, new(), min_ready_seconds=13)
 
-    assert (type(step), step.again_in) == (decisions.Wait, 3)
+    assert (type(step), step.again_in) == (decisions.WaitForReplacement, 3)
 
 
 def test_a_ready_pod_that_stands_for_a_dead_sibling_frees_nobody():
@@ -86,9 +86,9 @@ def test_a_ready_pod_that_stands_for_a_dead_sibling_frees_nobody():
 def test_only_auto_lets_an_unready_pod_go_for_an_unready_one():
     replicas = SIBLING, new(ready=False)
 
-    assert isinstance(decide(*replicas, old={}, like_for_like=True), decisions.Evict)
-    assert isinstance(decide(*replicas, old={}), decisions.Wait)
-    assert isinstance(decide(*replicas, like_for_like=True), decisions.Wait)
+    assert isinstance(decide(*replicas, old={}, like_for_like=True), decisions.EvictOldPod)
+    assert isinstance(decide(*replicas, old={}), decisions.WaitForReplacement)
+    assert isinstance(decide(*replicas, like_for_like=True), decisions.WaitForReplacement)
 
 
 def test_a_replacement_on_the_source_ends_the_surge():

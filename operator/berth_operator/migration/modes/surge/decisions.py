@@ -36,14 +36,14 @@ class SurgeState:
 
 
 @dataclass(frozen=True, slots=True)
-class Claim:
+class MarkReplacement:
     """Mark this pod as the replacement."""
 
     replacement: Pod
 
 
 @dataclass(frozen=True, slots=True)
-class Wait:
+class WaitForReplacement:
     """The old pod is still needed. Look again when a pod changes, or in `again_in` seconds."""
 
     replacement: Pod | None
@@ -54,7 +54,7 @@ class Wait:
 
 
 @dataclass(frozen=True, slots=True)
-class Evict:
+class EvictOldPod:
     """The Deployment can do without the old pod. After a scale-down that needs no replacement."""
 
     replacement: Pod | None
@@ -67,7 +67,7 @@ class GiveBack:
     cause: ReasonMessage
 
 
-SurgeStep = Claim | Wait | Evict | GiveBack
+SurgeStep = MarkReplacement | WaitForReplacement | EvictOldPod | GiveBack
 
 
 def decide(state: SurgeState) -> SurgeStep:
@@ -77,25 +77,27 @@ def decide(state: SurgeState) -> SurgeStep:
         return GiveBack(ReasonMessage(JobReason.OVERTAKEN, message))
     replacement = _replacement(state)
     if replacement is not None and REPLACES not in replacement.annotations:
-        return Claim(replacement)
+        return MarkReplacement(replacement)
     if replacement is not None and replacement.node_name == pod.node_name and not state.may_stay:
         message = f"the replacement {replacement.key} was put on {pod.node_name} too, whose taints it tolerates"
         return GiveBack(ReasonMessage(JobReason.RETURNED_TO_SOURCE, message))
     available = sum(_available_in(each, state) <= 0 for each in state.replicas)
     if replacement is None and available >= deployment.replicas:
-        return Evict(None)
+        return EvictOldPod(None)
     message = obstacles.describe(replacement, replica_set.cannot_create)
     if replacement is not None and _stands_in(replacement, state):
         # Pods are alike, so the claimed one may really replace a sibling that has died since.
         left = available + sum(map(workloads.available, state.detached))
         if not pod.ready or left >= min(deployment.replicas, state.surge.available):
-            return Evict(replacement)
+            return EvictOldPod(replacement)
         message = f"Deployment {deployment.key} has lost another pod since the surge began"
     if (patience := state.surge.since + deployment.progress_deadline_seconds - state.now) <= 0:
         deadline = f"within the Deployment's progressDeadlineSeconds ({deployment.progress_deadline_seconds})"
         return GiveBack(ReasonMessage(JobReason.REPLACEMENT_NOT_READY, f"no replacement came up {deadline}: {message}"))
     maturing = [seconds for each in state.replicas if (seconds := _available_in(each, state)) > 0]
-    return Wait(replacement, message, min([patience, *maturing]), _in_the_way(state, replacement, replica_set))
+    return WaitForReplacement(
+        replacement, message, min([patience, *maturing]), _in_the_way(state, replacement, replica_set)
+    )
 
 
 def _replacement(state: SurgeState) -> Pod | None:

@@ -116,25 +116,27 @@ class SurgeFirst(ModeStrategy):
         match step:
             case decisions.GiveBack(cause):
                 return await self._give_up(writer, pod, cause)
-            case decisions.Claim(replacement):
+            case decisions.MarkReplacement(replacement):
                 self._sources.keep(job)
                 await self._surges.claim(replacement, pod)
                 return Preparation.WAITING
-            case decisions.Evict(None) if self._budget_stays_closed(job):
+            case decisions.EvictOldPod(None) if self._budget_stays_closed(job):
                 message = (
                     "the Deployment was scaled down, but the pod's eviction is refused: its ReplicaSet will choose"
                 )
                 return await self._give_up(writer, pod, ReasonMessage(JobReason.OVERTAKEN, message))
-            case decisions.Evict(replacement):
+            case decisions.EvictOldPod(replacement):
                 _show(writer, replacement)
                 message = f"pod {replacement.key} stands in" if replacement else "the Deployment was scaled down"
                 writer.set(JobConditionType.SURGE, True, JobReason.REPLACEMENT_READY, message)
                 await writer.store()
                 return Preparation.READY
-            case decisions.Wait():
+            case decisions.WaitForReplacement():
                 return await self._wait(writer, pod, surge, step)
 
-    async def _wait(self, writer: StatusWriter, pod: Pod, surge: Surge, step: decisions.Wait) -> Preparation:
+    async def _wait(
+        self, writer: StatusWriter, pod: Pod, surge: Surge, step: decisions.WaitForReplacement
+    ) -> Preparation:
         job, replacement = writer.job, step.replacement
         if (left := self._patience(job, pod, surge, step)) <= 0:
             cause = ReasonMessage(JobReason.POD_IN_THE_WAY, f"the pod is in its replacement's way: {step.message}")
@@ -154,7 +156,7 @@ class SurgeFirst(ModeStrategy):
         refused = job.condition(JobConditionType.EVICTION).reason == JobReason.FAILED_EVICT
         return refused and self.context.now() >= job.evicted_at + _IN_THE_WAY_FOR
 
-    def _patience(self, job: Job, pod: Pod, surge: Surge, step: decisions.Wait) -> float:
+    def _patience(self, job: Job, pod: Pod, surge: Surge, step: decisions.WaitForReplacement) -> float:
         """Seconds until the pod has been in the way for too long, or until it is worth looking again."""
         now = self.context.now()
         if not step.in_the_way:
