@@ -60,7 +60,7 @@ class MoveOptions:
 def moves(job: Job, pod: Pod) -> bool:
     """Whether a new job for the pod would only wait behind this one."""
     gives_way = drains.MARKED_NODE in job.annotations and not job.eviction_began
-    return job.live and not gives_way and job.pod_key == pod.key and job.pod_uid in ("", pod.uid)
+    return job.live and not gives_way and job.targets(pod)
 
 
 async def create(api: Api, options: MoveOptions, pod: Pod) -> bytes:

@@ -15,7 +15,7 @@ from berth_core.kube.writes import Lane
 from berth_core.objects import workloads
 from berth_core.objects.pods import Pod
 from berth_core.objects.workloads import WorkloadObject
-from berth_core.runtime.workqueue import Backoff, Result
+from berth_core.runtime.workqueue import Backoff, RequeueAfter, Result
 from berth_core.state import Need
 from berth_operator.framework import waits
 from berth_operator.framework.controller import Controller
@@ -43,38 +43,37 @@ class MigrationController(Controller):
     name, needs = "podmigrationjobs", (Need.MIGRATION_JOBS, Need.OWNERS, Need.DISRUPTION_BUDGETS)
     error_backoff, unschedulable_backoff = Backoff(0.2, 10), Backoff(0.01, 0.1)
 
-    def __init__(self, cluster: Manager, settings: MigrationSettings) -> None:
-        super().__init__(cluster)
+    def __init__(self, manager: Manager, settings: MigrationSettings) -> None:
+        super().__init__(manager)
         self.workers = max(_WORKERS, settings.max_concurrent_reconciles)
-        self._cluster, self._now = cluster, (now := cluster.now)
-        self._jobs, self._owners = cluster.migration_jobs, cluster.owners
+        self._jobs, self._owners = manager.migration_jobs, manager.owners
         self._permits = EvictionPermits(
             settings,
-            cluster.pods,
+            manager.pods,
             self.queue,
             self.waits,
-            now=now,
+            now=manager.now,
             on_returned=lambda workload: self._arbiter.workload_changed(workload),
         )
-        self._recovery = EvictionRecovery(cluster, self._permits)
-        self._arbiter: Arbiter = ArbitrationController(cluster, settings, self._permits.evicted, self._add).arbiter
-        self._admitter = Admitter(cluster, self._arbiter, self._add)
-        self._sources = Sources(cluster, settings.reservation.fence_seconds)
+        self._recovery = EvictionRecovery(manager, self._permits)
+        self._arbiter: Arbiter = ArbitrationController(manager, settings, self._permits.evicted, self._add).arbiter
+        self._admitter = Admitter(manager, self._arbiter, self._add)
+        self._sources = Sources(manager, settings.reservation.fence_seconds)
         context = ModeContext(
-            cluster=cluster,
+            cluster=manager,
             settings=settings,
             permits=self._permits,
             sources=self._sources,
             waits=self.waits,
-            now=now,
+            now=manager.now,
             requeue=self._add,
             requeue_after=self.queue.add_after,
         )
-        self._strategies = {mode: strategy(context) for mode, strategy in modes.STRATEGIES.items()}
-        budgets = BudgetWatch(cluster, self.waits)
-        evictor = Evictor(cluster, settings, self._permits, self._recovery, budgets)
+        strategies = {mode: strategy(context) for mode, strategy in modes.STRATEGIES.items()}
+        budgets = BudgetWatch(manager, self.waits)
+        evictor = Evictor(manager, settings, self._permits, self._recovery, budgets)
         self._lifecycle = Lifecycle(
-            self._strategies, evictor, self._recovery, self._owners, self.waits, dry_run=settings.dry_run
+            strategies, evictor, self._recovery, self._owners, self.waits, dry_run=settings.dry_run
         )
         self._deleted: dict[str, list[Job]] = {}
         self._timed_out_at: dict[str, float] = {}
@@ -83,7 +82,7 @@ class MigrationController(Controller):
     def start(self) -> None:
         self._permits.replay(self._jobs.values())
         self._jobs.subscribe(self._job_changed, replay=True)
-        self._cluster.pods.subscribe(self._pod_changed)
+        self.manager.pods.subscribe(self._pod_changed)
         for store in self._owners.stores.values():
             store.subscribe(self._controller_changed)
 
@@ -99,18 +98,16 @@ class MigrationController(Controller):
             self._deleted.pop(key, None)
             if (job := self._jobs.get(key)) is not None:
                 with contextlib.suppress(JobGone):
-                    if job.live:
-                        return await self._advance(job)
-                    await self._clean_up(job)
+                    return await (self._advance(job) if job.live else self._clean_up(job))
             return None
         finally:
             self._permits.rate_queue.run_ended(key)
 
     async def _advance(self, job: Job) -> Result:
-        writer = StatusWriter(self._cluster, job, self._now)
-        left = deadlines.expiry(job) - self._now()
+        writer = StatusWriter(self.manager, job)
+        left = deadlines.expiry(job) - self.manager.now()
         if left <= 0:
-            self._timed_out_at[job.uid] = self._now()
+            self._timed_out_at[job.uid] = self.manager.now()
             await self._lifecycle.undo(job)
             await writer.fail(deadlines.timeout(job))
             return None
@@ -141,16 +138,17 @@ class MigrationController(Controller):
         self._sources.run_ended(writer.job)
         return result
 
-    async def _clean_up(self, job: Job) -> None:
+    async def _clean_up(self, job: Job) -> Result:
         await self._recovery.job_ended(job)
         due = max(
             deadlines.removal(job, self._permits.limiters.memory), self._timed_out_at.get(job.uid, 0) + _SHOWN_FOR
         )
-        if (left := due - self._now()) > 0:
-            self.queue.add_after(job.key, left)
-        elif not job.terminating:
+        if (left := due - self.manager.now()) > 0:
+            return RequeueAfter(left)
+        if not job.terminating:
             write = replace(writes.delete(MIGRATION_JOBS, job), lane=Lane.STATUS)
-            self._cluster.dispatcher.submit(write, lambda: self._add(job.key))
+            self.manager.dispatcher.submit(write, lambda: self._add(job.key))
+        return None
 
     def _add(self, key: str) -> None:
         """Jobs under way go before the many that only need their status written."""
@@ -172,7 +170,7 @@ class MigrationController(Controller):
         if pod is None:
             return
         came_or_went = old is None or new is None
-        if (named_by := self._cluster.live_jobs_of_pod[pod.key]) and (
+        if (named_by := self.manager.live_jobs_of_pod[pod.key]) and (
             old is None or new is None or _arbitrated_fields(old) != _arbitrated_fields(new)
         ):
             for job in named_by:

@@ -58,10 +58,9 @@ class Lifecycle:
                 following = await stages[following](writer, admission)
         except CannotEvict as error:
             if error.cause is POD_LEFT and await self._strategies[admission.mode].outlives_pod(writer, admission):
-                await self._complete(writer, admission)
-            else:
-                await self.undo(writer.job)
-                await writer.fail(error.cause)
+                return await self._complete(writer, admission)
+            await self.undo(writer.job)
+            await writer.fail(error.cause)
             return None
         return following
 
@@ -95,7 +94,7 @@ class Lifecycle:
         pod, strategy = await self._victim(admission), self._strategies[admission.mode]
         return await self._evictor.evict(writer, admission, pod, strategy.confirm) or JobStage.COMPLETE
 
-    async def _complete(self, writer: StatusWriter, admission: JobAdmission) -> JobStage | Result:
+    async def _complete(self, writer: StatusWriter, admission: JobAdmission) -> Result:
         recorded = writer.job.condition(JobConditionType.EVICTION).reason == JobReason.EVICT_COMPLETE
         gone = recorded or await self._recovery.locate(admission) is None
         if gone:

@@ -29,17 +29,16 @@ class JobGone(Exception):
 class StatusWriter:
     """Gathers one run's changes to a job, and stores them. `job` is as stored, and `status` what it is to become."""
 
-    def __init__(self, cluster: Manager, job: Job, now: Callable[[], float]) -> None:
-        self._cluster, self._now = cluster, now
-        self.job = job
-        self.status: Document = cluster.dispatcher.overlay(job.uid, {"status": job.status})["status"]
+    def __init__(self, manager: Manager, job: Job) -> None:
+        self._manager, self.job = manager, job
+        self.status: Document = manager.dispatcher.overlay(job.uid, {"status": job.status})["status"]
         self._submitted = self.status
 
     def set(self, kind: JobConditionType, is_true: bool, reason: str, message: str) -> None:
         self.put(JobCondition.of(kind, is_true, reason, message))
 
     def put(self, condition: JobCondition) -> None:
-        self.status = status.with_condition(self.status, condition, self._now())
+        self.status = status.with_condition(self.status, condition, self._manager.now())
 
     def update(self, **fields: object) -> None:
         """An empty value removes its field."""
@@ -48,18 +47,18 @@ class StatusWriter:
     def store_later(self, requeue: Callable[[], None]) -> None:
         """For a status on which no step depends."""
         if self.status != self._submitted:
-            self._cluster.dispatcher.set_status(MIGRATION_JOBS, self.job, self.job.status, self.status, requeue)
+            self._manager.dispatcher.set_status(MIGRATION_JOBS, self.job, self.job.status, self.status, requeue)
 
     async def store(self) -> None:
         if self.status == self._submitted:
             return
-        before, dispatcher = self._submitted, self._cluster.dispatcher
+        before, dispatcher = self._submitted, self._manager.dispatcher
         self._adopt(
             await dispatcher.set_status(MIGRATION_JOBS, self.job, self.job.status, self.status, lane=Lane.URGENT)
         )
         self._submitted = self.status
         for each in status.transitions(before, self.status):
-            reason, events = each.reason or each.type, self._cluster.events
+            reason, events = each.reason or each.type, self._manager.events
             post = events.warning if reason in _WARNINGS else events.normal
             post(MIGRATION_JOBS, self.job, reason, each.message or each.type)
 
@@ -72,7 +71,7 @@ class StatusWriter:
         """Returns None only if nobody has changed the job since this run read it, even with nothing to write."""
         if self.status != self._submitted:
             await self.store()
-        elif (live := await self._cluster.api.get(MIGRATION_JOBS, self.job.key)) is None:
+        elif (live := await self._manager.api.get(MIGRATION_JOBS, self.job.key)) is None:
             raise JobGone
         elif from_document(jobs.decode, live).version != self.job.version:
             return Requeue("the job has changed")
@@ -81,7 +80,7 @@ class StatusWriter:
     async def patch(self, body: Document) -> None:
         """Change the job's metadata or spec."""
         write = writes.patch(MIGRATION_JOBS, self.job, body, lane=Lane.URGENT, if_unchanged=True, sees_pending=True)
-        self._adopt(await self._cluster.dispatcher.submit(write))
+        self._adopt(await self._manager.dispatcher.submit(write))
 
     async def readmit(self, condition: JobConditionType, message: str) -> None:
         """Send an Auto job back to arbitration, without the mode that this condition belongs to."""
@@ -94,15 +93,15 @@ class StatusWriter:
 
     async def succeed(self, message: str) -> None:
         self.status = status.succeeded(self.status, message)
-        await self._finish(ReasonMessage("Complete", message), self._cluster.events.normal)
+        await self._finish(ReasonMessage("Complete", message), self._manager.events.normal)
 
     async def fail(self, cause: ReasonMessage) -> None:
         self.status = status.failed(self.status, cause.reason, cause.message)
-        await self._finish(cause, self._cluster.events.warning)
+        await self._finish(cause, self._manager.events.warning)
 
     async def abort(self, cause: ReasonMessage) -> None:
         self.status = status.failed(self.status, cause.reason, cause.message) | {"phase": Phase.ABORTED.value}
-        await self._finish(cause, self._cluster.events.normal)
+        await self._finish(cause, self._manager.events.normal)
 
     async def _finish(self, cause: ReasonMessage, post: Callable[..., None]) -> None:
         await self.store()

@@ -33,7 +33,7 @@ class Filters:
         self._settings, self._own_namespace, self._now = settings, own_namespace, now
         self._skipped = frozenset(settings.skip_eviction_gates)
         self._selector = msgspec.convert(settings.label_selector or {}, LabelSelector)
-        self._gated = (
+        self._checks = (
             (EvictionCheck.BARE_PODS, self._bare),
             (EvictionCheck.SYSTEM_CRITICAL, self._too_important),
             (EvictionCheck.LOCAL_STORAGE, self._local_storage),
@@ -58,11 +58,11 @@ class Filters:
     def _protected(
         self, pod: Pod, workload: Workload | None, mode: Mode, intent: Intent, job_policy: str
     ) -> str | None:
-        gated = (check(pod, intent) for gate, check in self._gated if gate not in self._skipped)
+        refusals = (check(pod, intent) for name, check in self._checks if name not in self._skipped)
         evicted = policies.choose(self._settings, job_policy, pod) is EvictPolicy.EVICTION
         found = (
             protections.to_batch_job(pod, workload, evicted=evicted)
-            or next(filter(None, gated), None)
+            or next(filter(None, refusals), None)
             or self._marked(pod, intent)
         )
         if not found and pod.spec.in_scheduling_group:

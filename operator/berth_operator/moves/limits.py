@@ -112,8 +112,8 @@ class MigrationLimits:
         message = f"other moves may use up the failures that the backoffLimit of {workload.title} allows"
         return ReasonMessage(JobReason.BACKOFF_LIMIT, message)
 
-    def _reached(self, gate: EvictionCheck, most: int | None, taken: int) -> bool:
-        return most is not None and 0 < most <= taken and gate not in self._skipped
+    def _reached(self, check: EvictionCheck, most: int | None, taken: int) -> bool:
+        return most is not None and 0 < most <= taken and check not in self._skipped
 
     def _count(self, admission: JobAdmission, change: int) -> None:
         self._per_node[admission.node] += change
@@ -151,5 +151,5 @@ def _too_unavailable(
     return _waits(EvictionCheck.UNAVAILABLE, most, f"by the moving, unready and missing pods of {workload.title}")
 
 
-def _waits(gate: EvictionCheck, most: int | None, where: str) -> ReasonMessage:
-    return ReasonMessage(gate, f"migration.m{gate[1:]} ({most}) is reached {where}")
+def _waits(check: EvictionCheck, most: int | None, where: str) -> ReasonMessage:
+    return ReasonMessage(check, f"migration.m{check[1:]} ({most}) is reached {where}")

@@ -1,6 +1,7 @@
 """One round of arbitration: sort the waiting jobs once, then give each its verdict in turn."""
 
-from collections.abc import Iterable, Sequence
+import time
+from collections.abc import Callable, Iterable, Sequence
 from enum import StrEnum
 
 from msgspec import UNSET, Struct
@@ -46,8 +47,15 @@ _INCOMPLETE = JobVerdict(
 class Round:
     """One pass over the waiting jobs. A job that it admits counts at once against those after it."""
 
-    def __init__(self, settings: MigrationSettings, active: Iterable[JobAdmission], *, own_namespace: str) -> None:
-        self._filters, self._limits = Filters(settings, own_namespace), MigrationLimits(settings, active)
+    def __init__(
+        self,
+        settings: MigrationSettings,
+        active: Iterable[JobAdmission],
+        *,
+        own_namespace: str,
+        now: Callable[[], float] = time.time,
+    ) -> None:
+        self._filters, self._limits = Filters(settings, own_namespace, now), MigrationLimits(settings, active)
 
     def decide_all(self, candidates: Sequence[Candidate]) -> dict[str, JobVerdict]:
         """The verdicts by job, in order. Jobs that claim to be admitted go first, but must pass like any other."""

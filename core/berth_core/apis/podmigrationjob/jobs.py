@@ -119,6 +119,10 @@ class Job(Record, frozen=True, kw_only=True, gc=False):
         size = self.annotations.get(names.GROUP_SIZE, "")
         return self.annotations.get(names.GROUP, ""), int(size) if size.isdecimal() and len(size) < 10 else sys.maxsize
 
+    def targets(self, pod: Record) -> bool:
+        """Whether the job is for this pod. A job that gives no UID is for any pod of that name."""
+        return self.pod_key == pod.key and self.pod_uid in ("", pod.uid)
+
     @property
     def conditions(self) -> list[JobCondition]:
         return status.conditions(self.status)

@@ -20,8 +20,8 @@ _PAUSED = ReasonMessage(JobReason.PAUSED, "the job is paused: set spec.paused to
 class Admitter:
     """Writes a verdict to its job: starts the job, says what it waits for, or fails it."""
 
-    def __init__(self, cluster: Manager, arbiter: Arbiter, requeue: Callable[[str], None]) -> None:
-        self._cluster, self._arbiter, self._owners, self._requeue = cluster, arbiter, cluster.owners, requeue
+    def __init__(self, manager: Manager, arbiter: Arbiter, requeue: Callable[[str], None]) -> None:
+        self._manager, self._arbiter, self._owners, self._requeue = manager, arbiter, manager.owners, requeue
 
     async def advance(self, writer: StatusWriter) -> Result:
         job = writer.job
@@ -60,7 +60,7 @@ class Admitter:
         if (
             cause.reason == JobReason.ALREADY_MIGRATING
             and not job.pod_uid
-            and (pod := self._cluster.pods.get(job.pod_key))
+            and (pod := self._manager.pods.get(job.pod_key))
         ):
             await writer.patch({"spec": {"podRef": {"uid": pod.uid}}})
         writer.update(phase=Phase.PENDING)
@@ -69,7 +69,7 @@ class Admitter:
 
     async def _confirm_refusal(self, job: Job) -> ReasonMessage | None:
         """The refusal, if the API itself bears it out. A failure is final, so it never rests on a cache."""
-        pod = await read_pod(self._cluster.api, job.pod_key, job.pod_uid)
+        pod = await read_pod(self._manager.api, job.pod_key, job.pod_uid)
         if pod is None:
             return rounds.MISSING
         return rounds.refusal(

@@ -42,11 +42,12 @@ class Arbiter:
         evicted: Container[str],
         on_verdict: Callable[[str], None],
         on_change: Callable[[], None] = lambda: None,
+        now: Callable[[], float] = time.time,
     ) -> None:
         """`on_verdict` is given the key of a job whose verdict has changed. `on_change` asks for another round."""
-        self._on_change = on_change
+        self._on_change, self._now = on_change, now
         self.settings, self._own_namespace = settings, own_namespace
-        self.filters = Filters(settings, own_namespace)
+        self.filters = Filters(settings, own_namespace, now)
         self._pods, self._owners, self._evicted, self._on_verdict = pods, owners_of_pods, evicted, on_verdict
         self._live = jobs.index(lambda job: ("running" if job.running else "waiting",) if job.live else ())
         self._groups = jobs.index(lambda job: (job.group[0],) if job.group[0] else ())
@@ -93,9 +94,8 @@ class Arbiter:
         if unread and not partly:
             return list(unread.values())
         self._workloads = known.keys()
-        for key, verdict in (
-            Round(self.settings, active, own_namespace=self._own_namespace).decide_all(candidates).items()
-        ):
+        this_round = Round(self.settings, active, own_namespace=self._own_namespace, now=self._now)
+        for key, verdict in this_round.decide_all(candidates).items():
             only_reported = self.settings.dry_run and verdict.ruling is Ruling.ADMITTED
             self._set_verdict(waiting[key], JobVerdict(Ruling.WAITING, DRY_RUN) if only_reported else verdict)
         ROUND.observe(time.perf_counter() - began)
@@ -113,7 +113,7 @@ class Arbiter:
 
     def _victim(self, job: Job) -> Pod | None:
         pod = self._pods.get(job.pod_key)
-        return pod if pod is not None and job.pod_uid in ("", pod.uid) else None
+        return pod if pod is not None and job.targets(pod) else None
 
     def _workload(self, pod: Pod | None, known: dict[str, Workload | None]) -> Workload | None:
         if pod is None or not (uid := self._owners.uid(pod)):

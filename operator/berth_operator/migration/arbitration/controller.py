@@ -16,7 +16,7 @@ from berth_operator.migration.arbitration.arbiter import Arbiter
 
 _ROUND, _REREAD = "round", "reread"
 _REST = 30
-"""A round costs by the length of the queue, and a longer queue needs more rounds. So rest this many times its cost."""
+"""The pause between rounds, as a multiple of the last round's CPU time, so that a long queue cannot fill a CPU."""
 
 
 class ArbitrationController(Controller):
@@ -39,6 +39,7 @@ class ArbitrationController(Controller):
             evicted=evicted,
             on_verdict=on_verdict,
             on_change=self._plan_round,
+            now=manager.now,
         )
 
     def start(self) -> None:
@@ -49,11 +50,14 @@ class ArbitrationController(Controller):
         if key == _REREAD:
             arbiter.forget_unreadable()
         elif unread := self._round(partly=False):
-            if not all(await asyncio.gather(*map(arbiter.read, unread))):
-                self.queue.add_after(_REREAD, owners.READ_LASTS / 3)  # no watch tells of a mended permission or server
+            await asyncio.gather(*map(self._read, unread))
             if self._round(partly=True):
                 self._plan_round()
         return None
+
+    async def _read(self, pod: Pod) -> None:
+        if not await self.arbiter.read(pod):
+            self.queue.add_after(_REREAD, owners.READ_LASTS / 3)  # no watch tells of a mended permission or server
 
     def _round(self, *, partly: bool) -> list[Pod]:
         began = time.thread_time()

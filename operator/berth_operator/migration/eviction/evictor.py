@@ -39,15 +39,15 @@ class Evictor:
 
     def __init__(
         self,
-        cluster: Manager,
+        manager: Manager,
         settings: MigrationSettings,
         permits: EvictionPermits,
         recovery: EvictionRecovery,
         budgets: BudgetWatch,
     ) -> None:
-        self._cluster, self._settings, self._owners = cluster, settings, cluster.owners
+        self._manager, self._settings, self._owners = manager, settings, manager.owners
         self._permits, self._recovery, self._budgets = permits, recovery, budgets
-        self._filters = Filters(settings, cluster.namespace)
+        self._filters = Filters(settings, manager.namespace, manager.now)
 
     async def evict(
         self, writer: StatusWriter, admission: JobAdmission, pod: Pod, confirm: Callable[[Job], Awaitable[Result]]
@@ -58,7 +58,7 @@ class Evictor:
         # A dry run keeps a lasting refusal from flapping the status and spending other jobs' tokens.
         if job.condition(JobConditionType.EVICTION).reason == JobReason.FAILED_EVICT:
             dry_run = policies.dry_run(settings, job, pod)
-            outcome = dry_run and await self._cluster.dispatcher.submit(dry_run)
+            outcome = dry_run and await self._manager.dispatcher.submit(dry_run)
             if outcome and outcome.error and not outcome.gone:
                 return await _refused(writer, outcome.error, budget_watched)
         workload = await self._owners.find(pod, self._permits.evicted)
@@ -86,7 +86,7 @@ class Evictor:
 
     async def _still_movable(self, job: Job, admission: JobAdmission, workload: Workload | None) -> Pod:
         """The pod as it is now. Minutes may have passed since the filters let it through."""
-        pod = await read_pod(self._cluster.api, admission.pod, admission.uid)
+        pod = await read_pod(self._manager.api, admission.pod, admission.uid)
         if pod is None or pod.terminating:
             raise CannotEvict(POD_LEFT)
         terms = admission.mode, job.intent, job.policy
@@ -106,13 +106,13 @@ class Evictor:
     async def _send(self, job: Job, admission: JobAdmission, pod: Pod) -> ApiError | None:
         """Returns the API's refusal, if any. Raises if there is no answer, since the pod may be evicted or not."""
         policy = policies.choose(self._settings, job.policy, pod)
-        outcome = await self._cluster.dispatcher.submit(policies.removal(self._settings, job, pod))
+        outcome = await self._manager.dispatcher.submit(policies.removal(self._settings, job, pod))
         # A 500 is mostly a refusal, but is also the answer when etcd is slow to confirm a write that it makes.
         unsure = outcome.error is not None and outcome.error.status == 500
         if outcome.error is None or outcome.gone or (unsure and await self._recovery.pod_is_leaving(job, admission)):
             self._recovery.accepted(job)
             EVICTIONS.labels(policy, "gone" if outcome.gone else "accepted").inc()
-            self._cluster.events.normal(PODS, pod, "Migrating", f"PodMigrationJob {job.key} moves the pod")
+            self._manager.events.normal(PODS, pod, "Migrating", f"PodMigrationJob {job.key} moves the pod")
             return None
         if outcome.error.status in _UNANSWERED:
             EVICTIONS.labels(policy, "unanswered").inc()

@@ -75,13 +75,13 @@ class EvictionPermits:
         self.evicted[admission.uid] = job.uid
         return True
 
-    def held_by(self, job: Job, admission: JobAdmission) -> bool:
+    def has_permit(self, job: Job, admission: JobAdmission) -> bool:
         return self.evicted.get(admission.uid) == job.uid
 
     def give_back(self, job: Job, admission: JobAdmission) -> None:
         """The pod was not evicted, so other jobs may have its tokens and its replica."""
         self.limiters.refund(job.uid, admission)
-        if self.held_by(job, admission):
+        if self.has_permit(job, admission):
             del self.evicted[admission.uid]
         self._waits.wake(_refunds(admission), "token_refunded", but=job.key)
         self._waits.wake(admission.workload, "replica_available", but=job.key)

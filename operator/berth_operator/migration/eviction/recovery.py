@@ -14,13 +14,13 @@ class EvictionRecovery:
     A job records `Evicting` before it sends the request, so after a crash or a lost reply only the pod can tell.
     """
 
-    def __init__(self, cluster: Manager, permits: EvictionPermits) -> None:
-        self._cluster, self._permits = cluster, permits
+    def __init__(self, manager: Manager, permits: EvictionPermits) -> None:
+        self._manager, self._permits = manager, permits
         self._accepted: set[str] = set()
 
     async def locate(self, admission: JobAdmission) -> Pod | None:
         """The job's pod, unless the API itself says that it is gone."""
-        cached = self._cluster.pods.get(admission.pod)
+        cached = self._manager.pods.get(admission.pod)
         return cached if cached is not None and cached.uid == admission.uid else await self._read(admission)
 
     def accepted(self, job: Job) -> None:
@@ -45,13 +45,13 @@ class EvictionRecovery:
     async def job_ended(self, job: Job) -> None:
         """If the job's pod stays after all, withdraw any soft eviction and let the pod count as available again."""
         admission = job.admission
-        if admission is not None and self._permits.held_by(job, admission):
+        if admission is not None and self._permits.has_permit(job, admission):
             pod = await self._read(admission)
             if pod is not None and not pod.terminating:
-                if policies.asked_softly(job, pod) and self._permits.held_by(job, admission):
-                    await self._cluster.write(policies.withdrawal(pod))
+                if policies.asked_softly(job, pod) and self._permits.has_permit(job, admission):
+                    await self._manager.write(policies.withdrawal(pod))
                 self._permits.give_back(job, admission)
         self._accepted.discard(job.uid)
 
     async def _read(self, admission: JobAdmission) -> Pod | None:
-        return await read_pod(self._cluster.api, admission.pod, admission.uid)
+        return await read_pod(self._manager.api, admission.pod, admission.uid)

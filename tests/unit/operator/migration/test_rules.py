@@ -280,7 +280,7 @@ def test_a_bucket_keeps_its_rate_over_a_long_run():
     assert times == [1000, 1000, *range(1000, 2980, 10)]
 
 
-def test_the_manual_names_every_setting_gate_and_reason():
+def test_the_manual_names_every_setting_check_and_reason():
     manual = (Path(__file__).parents[4] / "docs/migration.md").read_text()
     settings = [
         path[-1] for path, _ in configuration.fields(MigrationSettings) if path[0] not in ("reservation", "onDrain")

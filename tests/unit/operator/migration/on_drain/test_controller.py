@@ -32,7 +32,7 @@ class Server:
 
 @pytest.mark.looptime
 @pytest.mark.parametrize("status", [403, 503])
-async def test_a_pod_whose_controller_cannot_be_read_holds_up_no_other(status):
+async def test_a_pod_whose_controller_cannot_be_read_blocks_no_other(status):
     api = Server(status)
     cluster = Manager(api, Dispatcher(api), namespace="berth", scheduler_name="berth")
     OnDrainController(cluster, MigrationSettings.model_validate({"onDrain": {"enabled": True}}))
