@@ -63,12 +63,12 @@ class Drain:
         self._original = {pod.uid for pod in self._pods()}
         self._seen: set[str] = set()
         self._leaving: dict[str, Pod] = {}
-        """By UID, the pods that need no job."""
+        """The pods that go by themselves and need no job, by UID."""
         self._pacing_explained = False
         self._returned_once: set[tuple[str, str]] = set()
 
     async def run(self, changes: Changes, timeout: float) -> None:
-        """However it ends, call `withdraw` and `conclude` afterwards."""
+        """Move the pods until none is left to move, or the timeout. Always call `withdraw` and `conclude` next."""
         began = time.monotonic()
         deadline, silence_ends = began + (timeout or math.inf), began + messages.SILENCE
         for job in filter(self._is_ours, self._jobs.values()):
@@ -76,14 +76,14 @@ class Drain:
                 self._moves[job.pod_uid] = _Move(job.pod_uid, job.annotations[drains.DRAINED_NODE], job)
         while time.monotonic() < deadline:
             for pod in sorted((each for each in self._pods() if each.uid not in self._seen), key=lambda p: p.key):
-                await self._take_up(pod)
+                await self._handle_new_pod(pod)
             for move in self._under_way():
                 await self._follow(move)
             self._note_departures()
             under_way = self._under_way()
             if any(move.job.reason == JobReason.DRY_RUN for move in under_way):
                 break
-            if not (under_way or self._awaits_pods() or await self._overlooked()):
+            if not (under_way or self._awaits_pods() or await self._watch_lags()):
                 break
             if time.monotonic() >= silence_ends:
                 silence_ends = math.inf
@@ -116,11 +116,11 @@ class Drain:
                 )
 
     def _is_ours(self, job: Job) -> bool:
-        """Another drain of the same node may have selected other pods."""
+        """Whether the job is this drain's. Another drain of the same node may have selected other pods."""
         selected = not self._scope.pod_selector or job.pod_uid in self._seen
         return job.live and selected and job.annotations.get(drains.DRAINED_NODE) in self._scope.nodes
 
-    async def _take_up(self, pod: Pod) -> None:
+    async def _handle_new_pod(self, pod: Pod) -> None:
         self._seen.add(pod.uid)
         if job := await self._existing_job(pod):
             self._moves[pod.uid] = _Move(pod.uid, pod.node_name, job)
@@ -136,7 +136,7 @@ class Drain:
             self._moves[pod.uid] = _Move(pod.uid, pod.node_name, await self._create(pod))
 
     async def _existing_job(self, pod: Pod) -> Job | None:
-        """Goes on with what an earlier drain left, unless that was asked to move pods another way."""
+        """The job that already moves the pod. An earlier drain's job with other options is withdrawn instead."""
         job = next((each for each in self._jobs_of[pod.key] if job_requests.moves(each, pod)), None)
         if job is None or not self._is_ours(job) or (self._options.met_by(job) and job.intent == self._options.intent):
             return job
@@ -148,7 +148,7 @@ class Drain:
         return jobs.decode(created)
 
     def _keeps_returning(self, pod: Pod, controller_uid: str) -> bool:
-        """One late pod may have raced the cordon. A second from its controller ignores it."""
+        """Whether the pod is its controller's second to arrive since the cordon. The first may have raced it."""
         if pod.uid in self._original:
             return False
         again = (controller_uid, pod.node_name) in self._returned_once
@@ -217,8 +217,8 @@ class Drain:
             pod.uid not in self._seen or scope.leaves_by_itself(pod, self._own_namespace) for pod in self._remaining()
         )
 
-    async def _overlooked(self) -> bool:
-        """Whether the watch lags, so that it is too early for a verdict."""
+    async def _watch_lags(self) -> bool:
+        """Whether the API shows other pods than the watch does, so that the drain must not end yet."""
         there = {pod.uid for pod in await self._scope.read_pods(self._api) if not scope.passed_over(pod)}
         return there != {pod.uid for pod in self._remaining()} or not there <= self._seen
 
@@ -244,6 +244,6 @@ def _failed(move: _Move, lead: str = "") -> Row:
 
 
 def _worth_another_job(move: _Move) -> bool:
-    """After a rollout has overtaken the job, or someone else's job has failed, the drain itself is untried."""
+    """Whether to try again with a new job: a rollout overtook the last one, or it was someone else's and failed."""
     foreign = drains.DRAINED_NODE not in move.job.annotations and move.job.phase == Phase.FAILED
     return move.attempt < _MOST_JOBS_A_POD and (foreign or move.job.reason == JobReason.OVERTAKEN)

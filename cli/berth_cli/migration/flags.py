@@ -1,4 +1,4 @@
-"""The flags of both commands."""
+"""The flags that `berth migrate` and `berth drain` share."""
 
 from typing import Annotated, Any
 
@@ -26,7 +26,7 @@ DryRun = Annotated[
 ]
 IgnoreRateLimits = Annotated[
     bool,
-    typer.Option("--ignore-rate-limits", help="Skip the object limiters. Every other limit and budget still holds."),
+    typer.Option("--ignore-rate-limits", help="Skip the object limiters. Every other limit and budget still applies."),
 ]
 
 
@@ -42,7 +42,7 @@ def mode_option(*, default: str) -> Any:
 
 
 def grace(period: int | None) -> int | None:
-    """As in kubectl, a negative period stands for the pod's own."""
+    """The grace period to send, or None for the pod's own. As in kubectl, a negative period means None."""
     return None if period is None or period < 0 else period
 
 

@@ -46,7 +46,7 @@ class DryRunReport:
 
     predictions: list[Prediction]
     notes: list[str]
-    """What it had to assume."""
+    """What the dry run had to assume."""
     operator_acts: bool
 
     @property
@@ -77,7 +77,7 @@ class DryRunReport:
 async def predict(
     api: Api, pods: Sequence[Pod], options: MoveOptions, settings: MigrationSettings | None
 ) -> DryRunReport:
-    """With the operator's settings, unless others are given."""
+    """What moving these pods would do, under `settings` or else the operator's."""
     operator, notes = await published.discover(api), []
     if settings is not None:
         settings = await published.resolve(api, settings)
@@ -98,7 +98,7 @@ async def predict(
 
 
 def _spared(pod: Pod, own_namespace: str) -> Prediction | None:
-    """For a pod that a drain gives no job."""
+    """The prediction for a pod that a drain gives no job; None if the pod gets one."""
     if reason := scope.passed_over(pod):
         return Prediction(pod=pod.key, node=pod.node_name, action=Action.SKIP, message=reason)
     if scope.leaves_by_itself(pod, own_namespace):

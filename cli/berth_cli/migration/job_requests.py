@@ -58,7 +58,7 @@ class MoveOptions:
 
 
 def moves(job: Job, pod: Pod) -> bool:
-    """Whether a new job for the pod would only wait behind this one."""
+    """Whether the job already moves the pod, so that a new job would only wait behind it."""
     gives_way = drains.MARKED_NODE in job.annotations and not job.eviction_began
     return job.live and not gives_way and job.targets(pod)
 

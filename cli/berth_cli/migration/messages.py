@@ -35,7 +35,7 @@ def count(number: int, noun: str) -> str:
 
 
 def state(job: Job) -> str:
-    """One line, which changes when the job's status does. Empty until an operator has seen the job."""
+    """The job's state in one line, which changes when its status does. Empty until an operator has seen the job."""
     if not job.status:
         return ""
     if job.phase == Phase.SUCCEEDED:
@@ -58,13 +58,13 @@ def mode_reason(job: Job) -> str:
 
 
 def outcome(job: Job) -> str:
-    """Of a job that has succeeded."""
+    """What became of the pod of a job that has succeeded."""
     replacement, node = (job.status.get("podRef") or {}).get("name"), job.status.get("nodeName")
     return job.message or (f"now {replacement} on {node}" if replacement else "evicted")
 
 
 def lacks_room(job: Job) -> bool:
-    """Whether it surges, and its replacement has no node."""
+    """Whether the job surges, and its replacement has no node."""
     return job.reason == JobReason.WAIT_FOR_REPLACEMENT and not job.status.get("nodeName")
 
 
@@ -76,7 +76,7 @@ def explanation(job: Job) -> str:
 
 
 def hint(job: Job) -> str:
-    """`override`, for a job that is given up. While one runs, a replacement with no node is usually just new."""
+    """What the user can do about a job that a drain gave up. Unlike `override`, it covers a surge with no room."""
     return _OVERRIDES[JobReason.UNSCHEDULABLE] if lacks_room(job) else override(job)
 
 

@@ -23,7 +23,7 @@ class PodProgress(StrEnum):
     WAITING = "waiting"
     MOVED = "moved"
     GONE = "gone"
-    """It left by itself, or someone else removed it."""
+    """The pod left by itself, or someone else removed it."""
     SKIPPED = "skipped"
 
 

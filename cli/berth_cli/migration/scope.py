@@ -21,7 +21,7 @@ class DrainScope:
     pod_selector: str = ""
 
     def informers(self, api: Api) -> list[Informer[Pod]]:
-        """One for each node, since a field selector cannot name several."""
+        """The informers of the drain's pods: one for each node, since a field selector cannot name several."""
         return [Informer(api, PODS, pods.decode, labels=self.pod_selector, fields=_on(node)) for node in self.nodes]
 
     async def read_pods(self, api: Api) -> list[Pod]:
@@ -35,7 +35,7 @@ class DrainScope:
 
 
 async def resolve(api: Api, names: Sequence[str], selector: str, pod_selector: str) -> DrainScope:
-    """Raises `BerthError` for a node or a selector that is wrong, so that nothing is cordoned for a typing mistake."""
+    """The scope that the arguments name. Raises `BerthError` for a wrong node or selector, before any cordon."""
     if selector:
         try:
             names = [each["metadata"]["name"] for each in await api.documents(NODES, labels=selector)]
@@ -56,7 +56,7 @@ async def resolve(api: Api, names: Sequence[str], selector: str, pod_selector: s
 
 
 async def cordon(api: Api, name: str) -> bool:
-    """False if the node was cordoned already."""
+    """Cordon the node. Returns False if it was cordoned already."""
     if (node := await read_node(api, name)) is not None and node.cordoned:
         return False
     try:

@@ -1,4 +1,4 @@
-"""The PodMigrationJob controller: turns changes into keys, and each key into one step of its job."""
+"""The PodMigrationJob controller: queues a job when something that concerns it changes, and takes its next step."""
 
 import contextlib
 from dataclasses import replace
@@ -127,7 +127,7 @@ class MigrationController(Controller):
         return await self._admitter.advance(writer)
 
     async def _run(self, writer: StatusWriter, admission: JobAdmission) -> Result:
-        """A run that ends in an error may not have come to ask for its source, so that stays as it is."""
+        """Advance a running job. After an error other than a refused eviction, its node stays tainted if it was."""
         self._sources.run_began(writer.job)
         try:
             result = await self._lifecycle.advance(writer, admission)
@@ -151,7 +151,7 @@ class MigrationController(Controller):
         return None
 
     def _add(self, key: str) -> None:
-        """Jobs under way go before the many that only need their status written."""
+        """Queue a job. Admitted and deleted jobs go before the many that only need their status written."""
         job = self._jobs.get(key)
         verdict = job and self._arbiter.verdict(job)
         self.queue.add(key, int(job is None or job.running or bool(verdict and verdict.admission)))
@@ -203,7 +203,7 @@ class MigrationController(Controller):
 
 
 def _acted_on_fields(job: Job) -> tuple[object, ...]:
-    """What a run acts on, without the conditions that it writes itself."""
+    """The fields whose change makes the job run again. The conditions are left out, as a run writes them itself."""
     spec = job.pod_key, job.pod_uid, job.mode, job.ttl, job.paused, job.delete_options, job.reservation, job.fault
     return *spec, job.labels, job.annotations, job.phase, job.live, job.running
 

@@ -13,7 +13,7 @@ def expiry(job: Job) -> float:
 
 
 def removal(job: Job, limiter_memory: float) -> float:
-    """When a finished job is deleted: not while a restart would need it to rebuild an object limiter."""
+    """When a finished job is deleted. It stays while a new leader would need it to rebuild an object limiter."""
     return max(_old_at(job), job.evicted_at + limiter_memory if job.eviction_began else 0)
 
 

@@ -46,7 +46,7 @@ class Lifecycle:
         self._strategies, self._evictor, self._recovery, self._dry_run = strategies, evictor, recovery, dry_run
 
     async def advance(self, writer: StatusWriter, admission: JobAdmission) -> Result:
-        """Returns None once the job has ended or is paused. A job that must wait is parked."""
+        """Run the job's stages until it ends or is paused, which returns None, or until it must wait."""
         evicted = await self._recovery.took_effect(writer.job, admission)
         if writer.job.paused and not (evicted and self._strategies[admission.mode].completes_while_paused):
             return None
@@ -65,7 +65,7 @@ class Lifecycle:
         return following
 
     async def undo(self, job: Job) -> None:
-        """Call it before ending a job. It is also done afterwards, but a job's end should show the pod as it stays."""
+        """Undo what the job's mode has prepared. Call it before ending a job, so that the pod is restored by then."""
         if job.running and job.admission is not None:
             await self._strategies[job.admission.mode].undo(job.admission)
 

@@ -6,7 +6,7 @@ from berth_core.apis.podmigrationjob.jobs import Job
 from berth_core.apis.podmigrationjob.names import EvictionCheck, JobReason, Phase
 
 JOBS = Gauge("berth_migration_jobs", "PodMigrationJobs, by phase.", ["phase"])
-BLOCKED = Gauge("berth_migration_jobs_blocked", "Unfinished PodMigrationJobs, by what holds them back.", ["reason"])
+BLOCKED = Gauge("berth_migration_jobs_blocked", "Unfinished PodMigrationJobs, by what they wait for.", ["reason"])
 
 # Users can write any status, so the labels come from these lists.
 _PHASES = frozenset(Phase)

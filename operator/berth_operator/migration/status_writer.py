@@ -1,4 +1,4 @@
-"""One run's writes to a job. Each is a compare-and-swap, so none can pass over an abort, a pause or a deletion."""
+"""Writes to a job during one run. Each write is a compare-and-swap, so none misses an abort, pause or deletion."""
 
 import logging
 from collections.abc import Callable
@@ -41,11 +41,11 @@ class StatusWriter:
         self.status = status.with_condition(self.status, condition, self._manager.now())
 
     def update(self, **fields: object) -> None:
-        """An empty value removes its field."""
+        """Set top-level fields of the status. An empty value removes its field."""
         self.status = {key: value for key, value in (self.status | fields).items() if value or key not in fields}
 
     def store_later(self, requeue: Callable[[], None]) -> None:
-        """For a status on which no step depends."""
+        """Send the status without waiting for the reply. Use it only when no later step depends on the write."""
         if self.status != self._submitted:
             self._manager.dispatcher.set_status(MIGRATION_JOBS, self.job, self.job.status, self.status, requeue)
 
@@ -68,7 +68,7 @@ class StatusWriter:
         return Unschedulable()
 
     async def store_or_confirm(self) -> Result:
-        """Returns None only if nobody has changed the job since this run read it, even with nothing to write."""
+        """Store the status, or with nothing to store read the job again. Returns None only if it is unchanged."""
         if self.status != self._submitted:
             await self.store()
         elif (live := await self._manager.api.get(MIGRATION_JOBS, self.job.key)) is None:
@@ -83,7 +83,7 @@ class StatusWriter:
         self._adopt(await self._manager.dispatcher.submit(write))
 
     async def readmit(self, condition: JobConditionType, message: str) -> None:
-        """Send an Auto job back to arbitration, without the mode that this condition belongs to."""
+        """Send an Auto job back to arbitration, and record on `condition` that the job has given up that mode."""
         self.update(phase=Phase.PENDING)
         self.set(
             JobConditionType.ARBITRATION, False, JobReason.GIVEN_UP, "the job waits to be admitted in another mode"
@@ -112,6 +112,6 @@ class StatusWriter:
     def _adopt(self, outcome: Outcome) -> None:
         if outcome.gone:
             raise JobGone
-        # The reply, not the store: a newer record's version would let the next write pass over its change.
+        # Not the store's record: its newer version would let the next write miss someone else's change.
         if reply := outcome.require():
             self.job = jobs.decode(reply)

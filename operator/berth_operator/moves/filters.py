@@ -1,4 +1,4 @@
-"""The pods that may not move however long a job waits. Each refusal names its override."""
+"""The filters, which refuse a pod however long its job waits. Each refusal says what would allow the move."""
 
 import time
 from collections.abc import Callable
@@ -45,7 +45,7 @@ class Filters:
     def refusal(
         self, pod: Pod, workload: Workload | None, mode: Mode, intent: Intent = BY_HAND, job_policy: str = ""
     ) -> str | None:
-        """`job_policy` is the eviction policy in the job's label."""
+        """Why the pod may not move, or None if it may. `job_policy` is the eviction policy in the job's label."""
         if reservation.is_placeholder(pod, self._own_namespace):
             return "the pod holds room for another migration: abort that job instead"
         if not forced(pod) and (found := _immovable(pod)):

@@ -30,7 +30,7 @@ class Bucket:
 
     _full_at: float = 0.0
     _spends: dict[str, float] = field(default_factory=dict)
-    """The latest, by job and in order of time. Older ones are folded into `_full_at`."""
+    """When each recent job spent its token, oldest first. Earlier spends are folded into `_full_at`."""
 
     def spend(self, job: str, at: float) -> None:
         self._spends.pop(job, None)
@@ -68,7 +68,7 @@ class PastEviction(NamedTuple):
 
 
 class EvictionLimiters:
-    """`objectLimiters`: a bucket for each workload and each namespace."""
+    """The token buckets of the setting `objectLimiters`: one for each workload and each namespace."""
 
     def __init__(self, settings: MigrationSettings) -> None:
         self._settings = settings
@@ -104,7 +104,7 @@ class EvictionLimiters:
     def delay(
         self, admission: JobAdmission, workload: Workload | None, now: float, intent: Intent = BY_HAND
     ) -> LimiterDelay | None:
-        """None if the eviction has its tokens."""
+        """How long the eviction must wait for a token, and why; None if it need not wait."""
         rates = {JobReason.NAMESPACE_LIMITER: self._namespace_rate, JobReason.WORKLOAD_LIMITER: self._rate(workload)}
         for key in self._keys(admission, intent):
             rate, bucket = rates[key[0]], self._buckets.get(key)
@@ -145,7 +145,7 @@ class EvictionLimiters:
 
 
 class EvictionRateQueue:
-    """`evictQPS`: one bucket for all jobs, whose tokens go out in order of arrival.
+    """The token bucket of the setting `evictQPS`, which all jobs share. Tokens go out in order of arrival.
 
     Only the job at the head has a timer, so a long queue costs nothing while it waits.
     """
@@ -174,7 +174,7 @@ class EvictionRateQueue:
         self._bucket.spend(str(self._tokens), at)
 
     def run_ended(self, job: str) -> None:
-        """A job keeps its place only by asking in every run, so a paused or blocked one delays nobody."""
+        """Drop the job from the queue unless it asked in this run, so that a paused or blocked job delays nobody."""
         if job in self._asked:
             self._asked.remove(job)
         elif job in self._waiting:

@@ -103,7 +103,7 @@ class MigrationLimits:
         return ReasonMessage(JobReason.MAX_SURGE, message)
 
     def _backoff_limit(self, pod: Pod, workload: Workload) -> ReasonMessage | None:
-        """Once the other moves have ended, the Job's status tells whether it can survive one more."""
+        """Why the pod must wait for its batch Job's other moves, after which the status shows the failures left."""
         job = protections.batch_job(pod, workload)
         if job is None or self.moving(workload.uid) < max(1, job.failures_left):
             return None
@@ -132,17 +132,17 @@ class MigrationLimits:
 
 
 def degraded(settings: MigrationSettings, pod: Pod, workload: Workload, intent: Intent) -> ReasonMessage | None:
-    """Whether an admitted pod must stay after all, because other replicas have gone down since."""
+    """Why an admitted pod must wait after all, if other replicas have gone down since its admission."""
     return None if filters.forced(pod) else _too_unavailable(settings, pod, workload, intent, 0)
 
 
 def _too_unavailable(
     settings: MigrationSettings, pod: Pod, workload: Workload, intent: Intent, leaving: int
 ) -> ReasonMessage | None:
-    """Whether the workload would lack too many replicas without this pod and the `leaving` others."""
+    """Why the pod must wait, if its workload would lack too many replicas without it and `leaving` other pods."""
     if pod.uid not in workload.up or EvictionCheck.UNAVAILABLE in settings.skip_eviction_gates:
         return None
-    # Nobody calls a batch Job's pods, so for them the default only slows a drain down.
+    # A batch Job's pods serve no requests, so for them this limit only slows a drain down.
     if intent.drain and protections.batch_job(pod, workload) and not settings.drain_obeys.max_unavailable_per_job:
         return None
     most = workloads.limit(settings.max_unavailable_per_workload, workload.replicas)

@@ -18,7 +18,7 @@ class ModeChoice(NamedTuple):
 def choose_mode(
     asked: Mode, pod: Pod, workload: Workload | None, intent: Intent = BY_HAND, *, no_surge: str = "", no_hold: str = ""
 ) -> ModeChoice:
-    """For Auto, the gentlest mode that the pod allows; else the mode asked for, which the filters may still refuse.
+    """The mode in which to move the pod: the one asked for, or for Auto the gentlest that the pod allows.
 
     `no_surge` and `no_hold` are the job's own reasons against those modes, such as an attempt that has failed.
     """
@@ -43,7 +43,7 @@ def refusal(pod: Pod, workload: Workload | None, mode: Mode) -> str | None:
 
 
 def why_no_surge(pod: Pod, workload: Workload | None) -> str:
-    """Two copies run at once in a surge, so it is allowed only where a rollout would do the same."""
+    """Why the pod cannot surge; empty if it can. Two copies may run at once only where a rollout would run them."""
     deployment = workload.controller_of(pod) if workload else None
     if workload is None or deployment is None or pod.controller is None or not _of_deployment(pod, deployment.uid):
         return "only a Deployment's pod can run beside its replacement"
@@ -70,5 +70,5 @@ def why_no_hold(pod: Pod, workload: Workload | None) -> str:
 
 
 def _of_deployment(pod: Pod, uid: str) -> bool:
-    """Behind a ReplicaSet, or detached from it."""
+    """Whether the pod belongs to a Deployment: through a ReplicaSet, or directly while a surge has detached it."""
     return pod.controller is not None and (pod.controller.uid != uid or pod.controller.kind == "Deployment")

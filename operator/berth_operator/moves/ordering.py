@@ -41,7 +41,7 @@ class Candidate:
     no_hold: str = ""
     """The job's own reasons why Auto must not choose that mode."""
     passed: bool = False
-    """It claims to have been admitted, by Koordinator or just before a restart."""
+    """The job claims to have been admitted, by Koordinator or just before a restart."""
     group: str = ""
     together: int = 1
     """How many of the group's jobs have yet to be admitted, whether or not they exist."""
@@ -51,7 +51,8 @@ class Candidate:
 
 
 def in_order(candidates: Iterable[Candidate], moving: Callable[[str], int]) -> list[Candidate]:
-    """Four stable passes, so the last dominates. `moving` counts the active jobs of a workload's UID."""
+    """The candidates in the order of arbitration. `moving` counts the active jobs of a workload, by its UID."""
+    # The sorts are stable, so each earlier one only breaks the ties of the next.
     ordered = sorted(candidates, key=lambda each: (-int(each.created), each.key))
     ordered.sort(key=lambda each: () if each.pod is None else _worth(each.pod))
     first_sibling: dict[str, int] = {}
@@ -63,7 +64,7 @@ def in_order(candidates: Iterable[Candidate], moving: Callable[[str], int]) -> l
 
 
 def cost(pod: Pod, annotation: str) -> int:
-    """An int32 as Kubernetes reads a deletion cost; anything else is 0."""
+    """The cost in the annotation: an int32, read as Kubernetes reads a deletion cost. Anything else is 0."""
     text = pod.annotations.get(annotation)
     number = int(text) if text and _COST.fullmatch(text) else 0
     return number if -HIGHEST_COST - 1 <= number <= HIGHEST_COST else 0

@@ -41,7 +41,7 @@ def removal(settings: MigrationSettings, job: Job, pod: Pod) -> Write:
 
 
 def dry_run(settings: MigrationSettings, job: Job, pod: Pod) -> Write | None:
-    """The same request with `dryRun`, to learn whether it would still be refused. None for a soft eviction."""
+    """The pod's `removal` with `dryRun`, to learn whether it would still be refused. None for a soft eviction."""
     if choose(settings, job.policy, pod) is EvictPolicy.SOFT_EVICTION:
         return None
     write = removal(settings, job, pod)
@@ -71,5 +71,5 @@ def _options(settings: MigrationSettings, job: Job) -> Document:
 
 
 def _no_default_propagation(options: Document) -> Document:
-    """The API refuses `propagationPolicy` beside its older spelling."""
+    """Options that unset the default `propagationPolicy`, which the API refuses beside `orphanDependents`."""
     return {"propagationPolicy": options.get("propagationPolicy")} if "orphanDependents" in options else {}

@@ -1,4 +1,4 @@
-"""The harm that a move would plainly do, as far as the pod and its controller tell beforehand."""
+"""Finds what protects a pod from a move: another tool's annotation, or a batch Job that the move would fail."""
 
 from berth_core.apis.podmigrationjob import names
 from berth_core.apis.podmigrationjob.names import DO_NOT_DISRUPT, PREFER_NO_EVICTION, SAFE_TO_EVICT
@@ -21,7 +21,7 @@ def mark(pod: Pod, now: float) -> str | None:
 
 
 def _protected_for(value: str) -> float:
-    """Karpenter also takes a duration, counted from the pod's start."""
+    """For how many seconds after its creation Karpenter's annotation protects a pod: for ever, unless a duration."""
     try:
         return durations.parse(value.strip())
     except ValueError:

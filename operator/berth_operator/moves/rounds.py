@@ -1,4 +1,4 @@
-"""One round of arbitration: sort the waiting jobs once, then give each its verdict in turn."""
+"""One round of arbitration: sort the waiting jobs once, then give each its verdict in that order."""
 
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -19,7 +19,7 @@ from berth_operator.moves.ordering import Candidate
 
 
 class Ruling(StrEnum):
-    """What a round makes of a job."""
+    """Whether a round admits a job, keeps it waiting or fails it."""
 
     ADMITTED = "admitted"
     WAITING = "waiting"
@@ -70,7 +70,7 @@ class Round:
         return verdicts
 
     def _decide_unit(self, unit: Sequence[Candidate]) -> dict[str, JobVerdict]:
-        """A job that is refused fails alone, and leaves the others of its group waiting."""
+        """The verdicts of one job or one group. A refused job fails alone, and leaves the rest of its group waiting."""
         keys = [each.key for each in unit]
         if len(unit) < max(each.together for each in unit):
             return dict.fromkeys(keys, _INCOMPLETE)
@@ -80,7 +80,7 @@ class Round:
         return dict(zip(keys, verdicts, strict=True))
 
     def decide_together(self, unit: Sequence[Candidate]) -> list[JobVerdict]:
-        """Admit all of these or none. If one is turned away, each gets that one's verdict and counts for nothing."""
+        """Admit all the candidates or none. If one is not admitted, each gets its verdict and takes up no limit."""
         verdicts: list[JobVerdict] = []
         for candidate in unit:
             verdict = self._decide(candidate)
@@ -107,7 +107,7 @@ class Round:
 
 
 def refusal(filters: Filters, candidate: Candidate, pod: Pod) -> ReasonMessage | None:
-    """What the filters say. Where Auto could not surge, it adds why, since a surge would have passed more of them."""
+    """Why the filters refuse the pod, if they do. It adds why Auto could not surge, as a surge passes more filters."""
     choice = candidate.choice(pod)
     if not (message := filters.refusal(pod, candidate.workload, choice.mode, candidate.intent, candidate.policy)):
         return None

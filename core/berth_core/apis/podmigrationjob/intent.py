@@ -45,7 +45,7 @@ BY_HAND = Intent()
 
 
 def read(annotations: Mapping[str, str]) -> Intent:
-    """Raises `ValueError` for an unknown word. Case and spaces do not matter."""
+    """The intent in a job's annotations, ignoring case and spaces. Raises `ValueError` for an unknown word."""
     named = annotations.get(names.ORIGIN, "").strip() or Origin.MANUAL
     if (origin := next((each for each in Origin if each.lower() == named.lower()), None)) is None:
         raise ValueError(f"annotation {names.ORIGIN}: use one of {', '.join(Origin)}, not {named[:40]!r}")

@@ -49,7 +49,7 @@ class JobAdmission(Struct, frozen=True, rename="camel", gc=False):
         return msgspec.json.encode(self).decode()
 
     def message(self) -> str:
-        """For the Arbitration condition, where its digest vouches for the annotation."""
+        """The message of the Arbitration condition. Its digest proves that the operator wrote the annotation."""
         return f"every limit lets pod {self.pod} move (admission {_digest(self.text())})"
 
 
@@ -73,7 +73,7 @@ class Job(Record, frozen=True, kw_only=True, gc=False):
     fault: ReasonMessage | None
     """What is wrong with the spec."""
     admission: JobAdmission | None
-    """Anyone may write an annotation, so it is set only while the status vouches for this one."""
+    """The admission in the job's annotation. Anyone may write one, so it is None unless the status has its digest."""
     phase: str
     status: Document
 
@@ -87,7 +87,7 @@ class Job(Record, frozen=True, kw_only=True, gc=False):
 
     @property
     def running(self) -> bool:
-        """A phase set by hand admits nothing: such a job is still waiting."""
+        """Whether the job was admitted and has not ended. A job whose phase was set by hand is still waiting."""
         return self.live and self.phase == Phase.RUNNING and self.admission is not None
 
     @property
@@ -105,7 +105,7 @@ class Job(Record, frozen=True, kw_only=True, gc=False):
 
     @property
     def policy(self) -> str:
-        """The eviction policy that its label names, if any."""
+        """The eviction policy that the job's label names, if any."""
         return self.labels.get(names.EVICT_POLICY, "")
 
     @property
@@ -115,7 +115,7 @@ class Job(Record, frozen=True, kw_only=True, gc=False):
 
     @property
     def group(self) -> tuple[str, int]:
-        """The name and size of the group with which it is admitted. A size that is no number is never reached."""
+        """The name and size of the group with which the job is admitted. A malformed size is never reached."""
         size = self.annotations.get(names.GROUP_SIZE, "")
         return self.annotations.get(names.GROUP, ""), int(size) if size.isdecimal() and len(size) < 10 else sys.maxsize
 
@@ -133,7 +133,7 @@ class Job(Record, frozen=True, kw_only=True, gc=False):
 
     @property
     def eviction_began(self) -> bool:
-        """The eviction was sent, or was about to be."""
+        """Whether the eviction was sent, or was about to be."""
         return _eviction_began(self.status)
 
     @property

@@ -1,10 +1,10 @@
-"""The words that manifests, settings and status share."""
+"""The annotations, labels and enums that a job's manifest, its status and the settings share."""
 
 from collections.abc import Mapping
 from enum import StrEnum
 
 FORCE = "descheduler.alpha.kubernetes.io/evict"
-"""On a pod it lifts every filter; on a job, the object limiters."""
+"""The annotation that forces a move. On a pod it lifts the filters and limits; on a job, the object limiters."""
 PASSED = "descheduler.koordinator.sh/passed-arbitration"
 ADMISSION = "berth.dev/admission"
 EVICT_POLICY = "koordinator.sh/evict-policy"
@@ -44,7 +44,7 @@ class Mode(StrEnum):
 
 
 class WaitPoint(StrEnum):
-    """A step before which a job can be made to wait."""
+    """A step before which the annotation `berth.dev/wait-before` makes a job wait."""
 
     RESERVATION = "Reservation"
     EVICTION = "Eviction"
@@ -69,7 +69,7 @@ class Phase(StrEnum):
 
 
 class EvictionCheck(StrEnum):
-    """A filter that `skipEvictionGates` can lift. The last five are also the reasons of waiting jobs."""
+    """A filter or limit that `skipEvictionGates` can lift. The last five are also the reasons of waiting jobs."""
 
     BARE_PODS = "BarePods"
     PRIORITY_THRESHOLD = "PriorityThreshold"

@@ -4,6 +4,7 @@
                        |                 |
                      FAILED           WAITING, until a change starts another round
 
-`rounds` is one round, with no I/O, built from `ordering`, `filters` and `limits`. `arbiter` runs rounds on the live
-cluster, and `admission` writes their verdicts to the jobs. `dry_run` runs the same rounds for `berth drain --dry-run`.
+The rules of one round are in `berth_operator.moves`. `controller` decides when to run a round, `arbiter` runs it on the
+live cluster, and `admission` writes its verdicts to the jobs. `dry_run` runs the same rounds for the commands'
+`--dry-run`, and `budget_forecast` tells it which evictions a PodDisruptionBudget would refuse.
 """

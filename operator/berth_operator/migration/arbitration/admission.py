@@ -68,7 +68,7 @@ class Admitter:
         writer.store_later(lambda: self._requeue(job.key))
 
     async def _confirm_refusal(self, job: Job) -> ReasonMessage | None:
-        """The refusal, if the API itself bears it out. A failure is final, so it never rests on a cache."""
+        """Why the job must fail, by a fresh read of its pod and workload: no cache may decide a failure."""
         pod = await read_pod(self._manager.api, job.pod_key, job.pod_uid)
         if pod is None:
             return rounds.MISSING

@@ -72,9 +72,9 @@ class Arbiter:
             self.touch()
 
     def run_round(self, *, partly: bool) -> list[Pod]:
-        """One round, with no await in it. Returns a pod of each controller that has yet to be read.
+        """Run one round, with no await in it. Returns a pod of each workload that must first be read from the API.
 
-        Unless `partly`, no job then gets a verdict, so that those pods' jobs keep their place in the order.
+        If there is such a pod, no job gets a verdict unless `partly`, so that its job keeps its place in the order.
         """
         began = time.perf_counter()
         active = [job.admission for job in self._live["running"] if job.admission]
@@ -90,7 +90,7 @@ class Arbiter:
                     candidates.append(self.candidate(job, pod, self._workload(pod, known)))
                     waiting[job.key] = job
                 except NotRead:
-                    self._set_aside(job, pod, unread)
+                    self._wait_for_read(job, pod, unread)
         if unread and not partly:
             return list(unread.values())
         self._workloads = known.keys()
@@ -102,10 +102,10 @@ class Arbiter:
         return list(unread.values())
 
     def _admission_of(self, job: Job) -> JobAdmission | None:
-        """The admission of a job that is not yet running by its record, but already counts against the limits."""
+        """The admission of a job that is not stored as Running yet, but already counts against the limits."""
         if (verdict := self._verdicts.get(job.uid)) and verdict.admission:
             return verdict.admission
-        # Started by another controller and then paused, so that it may be anywhere in its work.
+        # Another controller started this job and it was then paused, so its pod may be moving.
         if job.paused and job.phase == Phase.RUNNING and (pod := self._victim(job)):
             workload = Workload(uid=self._owners.uid(pod), title="", replicas=0)
             return rounds.admission_of(pod, workload, self.mode(job))
@@ -125,7 +125,7 @@ class Arbiter:
     def candidate(self, job: Job, pod: Pod | None, workload: Workload | None) -> Candidate:
         passed = job.annotations.get(names.PASSED) == "true" or job.phase == Phase.RUNNING
         group, size = job.group
-        # A kill may have come between the writes that admit a group. The rest of it then goes first.
+        # The last leader may have stopped after admitting part of a group. The rest of the group then goes first.
         admitted = sum(
             each.running or each.phase == Phase.SUCCEEDED or (each.waiting and self._admission_of(each) is not None)
             for each in self._groups[group]
@@ -145,7 +145,7 @@ class Arbiter:
             together=size - admitted if group else 1,
         )
 
-    def _set_aside(self, job: Job, pod: Pod | None, unread: dict[str, Pod]) -> None:
+    def _wait_for_read(self, job: Job, pod: Pod | None, unread: dict[str, Pod]) -> None:
         if pod is not None and pod.controller is not None:
             if cause := self._unreadable.get(pod.controller.uid):
                 self._set_verdict(job, JobVerdict(Ruling.WAITING, cause))
@@ -187,7 +187,7 @@ class Arbiter:
 
 
 def _given_up(job: Job, condition: JobConditionType) -> str:
-    """Why the mode that this condition belongs to came to nothing, if Auto has tried it."""
+    """Why Auto gave up the mode that has this condition; empty if it has not."""
     found = job.condition(condition)
     return found.message or condition if found.reason == JobReason.GIVEN_UP else ""
 
@@ -203,7 +203,7 @@ def _arbitrated_fields(job: Job) -> tuple[object, ...]:
 
 
 def _still_good(verdict: JobVerdict | None, old: Job, new: Job | None) -> bool:
-    """An admission outlasts the writes that store it, and nothing else."""
+    """Whether an admitted job keeps its verdict. It does only across the writes that store the admission."""
     if verdict is None or verdict.admission is None or new is None or not new.waiting or new.paused or new.fault:
         return False
     same = (new.pod_key, new.mode, new.intent) == (old.pod_key, old.mode, old.intent)

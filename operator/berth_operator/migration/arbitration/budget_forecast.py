@@ -13,7 +13,7 @@ from berth_core.objects.records import Encoded
 
 
 class CountedBudget(DisruptionBudget, frozen=True, kw_only=True, gc=False):
-    """A budget with its counts, from which it follows whether one more healthy pod would open it."""
+    """A PodDisruptionBudget with its pod counts, which tell whether one more healthy pod would allow an eviction."""
 
     healthy: int
     needed: int
@@ -21,7 +21,7 @@ class CountedBudget(DisruptionBudget, frozen=True, kw_only=True, gc=False):
 
 
 class Blockage(NamedTuple):
-    """The budgets in a pod's way, and why."""
+    """The PodDisruptionBudgets that would refuse a pod's eviction, and why."""
 
     keys: tuple[str, ...]
     message: str
@@ -39,7 +39,7 @@ def decode(encoded: Encoded) -> CountedBudget:
 
 
 def blockage(pod: Pod, mode: Mode, budgets: Iterable[CountedBudget]) -> Blockage | None:
-    """As things stand. A budget that allows any disruption is not in the way: it opens again after each move."""
+    """The budgets that would refuse the eviction now. One that allows any disruption recovers after each move."""
     covering = [b for b in budgets if b.selects(pod)]
     if not covering or pod.phase == "Pending" or pod.finished:
         return None

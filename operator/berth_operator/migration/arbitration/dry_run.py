@@ -62,7 +62,7 @@ def plan(
 
 
 def _after(moved: Counter[str], candidate: Candidate) -> Candidate:
-    """A workload is whole again after a wave, but a batch Job has counted each of its moves as a failure."""
+    """The candidate after a wave of moves. Only a batch Job changes: it has counted each move as a failure."""
     workload = candidate.workload
     if workload is None or not moved[workload.uid]:
         return candidate
@@ -77,7 +77,7 @@ def _after(moved: Counter[str], candidate: Candidate) -> Candidate:
 async def forecast(
     api: Api, settings: MigrationSettings, victims: Sequence[Pod], mode: Mode | None, intent: Intent, own_namespace: str
 ) -> DrainForecast:
-    """Lists only the victims' namespaces, since a drain needs little of a large cluster."""
+    """What moving these pods would do. It lists only their namespaces, as the cluster may be large."""
     namespaces = sorted({pod.namespace for pod in victims})
     running = await listed(api, MIGRATION_JOBS, jobs.decode)
     stores = {resource: await listed(api, resource, workloads.decode, namespaces) for resource in owners.WATCHED}

@@ -4,7 +4,7 @@
             ^                                                                    |
             +------------------- refused: give the permit back ------------------+
 
-`evictor` takes these steps. `permits` says when it may, from the token buckets in `limiters`. `budgets` wakes a job
-that a PodDisruptionBudget refused. `recovery` finds out whether a recorded eviction happened. `policies` builds the
-request.
+`evictor` takes these steps, with the request that `moves.policies` builds. `permits` says when it may, from the token
+buckets in `moves.limiters`. `budgets` wakes a job that a PodDisruptionBudget refused. `recovery` finds out whether a
+recorded eviction happened.
 """

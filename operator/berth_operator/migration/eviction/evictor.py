@@ -52,7 +52,7 @@ class Evictor:
     async def evict(
         self, writer: StatusWriter, admission: JobAdmission, pod: Pod, confirm: Callable[[Job], Awaitable[Result]]
     ) -> Result:
-        """Returns None once the request is accepted, or finds the pod gone. `confirm` is the mode's last check."""
+        """Evict the pod. Returns None once that is accepted or the pod is gone. `confirm` is the mode's last check."""
         job, settings = writer.job, self._settings
         budget_watched = self._budgets.watch(job.key, pod)
         # A dry run keeps a lasting refusal from flapping the status and spending other jobs' tokens.
@@ -85,7 +85,7 @@ class Evictor:
         return not obstacle and self._permits.take(writer.job, admission)
 
     async def _still_movable(self, job: Job, admission: JobAdmission, workload: Workload | None) -> Pod:
-        """The pod as it is now. Minutes may have passed since the filters let it through."""
+        """The pod, read afresh. Raises `CannotEvict` if it is gone, or if the filters refuse it by now."""
         pod = await read_pod(self._manager.api, admission.pod, admission.uid)
         if pod is None or pod.terminating:
             raise CannotEvict(POD_LEFT)
@@ -104,7 +104,7 @@ class Evictor:
         return await writer.store_or_confirm()
 
     async def _send(self, job: Job, admission: JobAdmission, pod: Pod) -> ApiError | None:
-        """Returns the API's refusal, if any. Raises if there is no answer, since the pod may be evicted or not."""
+        """Send the eviction, and return the API's refusal if any. Raises if no answer tells whether it happened."""
         policy = policies.choose(self._settings, job.policy, pod)
         outcome = await self._manager.dispatcher.submit(policies.removal(self._settings, job, pod))
         # A 500 is mostly a refusal, but is also the answer when etcd is slow to confirm a write that it makes.

@@ -1,4 +1,4 @@
-"""When an admitted job may evict: the rate limits allow it, and its workload can spare the replica."""
+"""Decides when an admitted job may evict: the rate limits allow it, and its workload can spare the replica."""
 
 from collections.abc import Callable, Iterable
 
@@ -38,7 +38,7 @@ class EvictionPermits:
         self.limiters = EvictionLimiters(settings)
         self.rate_queue = EvictionRateQueue(Rate(1 / settings.evict_qps, settings.evict_burst), self._requeue)
         self.evicted: dict[str, str] = {}
-        """Pod UID to job UID, from just before the request until the cache drops the pod."""
+        """The UID of the job that has each pod's permit, by the pod's UID, until the cache drops the pod."""
         pods.subscribe(self._pod_changed)
 
     def replay(self, jobs: Iterable[Job]) -> None:
@@ -50,7 +50,7 @@ class EvictionPermits:
                 self.evicted[admission.uid] = job.uid
 
     def obstacle(self, job: Job, admission: JobAdmission, pod: Pod, workload: Workload | None) -> ReasonMessage | None:
-        """Why the job must wait, apart from `evictQPS`. It is woken when that may have changed."""
+        """Why the job must wait, apart from `evictQPS`. The job is woken when that may have changed."""
         if (cause := self.pacing(job, admission, workload)) or workload is None or admission.mode is Mode.SURGE_FIRST:
             return cause
         if cause := limits.degraded(self._settings, pod, workload, job.intent):
@@ -58,7 +58,7 @@ class EvictionPermits:
         return cause
 
     def pacing(self, job: Job, admission: JobAdmission, workload: Workload | None) -> ReasonMessage | None:
-        """The object limiter for which the job must wait. It is woken when that has a token."""
+        """The object limiter for which the job must wait, if any. The job is woken when that limiter has a token."""
         delay = self.limiters.delay(admission, workload, self._now(), job.intent)
         if delay is None or names.says_yes(job.annotations, names.FORCE):
             return None
@@ -68,7 +68,7 @@ class EvictionPermits:
         return delay.cause
 
     def take(self, job: Job, admission: JobAdmission) -> bool:
-        """For a job with no obstacle. False if it must wait for its turn under `evictQPS`."""
+        """Give a permit to a job that has no `obstacle`. False if the job must wait in the queue for `evictQPS`."""
         if self._rate_limited(job) and not self.rate_queue.take(job.key, self._now()):
             return False
         self.limiters.spend(job.uid, admission, self._now(), job.intent)
@@ -79,7 +79,7 @@ class EvictionPermits:
         return self.evicted.get(admission.uid) == job.uid
 
     def give_back(self, job: Job, admission: JobAdmission) -> None:
-        """The pod was not evicted, so other jobs may have its tokens and its replica."""
+        """Return the permit of a pod that was not evicted, so that other jobs may have its tokens and its replica."""
         self.limiters.refund(job.uid, admission)
         if self.has_permit(job, admission):
             del self.evicted[admission.uid]
@@ -102,5 +102,5 @@ class EvictionPermits:
 
 
 def _refunds(admission: JobAdmission) -> str:
-    """What a job waits on to hear of tokens that are given back in its namespace."""
+    """The subject that wakes waiting jobs when tokens are given back in this job's namespace."""
     return f"refund/{admission.namespace}"

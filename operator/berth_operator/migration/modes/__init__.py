@@ -1,7 +1,9 @@
 """One strategy for each `spec.mode`. Auto has none, as arbitration replaces it by one of the others.
 
+`surge/` starts the replacement beside the pod, `reservation/` holds room for it, and `evict_directly` does neither.
+
 To add a mode, name it in `Mode`, write a module here with a subclass of `ModeStrategy`, and list that class below.
-If there are pods that the mode can never move, name that check in `arbitration/mode_choice.py`.
+If there are pods that the mode can never move, name that check in `moves/mode_choice.py`.
 """
 
 from collections.abc import Mapping

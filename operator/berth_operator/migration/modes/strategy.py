@@ -1,4 +1,4 @@
-"""What a mode must say, for the life cycle to run its jobs."""
+"""The interface between a job's life cycle and its mode."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -30,7 +30,7 @@ class ModeContext:
     requeue: Callable[[str], None]
     """Run the job with this key again."""
     requeue_after: Callable[[str, float], None]
-    """The same after so many seconds. Any run of the job cancels it, so ask again in each."""
+    """Run the job again after so many seconds. Any run of the job cancels the timer, so ask again in each."""
 
     def is_auto(self, job: Job) -> bool:
         return (job.mode or self.settings.default_job_mode) is Mode.AUTO
@@ -43,11 +43,11 @@ class Preparation(Enum):
     WAITING = auto()
     """The strategy will requeue the job."""
     JOB_ENDED = auto()
-    """Or it has gone back to arbitration."""
+    """The job has ended, or has gone back to arbitration."""
 
 
 class ModeStrategy(ABC):
-    """What one mode does before and after the eviction. It is built before the stores fill, so it may subscribe.
+    """What one mode does before and after the eviction. Every replica builds one before the stores fill.
 
     Any call may be repeated, or made by a new leader, so a strategy keeps its state in the API.
     """
@@ -67,11 +67,11 @@ class ModeStrategy(ABC):
         return None
 
     async def outlives_pod(self, writer: StatusWriter, admission: JobAdmission) -> bool:
-        """Whether the job has done its work, although somebody else has removed the pod."""
+        """Whether the job may still succeed, although somebody else has removed its pod."""
         return False
 
     async def undo(self, admission: JobAdmission) -> None:
-        """Called before the operator ends a job that has not succeeded, for what must not wait until afterwards."""
+        """Undo what `prepare` did. It is called just before the operator ends a job that has not succeeded."""
         return
 
     @abstractmethod

@@ -1,4 +1,4 @@
-"""Anyone's drain: surges the pods of a node that another tool has cordoned or tainted.
+"""Surges the pods of a node that another tool has *marked* for a drain, by a cordon or a taint.
 
 A replacement that is Ready opens the pod's disruption budget, so the other tool's own eviction gets through. This
 package only creates and deletes PodMigrationJobs, all in mode SurgeFirst: a mark alone never costs a replica.

@@ -16,7 +16,7 @@ from berth_core.objects.pods import Pod
 from berth_core.objects.records import Document
 
 INTENT = Intent(Origin.DRAIN, empty_dir=True)
-"""A job with this permission still leaves the eviction of a pod with an emptyDir to the drainer: see `document`."""
+"""The intent of these jobs. A pod with an emptyDir may surge, but `document` leaves its eviction to the drainer."""
 RETRY_AFTER = 60.0
 _TTL_BESIDE_DRAINER = "24h"
 
@@ -36,17 +36,20 @@ def is_marked(node: Node, settings: OnDrainSettings) -> bool:
 
 
 def is_wanted_off(pod: Pod, node: Node) -> bool:
-    """A pod that tolerates the marks is left to the drainer, or it could be passed among marked nodes for ever."""
+    """Whether the pod should leave. One that tolerates the marks stays, or it could circle among marked nodes."""
     return not (pod.terminating or pod.finished or pods.bound_to_node(pod) or node.tolerated_by(pod.spec))
 
 
 def decide(wanted_off: Collection[Pod], ours: Collection[Job], left: Container[str], now: float) -> Steps:
-    """`ours` are this package's jobs for the node, and `left` has the UIDs of their pods that are gone or going."""
+    """Which jobs to create and delete on one node.
+
+    `ours` are this package's jobs for the node, and `left` has the UIDs of their pods that are gone or going.
+    """
     steps, wanted = Steps(), {pod.uid for pod in wanted_off}
     for job in ours:
         # The drainer's own eviction counts as well: the job then ends by itself, and names the replacement.
-        past_recall = job.eviction_began or job.phase == Phase.SUCCEEDED or (job.running and job.pod_uid in left)
-        if job.terminating or past_recall:
+        too_late = job.eviction_began or job.phase == Phase.SUCCEEDED or (job.running and job.pod_uid in left)
+        if job.terminating or too_late:
             continue
         due = _retry_at(job) if job.pod_uid in wanted else now
         if due <= now:
@@ -61,7 +64,7 @@ def decide(wanted_off: Collection[Pod], ours: Collection[Job], left: Container[s
 
 
 def _retry_at(job: Job) -> float:
-    """When a failed job makes way for a new one. One that a user aborted stays, so that the pod does."""
+    """When a failed job is replaced by a new one. A job that a user aborted never is, so its pod stays."""
     if job.phase != Phase.FAILED:
         return math.inf
     changes = (each.since for each in job.conditions)
@@ -69,7 +72,7 @@ def _retry_at(job: Job) -> float:
 
 
 def document(pod: Pod, settings: MigrationSettings) -> Document:
-    """The job's name comes from the pod's UID, so that a lagging cache or a new leader doubles none."""
+    """A new job for the pod. It is named after the pod's UID, so a lagging cache or a new leader cannot make two."""
     annotations = {drains.MARKED_NODE: pod.node_name, names.EVICT_TRIGGER: "migration.onDrain"}
     ttl = settings.default_job_ttl
     # A cordon is no consent to losing data. The replacement opens the budget, and the drainer's own flags decide.
