@@ -91,6 +91,7 @@ def test_the_command_changes_nothing_until_it_is_asked_to_and_a_moved_pod_then_s
     assert (again.returncode, again.stdout.count("defrag.coolDownSeconds")) == (1, 2), again.stdout
 
 
+@pytest.mark.slow
 def test_bad_input_gets_one_line(scenario):
     for arguments, message in (
         (["absent"], "there is no pod"),

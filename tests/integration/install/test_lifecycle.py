@@ -15,6 +15,7 @@ from tests.support import chart
 from tests.support.kube import Kube
 from tests.support.waiting import wait_until
 
+pytestmark = pytest.mark.slow
 KUSTOMIZATION = files.DEPLOY / "kustomize"
 NAMES = [file.stem for file in (chart.ROOT / "crds").glob("*.yaml")]
 

@@ -155,6 +155,7 @@ def test_a_dry_run_follows_the_operators_settings_and_changes_nothing(kube, move
     assert (kube.list(MIGRATION_JOBS), kube.get(NODES, node)["spec"].get("unschedulable")) == ([], None)
 
 
+@pytest.mark.slow
 def test_a_dry_run_names_the_budgets_that_a_pods_mode_does_not_get_past(kube, moves, node, berth):
     (solo,), stateful = moves.deploy("solo", 1), moves.deploy("db", 2, kind="StatefulSet")
     moves.budget("solo", minAvailable=1)
@@ -174,6 +175,7 @@ def test_a_dry_run_names_the_budgets_that_a_pods_mode_does_not_get_past(kube, mo
     assert f"{solo} (ReservationFirst): PodDisruptionBudget {kube.namespace}/solo allows no disruption" in output
 
 
+@pytest.mark.slow
 def test_each_flag_allows_its_own_thing_on_the_selected_nodes_and_pods(cluster, kube, moves, node, berth):
     (scratch,), (db,) = (
         moves.deploy("scratch", 1, template={"spec": SCRATCH}),
@@ -198,6 +200,7 @@ def test_each_flag_allows_its_own_thing_on_the_selected_nodes_and_pods(cluster, 
     assert (code, on(kube, node), on(kube, "old-too")) == (0, set(), {"unselected"}), output
 
 
+@pytest.mark.slow
 def test_ctrl_c_in_a_surge_gives_the_pod_back(cluster, kube, moves, node, berth):
     (pod,) = moves.deploy("web", 1)
     cluster.add_node("new", patch={"metadata": {"annotations": {READY_AFTER: "never"}}})
@@ -237,6 +240,7 @@ def test_an_interrupted_drain_goes_on_when_it_is_run_again(cluster, kube, moves,
     assert (sorted(moves.evictions()), len(kube.list(MIGRATION_JOBS))) == (sorted(pods), 4)
 
 
+@pytest.mark.slow
 def test_a_drain_gives_up_on_pods_that_keep_coming_back(moves, node, berth):
     moves.deploy("sticky", 2, template={"spec": {"nodeName": node}})
 
@@ -274,6 +278,7 @@ def test_migrate_waits_and_its_exit_code_is_the_jobs(cluster, kube, moves, node,
     assert "only one replica" in output
 
 
+@pytest.mark.slow
 def test_bad_arguments_get_one_line_and_create_nothing(kube, node, berth):
     cases = {
         ("migrate", "absent"): "there is no pod 'default/absent'",

@@ -192,6 +192,7 @@ def test_a_job_that_is_stopped_gives_its_pod_back(scene, how):
     assert scene.pods()[0]["metadata"]["ownerReferences"] == pod["metadata"]["ownerReferences"]
 
 
+@pytest.mark.slow
 def test_with_no_operator_the_doctor_finds_the_pod_and_its_advice_gives_it_back(scene):
     pod, job = stuck_surge(scene)
 

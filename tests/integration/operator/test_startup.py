@@ -12,6 +12,8 @@ from berth_sandbox.sandbox import BERTH
 from tests.support.manual import ROOT
 from tests.support.waiting import stays, wait_until
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def cluster(start_cluster):

@@ -10,6 +10,8 @@ from berth_sandbox.nodes import records
 from tests.support.objects import encoded
 from tests.support.waiting import stays, wait_until
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def cluster(start_cluster):

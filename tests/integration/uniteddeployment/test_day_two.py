@@ -204,6 +204,7 @@ def test_a_bad_image_reaches_the_first_subset_alone_and_undo_mends_it(cluster, k
     )
 
 
+@pytest.mark.slow
 def test_pause_holds_a_restart_of_statefulsets_back_and_resume_replaces_every_pod(cluster, kube):
     staged = {"spec": {"updateStrategy": {"type": "Sequential"}}}
     web = United.create(kube, 2, ZONES[:2], kind=kinds.STATEFUL_SET, patch=staged)

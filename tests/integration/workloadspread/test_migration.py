@@ -1,10 +1,14 @@
 """A spread's pods under Berth's scheduler, while other features move them."""
 
+import pytest
+
 from berth_core.apis.podmigrationjob import jobs
 from berth_core.apis.podmigrationjob.names import Mode
 from tests.support.commands import berth
 from tests.support.spread import reaches, settles, split, spread, subset, workload
 from tests.support.waiting import wait_until
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_replacement_of_a_migrated_pod_takes_its_reserved_room_though_another_subset_is_short(cluster, kube):
