@@ -153,7 +153,11 @@ class Owners:
 
     def pods_of(self, controller: Record) -> Collection[Pod]:
         """The pods that the controller owns directly. The result is a live view: copy it before any await."""
-        return self._pods[controller.namespace, controller.uid]
+        return self.pods_under(controller.namespace, controller.uid)
+
+    def pods_under(self, namespace: str, controller_uid: str) -> Collection[Pod]:
+        """The same as `pods_of`, for a controller that is known only by its UID."""
+        return self._pods[namespace, controller_uid]
 
     def replica_sets_of(self, deployment: Record) -> Collection[WorkloadObject]:
         return self._replica_sets[deployment.namespace, deployment.uid]

@@ -46,7 +46,7 @@ class ReservedRoom:
         if pod.node_name:
             return []
         claim = reservation.claim_of(pod)
-        if claim is not None and RESERVED.holder(self._nodes.get(claim.target)) == claim.job_uid:
+        if claim is not None and RESERVED.owner(self._nodes.get(claim.target)) == claim.job_uid:
             return [Room(claim.target, claim.job_uid)]
         return [
             Room(placeholder.node_name, reserved.job_uid)

@@ -8,9 +8,9 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from enum import Enum, auto
 from functools import cache, cached_property
-from typing import Any
+from typing import Any, Self, TypeVar, cast
 
-from berth_core.apis import reservation
+from berth_core.apis import reservation, taints
 from berth_core.apis.podmigrationjob import jobs
 from berth_core.apis.podmigrationjob.jobs import Job
 from berth_core.kube import resources
@@ -30,6 +30,8 @@ from berth_core.runtime.informer import Informer, Reflector
 from berth_core.runtime.store import Index, R, Store
 from berth_core.scheduling.capacity import Capacity
 from berth_core.scheduling.interpod import Snapshot
+
+T = TypeVar("T")
 
 
 class Need(Enum):
@@ -68,6 +70,7 @@ class ClusterState:
         self.api, self.namespace, self.scheduler_name = api, namespace, scheduler_name
         self._informers: dict[Hashable, Informer[Any]] = {}
         self._needs: set[Need] = set()
+        self._shared: dict[object, object] = {}
 
     def need(self, *needs: Need) -> None:
         """Declare what the caller reads, before `run` or `list_once`. Order and repeats do not matter."""
@@ -89,6 +92,22 @@ class ClusterState:
             self._informers[key].optional = True
         self._informers[key].optional &= optional
         return self._informers[key]
+
+    def shared(self, build: Callable[[Self], T]) -> T:
+        """The one instance of a class that several features use, built on first request."""
+        if build not in self._shared:
+            self._shared[build] = build(self)
+        return cast(T, self._shared[build])
+
+    def pod(self, key: str, uid: str) -> Pod | None:
+        """The pod with this key, unless another pod has taken its name."""
+        found = self.pods.get(key)
+        return found if found is not None and found.uid == uid else None
+
+    @cached_property
+    def locked_nodes(self) -> Index[Node]:
+        """The nodes that have a temporary taint: by its kind, by its owner's UID, and by the pair of both."""
+        return self.nodes.index(lambda node: [by for lock in taints.locks_on(node).items() for by in (*lock, lock)])
 
     @cached_property
     def pods_on_node(self) -> Index[Pod]:

@@ -404,7 +404,7 @@ rules:
   # Placeholders, which live in this namespace alone.
   - {apiGroups: [""], resources: [pods], verbs: [create]}
   - {apiGroups: [""], resources: [configmaps], verbs: [create]}
-  - {apiGroups: [""], resources: [configmaps], resourceNames: [berth-migration, berth-defrag], verbs: [get, patch]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [berth-migration, berth-defrag, berth-preemption], verbs: [get, patch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

@@ -35,7 +35,6 @@ class Preemptor:
     def __init__(self, cluster: Handle, filters: FilterChain, settings: PreemptionSettings | None = None) -> None:
         self._cluster, self._filters, self._settings = cluster, filters, settings or PreemptionSettings()
         self._topologies = cluster.topologies
-        self._tainted_for = cluster.nodes.index(lambda node: filter(None, [PREEMPTING.holder(node)]))
         self._answered_until = self._silent_until = -math.inf
         self._pods_changed = asyncio.Event()
         cluster.pods.subscribe(lambda old, new: self._pods_changed.set())
@@ -57,7 +56,7 @@ class Preemptor:
         pod, restrictions = args.pod, self._filters.restrictions(args.pod)
         if not all(each.may_preempt for each in restrictions) or self._awaits_data(pod):
             return {}
-        if self._tainted_for[pod.uid]:
+        if self._cluster.locked_nodes[PREEMPTING, pod.uid]:
             return {}
         budget = Budget(_JUDGING_SECONDS)
         return {

@@ -8,7 +8,7 @@ from berth_operator.makeroom.defrag.planner.search import Proposal, SearchResult
 from berth_operator.makeroom.defrag.search_runner import SearchRunner
 from berth_operator.makeroom.defrag.state import DefragState
 from berth_operator.makeroom.forecasts import forecast_plan, forecast_preemption
-from berth_operator.makeroom.preempt.search import Choice, ChoiceResult
+from berth_operator.makeroom.preempt.search import ChoiceResult
 from berth_operator.migration.arbitration.dry_run import DrainForecast
 from berth_operator.migration.arbitration.dry_run import forecast as forecast_drain
 from berth_operator.simulation.node_snapshot import NodeSnapshot
@@ -17,7 +17,6 @@ from berth_operator.uniteddeployment.preview import SubsetPreview
 from berth_operator.uniteddeployment.preview import subsets as preview_subsets
 
 __all__ = [
-    "Choice",
     "ChoiceResult",
     "DefragState",
     "DrainForecast",

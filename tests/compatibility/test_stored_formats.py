@@ -193,7 +193,7 @@ def test_a_temporary_taint_is_written_and_read_as_released(owner, key):
     taint = {"key": key, "value": "uid-1", "effect": "NoSchedule"}
 
     assert plain(owner.taint("uid-1")) == taint
-    assert owner.holder(objects.node(patch={"spec": {"taints": [taint]}})) == "uid-1"
+    assert owner.owner(objects.node(patch={"spec": {"taints": [taint]}})) == "uid-1"
 
 
 @pytest.mark.parametrize(
@@ -213,7 +213,7 @@ def test_an_admission_and_its_digest_are_written_and_read_as_released(name, admi
 
 
 def test_a_defragmentation_plan_is_written_and_read_as_released():
-    moves = (plans.Move("shop/db-0", "uid-db-0", "b"), plans.Move("shop/db-1", "uid-db-1", "c"))
+    moves = (plans.PlannedMove("shop/db-0", "uid-db-0", "b"), plans.PlannedMove("shop/db-1", "uid-db-1", "c"))
     plan = plans.DefragPlan("defrag-0a1b2c3d", "ml/trainer", "uid-trainer", "a", moves)
 
     assert plain(plan.documents("5m")) == RELEASED["defrag jobs"]

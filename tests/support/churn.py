@@ -29,7 +29,7 @@ from berth_core.scheduling.interpod import Snapshot
 from berth_extender import scoring
 from berth_operator.makeroom.defrag.eviction_policy import EvictionPolicy
 from berth_operator.makeroom.defrag.planner import search
-from berth_operator.makeroom.defrag.planner.snapshot import PlanningSnapshot
+from berth_operator.makeroom.defrag.planner.relocation import PlanningSnapshot
 from berth_operator.simulation import node_snapshot
 from berth_operator.simulation.node_snapshot import NodeSnapshot
 
@@ -199,7 +199,7 @@ class Simulation:
             nodes=(), node=lambda name: None, namespaces=dict, placed_in=lambda name: (), repelling=tuple
         )
         snapshots = [snapshot for host in self._hosts.values() if (snapshot := host.observe())]
-        proposal = search.plan(
+        planner = search.PlanSearch(
             pod,
             PlanningSnapshot(
                 nodes=snapshots,
@@ -208,7 +208,8 @@ class Simulation:
                 scheduler_name="berth",
             ),
         )
-        if proposal.source is None:
+        list(planner.steps())
+        if (proposal := planner.proposal()).source is None:
             return None
         source = self._hosts[proposal.source.name]
         policy.promise((move.pod for move in proposal.moves), proposal.surging, proposal.intent)

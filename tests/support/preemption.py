@@ -2,6 +2,7 @@
 
 import msgspec
 
+from berth_core.apis.config.preemption import PreemptionSettings
 from berth_core.kube import mergepatch
 from berth_operator.offline import forecast_preemption
 from tests.support.memory_cluster import MemoryCluster
@@ -20,14 +21,16 @@ def half_full(cluster=None, node="a", priority=LOW):
     return cluster
 
 
-def taint(cluster, node, kind, holder):
-    patch = {"metadata": metadata(node), "spec": {"taints": [msgspec.to_builtins(kind.taint(holder))]}}
+def taint(cluster, node, kind, owner):
+    patch = {"metadata": metadata(node), "spec": {"taints": [msgspec.to_builtins(kind.taint(owner))]}}
     document = cluster.documents["Node", node] = mergepatch.apply(cluster.documents["Node", node], patch)
     cluster.nodes.put(encoded(document))
 
 
 async def choose(cluster, cpu=8, **spec):
-    return await forecast_preemption(cluster.cluster_state, cluster.wait(cpu, **{"priority": HIGH} | spec))
+    return await forecast_preemption(
+        cluster.cluster_state, cluster.wait(cpu, **{"priority": HIGH} | spec), PreemptionSettings()
+    )
 
 
 def victim_names(choice):

@@ -38,7 +38,7 @@ class _Arguments:
     settings: Settings | None
 
     def say(self, line: str) -> None:
-        """Standard output holds nothing but the JSON or YAML, if that was asked for."""
+        """Print a line. It goes to standard error if standard output is for JSON or YAML."""
         typer.echo(printable(line), err=self.output is not Output.TEXT)
 
 
@@ -91,7 +91,7 @@ async def _run(api: Api, arguments: _Arguments) -> bool:
     proposals: list[Proposal] = []
     reports: list[Document] = []
     made: list[DefragPlan] = []
-    for pod in await _waiting(api, state, arguments):
+    for pod in await _waiting(cluster, arguments):
         proposal = await searches.propose(pod, proposals)
         proposals.append(proposal)
         reports.append(output.document(proposal))
@@ -124,24 +124,26 @@ async def _settings(api: Api, given: Settings | None) -> OperatorSettings:
             scheduler_name=given.scheduler_name,
             migration=await published.resolve(api, given.migration),
             defrag=given.defrag,
+            preemption=given.preemption,
             unread={},
         )
-    for section, why in sorted(operator.unread.items()):
+    for section, why in sorted(each for each in operator.unread.items() if each[0] != "preemption"):
         typer.echo(
             printable(f"assuming the default {section} settings, since the operator's are unknown ({why})"), err=True
         )
     return operator
 
 
-async def _waiting(api: Api, state: DefragState, arguments: _Arguments) -> list[Pod]:
+async def _waiting(cluster: ClusterState, arguments: _Arguments) -> list[Pod]:
     """The pods to plan for, in the scheduler's order."""
+    api, unbound = cluster.api, cluster.pods_on_node[""]
     if arguments.name is not None:
         key = key_of(arguments.namespace or api.credentials.namespace, arguments.name)
         PODS.path(key)  # refuses what cannot be a name
-        if (named := state.pods.get(key)) is None:
+        if (named := cluster.pods.get(key)) is None:
             raise BerthError(f"there is no pod {key!r}: check its name and --namespace")
         return [named]
     if arguments.namespace and await api.get(NAMESPACES, arguments.namespace) is None:
         raise BerthError(f"there is no namespace {arguments.namespace!r}: see `kubectl get namespaces`")
-    found = [pod for pod in state.on_node[""] if pod.unschedulable and arguments.namespace in (None, "", pod.namespace)]
+    found = [pod for pod in unbound if pod.unschedulable and arguments.namespace in (None, "", pod.namespace)]
     return sorted(found, key=lambda pod: (-pod.spec.priority, pod.created, pod.key))

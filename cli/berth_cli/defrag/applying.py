@@ -20,7 +20,7 @@ _DELETED = f"{PlanOutcome.INCOMPLETE}: its jobs were deleted"
 
 
 async def create_jobs(api: Api, plan: DefragPlan, documents: list[Document]) -> None:
-    """If it breaks off, the jobs that exist do nothing, and the operator aborts them."""
+    """Create the plan's jobs. If that breaks off, the jobs that exist do nothing, and the operator aborts them."""
     for document in documents:
         try:
             await api.request(*writes.create(MIGRATION_JOBS, document).request())
@@ -53,7 +53,7 @@ async def follow(api: Api, made: list[DefragPlan], say: Callable[[str], None]) -
         for plan in made:
             say(f"plan {plan.name} goes on: stop it with `kubectl annotate pmj -l {plans.PLAN}={plan.name} {_STOP}`")
         raise
-    outcomes = [next((job.annotations[plans.OUTCOME] for job in group if job), _DELETED) for group in found]
-    for plan, outcome in zip(made, outcomes, strict=True):
-        say(f"plan {plan.name} ended: {outcome}")
-    return all(outcome.partition(":")[0] in (PlanOutcome.PLACED, PlanOutcome.PLACED_ELSEWHERE) for outcome in outcomes)
+    firsts = [next(filter(None, group), None) for group in found]
+    for plan, first in zip(made, firsts, strict=True):
+        say(f"plan {plan.name} ended: {first.annotations[plans.OUTCOME] if first else _DELETED}")
+    return all(job and plans.outcome_of(job) in (PlanOutcome.PLACED, PlanOutcome.PLACED_ELSEWHERE) for job in firsts)

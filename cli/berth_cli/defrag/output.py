@@ -63,7 +63,7 @@ def _moments(proposal: Proposal) -> Iterator[Sequence[NodeSnapshot]]:
 
 
 def _totals(moments: Sequence[NodeSnapshot], proposal: Proposal) -> Document:
-    """Of the resources that the freed node lacks."""
+    """A node's free amounts at each moment, of the resources that the freed node lacks."""
     assert proposal.source is not None
     asked = {"pods": 1, **proposal.pod.spec.requests}
     lacking = [name for name, amount in asked.items() if amount > proposal.source.free.get(name, 0)]

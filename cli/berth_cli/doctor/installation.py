@@ -112,10 +112,8 @@ def _program(image: str) -> str:
 def leftovers(facts: Facts) -> Iterator[Finding]:
     """A running operator clears these itself."""
     leads, settings = facts.expects("operator") and not _lacks_leader(facts), facts.settings
-    for kind in taints.ALL:
-        key, controller = kind.key, settings.preemption if kind is taints.PREEMPTING else settings.migration
-        if leads and controller.enabled:
-            continue
+    may_patch_nodes = settings.preemption.enabled or settings.migration.enabled
+    for key in () if leads and may_patch_nodes else taints.BY_KEY:
         if tainted := [node.key for node in facts.nodes if any(taint.key == key for taint in node.taints)]:
             message = f"no operator will lift the taint {key} from {some(tainted)}"
             yield Finding(Level.PROBLEM, message, f"start the operator, or: kubectl taint node NODE {key}-")

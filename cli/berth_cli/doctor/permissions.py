@@ -1,4 +1,4 @@
-"""What each role asks of the API server. A test holds the chart's RBAC to exactly this."""
+"""What each role asks of the API server. A test checks that the chart's RBAC is exactly this."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -26,7 +26,7 @@ _READ = "get list watch"
 
 
 def needed(role: str, settings: Settings) -> set[Permission]:
-    """`role` is the name of a container. Of kube-scheduler's many needs, a few stand for the rest."""
+    """The permissions of the container named `role`. Of kube-scheduler's many needs, a few stand for the rest."""
     roles = {"operator": _operator, "extender": _extender, "agent": _agent, "kube-scheduler": _scheduler}
     return set(roles[role](settings)) if role in roles else set()
 
@@ -37,6 +37,9 @@ def _operator(settings: Settings) -> Iterator[Permission]:
     yield from _each("create", "", "events")
     yield from _each("list watch", "apiextensions.k8s.io", "customresourcedefinitions")
     yield from _lease(settings.leader_election.lease_name)
+    yield from _each("create", "", "configmaps", own_namespace=True)
+    for name in ("berth-migration", "berth-defrag", "berth-preemption"):
+        yield from _each("get patch", "", "configmaps", own_namespace=True, name=name)
     if settings.united_deployment.enabled:
         yield from _each(_READ, _KRUISE, "uniteddeployments")
         yield from _each("patch", _KRUISE, "uniteddeployments/status")
@@ -68,9 +71,7 @@ def _operator(settings: Settings) -> Iterator[Permission]:
         yield from _each("update", "apps", "replicasets/finalizers")
         yield from _each(_READ, "batch", "jobs")
         yield from _each("get", "scheduling.k8s.io", "priorityclasses")
-        yield from _each("create", "", "pods configmaps", own_namespace=True)
-        for name in ("berth-migration", "berth-defrag"):
-            yield from _each("get patch", "", "configmaps", own_namespace=True, name=name)
+        yield from _each("create", "", "pods", own_namespace=True)
 
 
 def _extender(_: Settings) -> Iterator[Permission]:

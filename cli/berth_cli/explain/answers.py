@@ -107,7 +107,7 @@ class Explainer:
         return {"fits": len(room.nodes) >= needed, **counts, "roomIsExact": room.complete}
 
     async def _subsets(self, whole: Subject, namespace: str) -> Document:
-        """With the Adaptive strategy, the replicas that a subset has no room for go to the later ones."""
+        """The answer for each subset. Under Adaptive, the replicas that one has no room for go to the later ones."""
         answers, moving, stranded = [], 0, 0
         for subset in whole.subsets:
             taken = min(moving, subset.takes_over or 0)
@@ -133,7 +133,7 @@ class Explainer:
         return []
 
     def _runs(self, scheduler: str) -> bool:
-        return bool({scheduler, scheduler_config.lease_name(scheduler)} & set(self._listing.held_leases)) or any(
+        return bool({scheduler, scheduler_config.lease_name(scheduler)} & set(self._listing.live_leases)) or any(
             pod.spec.scheduler_name == scheduler and (pod.node_name or pod.unscheduled)
             for pod in self._cluster.pods.values()
         )

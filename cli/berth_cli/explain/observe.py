@@ -35,7 +35,7 @@ class Listing:
     sees_nodes: bool = True
     sees_all: bool = True
     """Every pod, node and topology, so that the answer is more than an upper bound."""
-    held_leases: list[str] = field(default_factory=list)
+    live_leases: list[str] = field(default_factory=list)
 
 
 async def listing(api: Api, namespace: str) -> Listing:
@@ -61,7 +61,7 @@ async def listing(api: Api, namespace: str) -> Listing:
     await _filled(api, cluster.namespaces)
     with contextlib.suppress(ApiError):
         leases = await api.documents(LEASES, fields="metadata.namespace!=kube-node-lease")
-        found.held_leases = [each["metadata"]["name"] for each in leases if LeaseStatus.read(each).held(time.time())]
+        found.live_leases = [each["metadata"]["name"] for each in leases if LeaseStatus.read(each).held(time.time())]
     return found
 
 

@@ -26,15 +26,14 @@ async def _unless_refused(forecast: Awaitable[Document]) -> Document:
 
 
 async def _preemption(listing: Listing, pod: Pod, volumes: Sequence[NodeSelector]) -> Document:
-    choice = await offline.forecast_preemption(listing.cluster, pod, volumes)
+    choice = await offline.forecast_preemption(listing.cluster, pod, listing.settings.preemption, volumes)
     victims = [each.key for each in choice.victims]
     message = f"{choice.message}: {some(victims)}" if victims else choice.message
     return {"message": "; ".join(filter(None, (message, choice.doubt))), "node": choice.node or None, "pods": victims}
 
 
 async def _plan(listing: Listing, pod: Pod, volumes: Sequence[NodeSelector]) -> Document:
-    settings = listing.settings
-    proposal = await offline.forecast_plan(listing.cluster, pod, settings.defrag, settings.migration, volumes)
+    proposal = await offline.forecast_plan(listing.cluster, pod, listing.settings, volumes)
     if proposal.source is None:
         return {"message": proposal.message, "node": None, "pods": []}
     moves = some(f"{move.pod.key} to {move.target.name}" for move in proposal.moves)

@@ -37,7 +37,7 @@ class Subject:
 
 
 def of(documents: Sequence[Any]) -> list[Subject]:
-    """One for each Pod and each pod template, in order. Other objects are passed over."""
+    """A subject for each Pod and each pod template, in order. Other objects are passed over."""
     return [subject for document in _flattened(documents) for subject in _subjects(document)]
 
 
@@ -61,12 +61,12 @@ def _subjects(document: Document) -> list[Subject]:
     subjects = [
         replace(
             blank,
-            pod=_pod(template, holders),
+            pod=_pod(template, ancestors),
             part=".".join(path) if len(templates) > 1 else "",
-            replicas=None if kind == "DaemonSet" else _replicas(holders),
-            selector=_selector(holders),
+            replicas=None if kind == "DaemonSet" else _replicas(ancestors),
+            selector=_selector(ancestors),
         )
-        for path, template, holders in templates
+        for path, template, ancestors in templates
     ]
     if kind == UNITED_DEPLOYMENTS.kind and _mapping(spec, "topology") and templates:
         return [_with_subsets(replace(subjects[0], part=""), spec, templates[0][2])]
@@ -74,7 +74,7 @@ def _subjects(document: Document) -> list[Subject]:
 
 
 def _templates(
-    parent: Any, path: tuple[str, ...], holders: list[Document]
+    parent: Any, path: tuple[str, ...], ancestors: list[Document]
 ) -> Iterator[tuple[tuple[str, ...], Document, list[Document]]]:
     """Each pod template at any depth, with its path and the mappings around it, outermost first."""
     if len(path) > _DEEPEST:
@@ -82,45 +82,45 @@ def _templates(
     if isinstance(parent, list):
         for place, child in enumerate(parent):
             name = child.get("name") or child.get("groupName") if isinstance(child, dict) else None
-            yield from _templates(child, (*path, str(name or place)), holders)
+            yield from _templates(child, (*path, str(name or place)), ancestors)
     elif isinstance(parent, dict):
         if "containers" in _mapping(parent, "spec"):
-            yield tuple(step for step in path if step not in ("spec", "template")), parent, holders
+            yield tuple(step for step in path if step not in ("spec", "template")), parent, ancestors
             return
         for key, child in parent.items():
             if key != "patch":  # a part of a template
-                yield from _templates(child, (*path, str(key)), [*holders, parent])
+                yield from _templates(child, (*path, str(key)), [*ancestors, parent])
 
 
-def _pod(template: Document, holders: Sequence[Document]) -> Document:
+def _pod(template: Document, ancestors: Sequence[Document]) -> Document:
     # A StatefulSet adds these volumes itself, and the pod is invalid without them.
-    claims = (claim for holder in holders for claim in _sequence(holder, "volumeClaimTemplates"))
+    claims = (claim for ancestor in ancestors for claim in _sequence(ancestor, "volumeClaimTemplates"))
     volumes: list[Document] = [{"name": _mapping(claim, "metadata").get("name"), "emptyDir": {}} for claim in claims]
     spec = template["spec"] | ({"volumes": [*_sequence(template["spec"], "volumes"), *volumes]} if volumes else {})
     metadata = {key: value for key, value in _mapping(template, "metadata").items() if key in ("labels", "annotations")}
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
 
 
-def _replicas(holders: Sequence[Document]) -> int:
+def _replicas(ancestors: Sequence[Document]) -> int:
     """How many run at once. Counts multiply, as a JobSet's `replicas` of Jobs and their `parallelism` do."""
     total = 1
-    for holder in holders:
+    for ancestor in ancestors:
         for key in _COUNTS:
-            if holder.get(key) is not None:
-                count = _count(holder, key)
-                total *= count if holder.get("completions") is None else min(count, _count(holder, "completions"))
+            if ancestor.get(key) is not None:
+                count = _count(ancestor, key)
+                total *= count if ancestor.get("completions") is None else min(count, _count(ancestor, "completions"))
     return total
 
 
-def _count(holder: Document, key: str) -> int:
-    count = holder[key]
+def _count(ancestor: Document, key: str) -> int:
+    count = ancestor[key]
     if type(count) is not int or count < 0:
         raise BerthError(f"the manifest's `{key}` is {count!r}: give a whole number, without quotes")
     return count
 
 
-def _selector(holders: Sequence[Document]) -> LabelSelector | None:
-    stated = next((found for holder in holders if (found := _mapping(holder, "selector"))), {})
+def _selector(ancestors: Sequence[Document]) -> LabelSelector | None:
+    stated = next((found for ancestor in ancestors if (found := _mapping(ancestor, "selector"))), {})
     try:
         selector = msgspec.convert(stated, LabelSelector)
     except ValueError as error:
@@ -128,14 +128,14 @@ def _selector(holders: Sequence[Document]) -> LabelSelector | None:
     return selector if selector.match_labels or selector.match_expressions else None
 
 
-def _with_subsets(whole: Subject, spec: Document, holders: Sequence[Document]) -> Subject:
+def _with_subsets(whole: Subject, spec: Document, ancestors: Sequence[Document]) -> Subject:
     selector = whole.selector or LabelSelector()
 
     def subset(preview: offline.SubsetPreview) -> Subject:
         own = (*selector.match_expressions, Requirement(names.SUBSET, "In", (preview.name,)))
         return replace(
             whole,
-            pod=_pod(preview.pod_template, holders),
+            pod=_pod(preview.pod_template, ancestors),
             part=f"subset {preview.name}",
             replicas=preview.replicas,
             selector=msgspec.structs.replace(selector, match_expressions=own),

@@ -18,7 +18,7 @@ VICTIMS = "berth.dev/preemption-victims"
 IN_VAIN = "berth.dev/preemption-in-vain"
 """The node on which the pod did not take the room freed for it. The operator preempts for it no more."""
 CHOOSER = "berth.dev/preemption-chooser"
-"""Who picks the pod's victims. The extender asks, and the operator answers with one of the two."""
+"""Who picks the pod's victims. The extender writes `ASKED`, and the operator answers `OPERATOR` or `SCHEDULER`."""
 ASKED, OPERATOR, SCHEDULER = "Asked", "Operator", "Scheduler"
 
 
@@ -29,7 +29,7 @@ def victims_of(pod: Pod) -> set[str]:
 def is_by_zone(pod: Pod, samples: Iterable[Sample], node_named: Callable[[str], Node | None]) -> bool:
     """Whether the operator picks the pod's victims, and not kube-scheduler.
 
-    It does if the pod could go to a node whose kubelet would align it, and whose agent says which pod holds what.
+    It does if the pod could go to a node whose kubelet would align it, and whose agent says which pod occupies what.
     """
     wanted = shape.of(pod.spec)
     if not wanted.needs_alignment or pod.spec.has_resource_claims or IN_VAIN in pod.annotations:

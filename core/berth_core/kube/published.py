@@ -9,6 +9,7 @@ from berth_core.apis.config import restated
 from berth_core.apis.config.common import Section
 from berth_core.apis.config.defrag import DefragSettings, Published
 from berth_core.apis.config.migration import MigrationSettings, PriorityThreshold
+from berth_core.apis.config.preemption import PreemptionSettings
 from berth_core.apis.config.settings import Settings
 from berth_core.errors import BerthError
 from berth_core.kube.client import Api
@@ -33,8 +34,9 @@ class OperatorSettings:
     scheduler_name: str
     migration: MigrationSettings
     defrag: DefragSettings
+    preemption: PreemptionSettings
     unread: dict[str, str]
-    """For each section that has its defaults ("migration", "defrag"), why it could not be read."""
+    """For each section that has its defaults ("migration", "defrag", "preemption"), why it could not be read."""
 
 
 async def discover(api: Api) -> OperatorSettings:
@@ -61,6 +63,7 @@ async def discover(api: Api) -> OperatorSettings:
         scheduler_name=defrag.scheduler_name,
         migration=migration,
         defrag=defrag.defrag,
+        preemption=await read("preemption", PreemptionSettings),
         unread=unread,
     )
 
@@ -84,7 +87,11 @@ def documents(settings: Settings, namespace: str) -> list[Document]:
     changed = migration.model_dump(mode="json", by_alias=True, exclude_defaults=True, exclude={"reservation"})
     drain = migration.spelled_out().drain.model_dump(mode="json", by_alias=True)
     defrag = Published(scheduler_name=settings.scheduler_name, defrag=settings.defrag)
-    texts = {"migration": json.dumps(changed | {"drain": drain}), "defrag": defrag.model_dump_json(by_alias=True)}
+    texts = {
+        "migration": json.dumps(changed | {"drain": drain}),
+        "defrag": defrag.model_dump_json(by_alias=True),
+        "preemption": settings.preemption.model_dump_json(by_alias=True),
+    }
     return [
         {
             "metadata": {

@@ -120,7 +120,7 @@ class WorkQueue:
     """The keys that wait for a reconciler. Each is queued once, and never runs on two workers at a time.
 
     Namespaces take turns, so that one's flood does not starve another. Where a key does not begin with its namespace,
-    `namespace_of` may say whose it is.
+    `namespace_of` may say whose it is. `priority_of` ranks a key that enters the queue, also by a timer or by `wake`.
     """
 
     def __init__(
@@ -133,11 +133,12 @@ class WorkQueue:
         sweep_every: float = 30.0,
         sweep_after: float = 300.0,
         namespace_of: Callable[[str], str] = namespace_in,
+        priority_of: Callable[[str], int] = lambda key: 0,
     ) -> None:
         self.name = name
         self.on_change: Callable[[], None] = lambda: None
         """Called whenever `pop` or `idle_for` may have a new answer."""
-        self._clock, self._namespace_of = clock, namespace_of
+        self._clock, self._namespace_of, self._priority_of = clock, namespace_of, priority_of
         self._error_backoff, self._unschedulable_backoff = error_backoff, unschedulable_backoff
         self._sweep_every, self._sweep_after = sweep_every, sweep_after
         self._next_sweep = clock() + sweep_every
@@ -170,7 +171,7 @@ class WorkQueue:
         """Run the key as soon as possible, from wherever it waits: its own object changed."""
         entry = self._entries.get(key)
         if entry is None:
-            entry = self._entries[key] = _Entry(self._namespace_of(key), 0, next(self._arrivals))
+            entry = self._entries[key] = _Entry(self._namespace_of(key), self._priority_of(key), next(self._arrivals))
         if priority is not None:
             entry.priority = priority
         if entry.state is State.IN_FLIGHT:

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from berth_core.apis import taints
 from berth_core.apis.reservation import Reservation
-from berth_core.apis.taints import RESERVED
 from berth_core.objects.nodes import Node
 from berth_core.objects.pods import Pod
 from berth_core.objects.selectors import Labels
@@ -160,7 +160,7 @@ def _counts(spread: Spread, pod: Pod, world: Snapshot) -> dict[str, int]:
         for node in world.nodes
         if keys <= node.labels.keys()
         and (spread.node_affinity_policy != "Honor" or node.selected_by(pod.spec))
-        and (spread.node_taints_policy != "Honor" or RESERVED.removed_from(node).tolerated_by(pod.spec))
+        and (spread.node_taints_policy != "Honor" or taints.without(node, [taints.RESERVED]).tolerated_by(pod.spec))
     }
     found = Counter(
         domain_of[other.node_name]

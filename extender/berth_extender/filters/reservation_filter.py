@@ -67,8 +67,7 @@ class ReservationFilter(FilterPlugin):
         self._reservations: dict[str, tuple[Pod, Reservation]] = {}
         self._ruled: dict[str, tuple[Pod, Reservation]] = {}
         """Those whose future pod has affinity or spread rules. The others concern only pods that have such rules."""
-        self._of_controller = self._pods.index(self._reserving_controller)
-        self._of_claimant = self._pods.index(self._chosen_claimant)
+        self._about = cluster.reserved_room.about
         self._chosen = BoundedDict[str, str](_MOST_CHOSEN)
         """By job UID, the claimant that its placeholder named. Any pod's owner can write a claim."""
         self._tainted_for: dict[str, str] = {}
@@ -119,7 +118,7 @@ class ReservationFilter(FilterPlugin):
 
     def _lags(self, pod: Pod) -> bool:
         """Placeholders wait for the watch too, so the extender that binds one is sure to know its reservation."""
-        reserving = pod.controller is not None and self._of_controller[pod.controller.uid]
+        reserving = pod.controller is not None and any(self._about(pod.controller.uid))
         if not (reserving or is_placeholder(pod, self._cluster.namespace)):
             return False
         cached = self._pods.get(pod.key)
@@ -131,10 +130,9 @@ class ReservationFilter(FilterPlugin):
         if claim is not None and self._tainted_for.get(claim.target) == claim.job_uid:
             return claim.target, claim.patience
         found = None
-        of_controller = self._of_controller[pod.controller.uid] if pod.controller else ()
-        for placeholder in (*self._of_claimant[pod.uid], *of_controller):
-            reservation = reservation_of(placeholder, self._cluster.namespace)
-            if reservation is None or placeholder.terminating or not placeholder.occupies_node:
+        of_controller = self._about(pod.controller.uid) if pod.controller else ()
+        for placeholder, reservation in (*self._about(pod.uid), *of_controller):
+            if placeholder.terminating or not placeholder.occupies_node:
                 continue  # only the taint keeps the room now, and without it the reservation has ended
             if reservation.claimant_uid == pod.uid:
                 return placeholder.node_name, reservation.patience
@@ -210,14 +208,6 @@ class ReservationFilter(FilterPlugin):
             repelling=lambda: (*placed.repelling(), *assumed),
         )
 
-    def _reserving_controller(self, pod: Pod) -> tuple[str, ...]:
-        reservation = reservation_of(pod, self._cluster.namespace)
-        return (reservation.controller_uid,) if reservation else ()
-
-    def _chosen_claimant(self, pod: Pod) -> tuple[str, ...]:
-        reservation = reservation_of(pod, self._cluster.namespace)
-        return (reservation.claimant_uid,) if reservation and reservation.claimant_uid else ()
-
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         pod = new or old
         if pod is None:
@@ -246,17 +236,17 @@ class ReservationFilter(FilterPlugin):
     def _affects_a_reservation(self, pod: Pod) -> bool:
         if CLAIM in pod.annotations or RESERVATION in pod.annotations:
             return True
-        if pod.controller is not None and self._of_controller[pod.controller.uid]:
+        if pod.controller is not None and any(self._about(pod.controller.uid)):
             return True
         concerned = self._reservations if pod.spec.pod_anti_affinity else self._ruled
         return bool(pod.node_name) and any(not placeholder.node_name for placeholder, _ in concerned.values())
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
-        if new is not None and (job_uid := RESERVED.holder(new)) is not None:
+        if new is not None and (job_uid := RESERVED.owner(new)) is not None:
             self._tainted_for[new.key] = job_uid
         elif old is not None:
             self._tainted_for.pop(old.key, None)
-        if RESERVED.holder(old) != RESERVED.holder(new):
+        if RESERVED.owner(old) != RESERVED.owner(new):
             self._cluster.restrictions_lifted()
 
 

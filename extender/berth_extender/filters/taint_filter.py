@@ -54,7 +54,7 @@ class TemporaryTaintFilter(FilterPlugin):
         if (node := new or old) is None:
             return
         before = self._taints.pop(node.key, ())
-        after = tuple(kind.taint(holder) for kind in taints.ALL if (holder := kind.holder(new)) is not None)
+        after = tuple(kind.taint(owner) for kind, owner in taints.locks_on(new).items())
         if after:
             self._taints[node.key] = after
         if before and before != after:

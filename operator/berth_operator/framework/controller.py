@@ -49,6 +49,7 @@ class Controller(ABC):
             error_backoff=self.error_backoff,
             unschedulable_backoff=self.unschedulable_backoff,
             namespace_of=self.namespace_of,
+            priority_of=self.priority_of,
         )
         self.waits = Waits(self.queue.wake)
         manager.need(*self.needs)
@@ -68,6 +69,10 @@ class Controller(ABC):
     def namespace_of(self, key: str) -> str:
         """The namespace whose share of the workers the key uses."""
         return namespace_in(key)
+
+    def priority_of(self, key: str) -> int:
+        """The rank of a key that enters the queue. The highest runs first."""
+        return 0
 
     def watch(self, store: Store[R], keys_of: Callable[[R], Iterable[str]]) -> None:
         """Queue the keys that each record concerns: now, and whenever it is added, changed or deleted."""

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable, Sequence
-from typing import Any, NoReturn, Protocol, TypeVar, cast
+from typing import Any, NoReturn, Protocol
 
 from berth_core.kube import writes
 from berth_core.kube.client import Api
@@ -17,8 +17,6 @@ from berth_core.runtime.store import R
 from berth_core.state import ClusterState, Need
 from berth_operator.framework import custom_resources
 from berth_operator.framework.custom_resources import CustomResourceStore
-
-T = TypeVar("T")
 
 
 class _Runnable(Protocol):
@@ -48,17 +46,10 @@ class Manager(ClusterState):
         self.custom_resources: dict[Resource, CustomResourceStore[Any]] = {}
         """The stores that kopf keeps current."""
         self._controllers: list[_Runnable] = []
-        self._shared: dict[object, object] = {}
         self.need(Need.PODS)
 
     def add(self, controller: _Runnable) -> None:
         self._controllers.append(controller)
-
-    def shared(self, build: Callable[["Manager"], T]) -> T:
-        """The one instance of a class that several features use, built on first request."""
-        if build not in self._shared:
-            self._shared[build] = build(self)
-        return cast(T, self._shared[build])
 
     async def lead(self) -> None:
         """Run the controllers until cancelled. Call it once the stores are synced and this replica leads."""

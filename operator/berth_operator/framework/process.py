@@ -10,6 +10,7 @@ from berth_core.kube.client import connect
 from berth_core.kube.dispatcher import Dispatcher
 from berth_core.runtime import health, process, serving
 from berth_core.runtime.lease import Lease
+from berth_operator.framework.locks import LockSweeper
 from berth_operator.framework.manager import Manager
 from berth_operator.framework.publisher import SettingsPublisher
 
@@ -35,7 +36,8 @@ async def run(
         manager = Manager(api, dispatcher, namespace=namespace, scheduler_name=settings.scheduler_name)
         if settings.migration.enabled:
             settings = settings.model_copy(update={"migration": await published.resolve(api, settings.migration)})
-            SettingsPublisher(manager, settings)
+        SettingsPublisher(manager, settings)
+        manager.shared(LockSweeper)  # also with every feature off, for the locks that they left
         set_up(manager, settings)
         watchdog = health.Watchdog()
         try:

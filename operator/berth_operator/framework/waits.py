@@ -1,7 +1,15 @@
-"""Wakes a controller's key when an object that the key waits for changes."""
+"""Wakes a controller's key when an object that the key waits for changes, and times such waits."""
 
 from collections import defaultdict
 from collections.abc import Callable
+
+Timers = Callable[[str], float]
+"""Returns the seconds on the timer of this name, which starts when it is first read."""
+
+
+def timers(clock: Callable[[], float]) -> Timers:
+    started: dict[str, float] = {}
+    return lambda name: (now := clock()) - started.setdefault(name, now)
 
 
 def spec_of(uid: str) -> str:

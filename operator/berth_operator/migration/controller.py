@@ -30,8 +30,8 @@ from berth_operator.migration.eviction.permits import EvictionPermits
 from berth_operator.migration.eviction.recovery import EvictionRecovery
 from berth_operator.migration.lifecycle import Lifecycle
 from berth_operator.migration.modes.strategy import ModeContext
-from berth_operator.migration.sources import Sources
 from berth_operator.migration.status_writer import JobGone, StatusWriter
+from berth_operator.migration.vacating import VacatingLocks
 
 _WORKERS = 32
 _SHOWN_FOR = 60.0  # a job that the clean-up had to finish stays this long, so that its reason can be read
@@ -58,12 +58,12 @@ class MigrationController(Controller):
         self._recovery = EvictionRecovery(manager, self._permits)
         self._arbiter: Arbiter = ArbitrationController(manager, settings, self._permits.evicted, self._add).arbiter
         self._admitter = Admitter(manager, self._arbiter, self._add)
-        self._sources = Sources(manager, settings.reservation.fence_seconds)
+        self._vacating = VacatingLocks(manager, settings.reservation.fence_seconds)
         context = ModeContext(
             cluster=manager,
             settings=settings,
             permits=self._permits,
-            sources=self._sources,
+            vacating=self._vacating,
             waits=self.waits,
             now=manager.now,
             requeue=self._add,
@@ -80,6 +80,7 @@ class MigrationController(Controller):
         self._jobs.subscribe(metrics.count, replay=True)
 
     def start(self) -> None:
+        self._vacating.start()
         self._permits.replay(self._jobs.values())
         self._jobs.subscribe(self._job_changed, replay=True)
         self.manager.pods.subscribe(self._pod_changed)
@@ -128,14 +129,14 @@ class MigrationController(Controller):
 
     async def _run(self, writer: StatusWriter, admission: JobAdmission) -> Result:
         """Advance a running job. After an error other than a refused eviction, its node stays tainted if it was."""
-        self._sources.run_began(writer.job)
+        self._vacating.run_began(writer.job)
         try:
             result = await self._lifecycle.advance(writer, admission)
         except Exception:
             if writer.job.reason == JobReason.FAILED_EVICT:
-                self._sources.run_ended(writer.job)
+                self._vacating.run_ended(writer.job)
             raise
-        self._sources.run_ended(writer.job)
+        self._vacating.run_ended(writer.job)
         return result
 
     async def _clean_up(self, job: Job) -> Result:
@@ -151,10 +152,13 @@ class MigrationController(Controller):
         return None
 
     def _add(self, key: str) -> None:
+        self.queue.add(key, self.priority_of(key))
+
+    def priority_of(self, key: str) -> int:
         """Queue a job. Admitted and deleted jobs go before the many that only need their status written."""
         job = self._jobs.get(key)
         verdict = job and self._arbiter.verdict(job)
-        self.queue.add(key, int(job is None or job.running or bool(verdict and verdict.admission)))
+        return int(job is None or job.running or bool(verdict and verdict.admission))
 
     def _job_changed(self, old: Job | None, new: Job | None) -> None:
         if new is not None:

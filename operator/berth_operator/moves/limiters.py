@@ -57,6 +57,8 @@ class LimiterDelay(NamedTuple):
 
     seconds: float
     cause: ReasonMessage
+    limit: str
+    """The limiter's rule in words, without the message's advice."""
 
 
 class PastEviction(NamedTuple):
@@ -111,11 +113,9 @@ class EvictionLimiters:
             if rate and bucket and (wait := bucket.wait(rate, now)):
                 of_workload = key[0] is JobReason.WORKLOAD_LIMITER and workload
                 name, about = ("workload", of_workload.title) if of_workload else ("namespace", f"namespace {key[1]}")
-                message = (
-                    f"migration.objectLimiters.{name} allows one eviction every {rate.interval:.4g}s for {about}:"
-                    f" wait, or annotate the job {names.FORCE}=true"
-                )
-                return LimiterDelay(wait, ReasonMessage(key[0], message))
+                limit = f"migration.objectLimiters.{name} allows one eviction every {rate.interval:.4g}s for {about}"
+                message = f"{limit}: wait, or annotate the job {names.FORCE}=true"
+                return LimiterDelay(wait, ReasonMessage(key[0], message), limit)
         return None
 
     def spend(self, job: str, admission: JobAdmission, at: float, intent: Intent = BY_HAND) -> None:

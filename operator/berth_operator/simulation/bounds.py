@@ -10,7 +10,7 @@ from berth_operator.simulation.node_snapshot import NodeSnapshot
 
 
 def fewest_to_leave(node: NodeSnapshot, pod: Pod, candidates: Sequence[Pod]) -> int:
-    """No smaller set of the candidates makes room for the pod. It is more than their number if no set does."""
+    """A lower bound on how many candidates must leave for the pod. It exceeds their number if no set will do."""
     return max(_bounds(node, pod, candidates))
 
 
@@ -26,7 +26,7 @@ def _bounds(node: NodeSnapshot, pod: Pod, candidates: Sequence[Pod]) -> Iterator
 
     def within(mask: int, row: int, amount: int) -> int:
         name, zones = layout.pools[row].resource, masks.members(mask)
-        shares = (_held(node, each, name, mask, zones) for each in candidates)
+        shares = (_freed_by(node, each, name, mask, zones) for each in candidates)
         return _to_cover(amount - sum(machine.free[row][zone] for zone in zones), shares)
 
     for name, amount in usage.held(layout, wanted).items():
@@ -40,10 +40,10 @@ def _bounds(node: NodeSnapshot, pod: Pod, candidates: Sequence[Pod]) -> Iterator
             yield min(max(within(mask, *each) for each in amounts) for mask, _ in layout.ranking[request.width])
 
 
-def _held(node: NodeSnapshot, pod: Pod, resource: str, mask: int, zones: Sequence[int]) -> int:
+def _freed_by(node: NodeSnapshot, pod: Pod, resource: str, mask: int, zones: Sequence[int]) -> int:
     """The most that the pod's leaving could free in these zones."""
     total = 0
-    for holding in node.held.get(pod.key, ()):
+    for holding in node.occupied.get(pod.key, ()):
         total += sum(counts[zone] for name, counts in holding.counted if name == resource for zone in zones)
         if holding.group & mask:
             total += sum(size for name, size in holding.memory if name == resource)

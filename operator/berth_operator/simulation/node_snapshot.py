@@ -1,4 +1,4 @@
-"""A node as a search sees it: what is free, in all and by zone, and who holds the rest."""
+"""A node as a search sees it: what is free, in all and by zone, and which pod occupies the rest."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
@@ -20,7 +20,7 @@ from berth_core.scheduling import fit
 from berth_core.scheduling.fit import Filter, NodeInfo
 from berth_core.scheduling.interpod import DomainRule
 
-UNLISTED = "its topology does not list which pod holds what: run `berth agent` there"
+UNLISTED = "its topology does not list which pod occupies which zone: run `berth agent` there"
 CHANGING = "pods are starting or stopping there, or its topology is out of date"
 RESERVED = "room is held there for a migration"
 
@@ -34,16 +34,16 @@ class NodeSnapshot:
     free: Amounts
     machines: tuple[Machine, ...] = ()
     """The states that its kubelet may be in, likeliest first. With none, the filter passes every pod."""
-    held: Residents = field(default_factory=dict)
-    """By pod key, what the pod holds in each zone."""
+    occupied: Residents = field(default_factory=dict)
+    """By pod key, what the pod occupies in each zone."""
     by_totals: bool = False
-    """Nothing says who holds what, but the kubelet aligns nothing, so the totals tell what leaving frees."""
+    """Nothing says which pod occupies what, but the kubelet aligns nothing, so the totals tell what leaving frees."""
     doubt: str = ""
     """Why it is not certain what a pod's leaving would free in the zones."""
     cannot_free: str = ""
     """Why no pod may be made to leave just now. Pods may still move in."""
     later: "NodeSnapshot | None" = None
-    """The node once its terminating pods are gone, from its topology data too. None if it has none."""
+    """The node once its terminating pods have left both it and its topology. None if no pod is leaving."""
 
     @property
     def name(self) -> str:
@@ -95,8 +95,8 @@ class NodeSnapshot:
         short = {name for name, amount in pod.spec.requests.items() if amount > self.free.get(name, 0)}
         if self.free.get("pods", 0) < 1:
             return list(self.pods)
-        held = self.held if self.pins(pod) else {}
-        return [each for each in self.pods if each.key in held or any(map(each.spec.requests.get, short))]
+        occupied = self.occupied if self.pins(pod) else {}
+        return [each for each in self.pods if each.key in occupied or any(map(each.spec.requests.get, short))]
 
     def admits(self, pod: Pod) -> bool:
         return self.has_room(pod) and self.aligns(pod)
@@ -110,7 +110,7 @@ class NodeSnapshot:
 
     def without(self, leaving: Collection[Pod]) -> "NodeSnapshot":
         """The node once these pods have left. Its zones are right only if there is no `doubt`."""
-        freed = [holding for pod in leaving for holding in self.held.get(pod.key, ())]
+        freed = [holding for pod in leaving for holding in self.occupied.get(pod.key, ())]
         uids = {pod.uid for pod in leaving}
         return replace(
             self,
@@ -129,7 +129,7 @@ class NodeSnapshot:
 
 
 def build(node: Node, pods: Iterable[Pod], sample: Sample | None, own_namespace: str) -> NodeSnapshot | None:
-    """`pods` are those that occupy the node. None if its topology is unusable, so that nothing can be promised."""
+    """The snapshot of a node with the pods that occupy it, or None if its topology is unusable."""
     present, sample = tuple(pods), sample and completion.with_labels(sample, node.labels)
     reserved = any(reservation.is_placeholder(pod, own_namespace) for pod in present)
     snapshot = NodeSnapshot(
@@ -148,12 +148,12 @@ def build(node: Node, pods: Iterable[Pod], sample: Sample | None, own_namespace:
     if not sample.holdings and _aligns_nothing(sample.machine):
         snapshot = replace(snapshot, machines=expected.machines, by_totals=True)
         return replace(snapshot, later=snapshot.without(leaving)) if leaving else snapshot
-    held, doubt = _residents(sample.machine, sample.holdings, present)
+    occupied, doubt = _residents(sample.machine, sample.holdings, present)
     unconfirmed = [tracked for tracked in node_state.tracked_pods.values() if tracked.shape.needs_alignment]
     snapshot = replace(
-        snapshot, machines=expected.machines, held=held, doubt=doubt or (CHANGING if unconfirmed else "")
+        snapshot, machines=expected.machines, occupied=occupied, doubt=doubt or (CHANGING if unconfirmed else "")
     )
-    gone = [holding for key in held.keys() - {pod.key for pod in present} for holding in held[key]]
+    gone = [holding for key in occupied.keys() - {pod.key for pod in present} for holding in occupied[key]]
     if not (leaving or gone):
         return snapshot
     cleared = node_state.without(()) if node_state.tracked_pods else snapshot.machines
@@ -166,16 +166,16 @@ def build(node: Node, pods: Iterable[Pod], sample: Sample | None, own_namespace:
 
 
 def _aligns_nothing(machine: Machine) -> bool:
-    """The memory manager refuses pods for their memory groups under any topology policy."""
+    """Whether zones never make the kubelet refuse a pod. A memory manager may, under any topology policy."""
     return machine.layout.policies.topology is Policy.NONE and "memory" not in machine.layout.rows
 
 
 def _residents(machine: Machine, text: str, pods: Iterable[Pod]) -> tuple[Residents, str]:
     try:
-        held = residents.read(machine.layout, text)
+        occupied = residents.read(machine.layout, text)
     except ValueError:
         return {}, UNLISTED
-    return held, "" if held.keys() <= {pod.key for pod in pods if pod.started} else CHANGING
+    return occupied, "" if occupied.keys() <= {pod.key for pod in pods if pod.started} else CHANGING
 
 
 def _adjusted(free: Amounts, pods: Collection[Pod], sign: int) -> Amounts:

@@ -21,7 +21,7 @@ from berth_core.objects.records import Document
 PLAN = "berth.dev/defrag-plan"
 """On a job: as a label the plan's name, as an annotation the plan."""
 OUTCOME = "berth.dev/defrag-outcome"
-"""On a job whose plan has ended: a `PlanOutcome`, a colon and a message."""
+"""On a job whose plan has ended: as a label the `PlanOutcome`, as an annotation that and a message."""
 IN_VAIN = "berth.dev/defrag-in-vain"
 """On a pod that did not take the room freed for it. The operator plans for it no more."""
 OPT_IN, ENABLED = "berth.dev/defrag", "enabled"
@@ -43,7 +43,7 @@ class PlanOutcome(StrEnum):
     NOT_PLACED = "NotPlaced"
 
 
-class Move(Struct, frozen=True, omit_defaults=True):
+class PlannedMove(Struct, frozen=True, omit_defaults=True):
     """One pod that a plan moves: its key, its UID, and the node that it goes to."""
 
     pod: str
@@ -61,10 +61,10 @@ class DefragPlan(Struct, frozen=True, rename="camel", omit_defaults=True):
     """The waiting pod's key."""
     pod_uid: str
     node: str
-    moves: tuple[Move, ...]
-    """Those with the same target are in the order in which their placeholders must arrive."""
+    moves: tuple[PlannedMove, ...]
+    """Moves with the same target are in the order in which their placeholders must arrive."""
     origin: Origin = Origin.MANUAL
-    """That of its jobs, which decides the limits that they must keep."""
+    """The origin of the plan's jobs, which decides the limits that they must keep."""
 
     @property
     def nodes(self) -> set[str]:
@@ -75,7 +75,7 @@ class DefragPlan(Struct, frozen=True, rename="camel", omit_defaults=True):
         return [f"{self.name}-{number}" for number in range(1, len(self.moves) + 1)]
 
     def documents(self, ttl: str) -> list[Document]:
-        """The jobs do nothing until the operator has seen them all, so creating only some is harmless."""
+        """The plan's jobs. They do nothing until the operator has seen them all, so creating only some is harmless."""
         freed = "room" if self.origin is Origin.DRAIN else "NUMA zones"
         annotations = {
             PLAN: msgspec.json.encode(self).decode(),
@@ -104,7 +104,7 @@ def draw_up(
     pod: Pod, node: str, moves: Iterable[tuple[Pod, str]], surging: Container[str] = (), origin: Origin = Origin.MANUAL
 ) -> DefragPlan:
     """A plan with a new name, to free `node` for `pod`. Each move is a pod and its target; `surging` are UIDs."""
-    listed = tuple(Move(moved.key, moved.uid, target, moved.uid in surging) for moved, target in moves)
+    listed = tuple(PlannedMove(moved.key, moved.uid, target, moved.uid in surging) for moved, target in moves)
     return DefragPlan(f"defrag-{secrets.token_hex(4)}", pod.key, pod.uid, node, listed, origin)
 
 
@@ -112,6 +112,17 @@ def of(job: Job | None) -> DefragPlan | None:
     """The plan that the job belongs to. A copy of a job under another name belongs to none."""
     plan = _read(job.annotations[PLAN]) if job is not None and PLAN in job.annotations else None
     return plan if job is not None and plan is not None and job.key in plan.job_names else None
+
+
+def open_plan_of(job: Job) -> DefragPlan | None:
+    """The job's plan, until its outcome is written to the job."""
+    return None if OUTCOME in job.annotations else of(job)
+
+
+def outcome_of(job: Job) -> PlanOutcome | None:
+    """How the job's plan ended. Earlier releases wrote no label, only the annotation."""
+    stated = job.labels.get(OUTCOME) or job.annotations.get(OUTCOME, "").partition(":")[0]
+    return next((each for each in PlanOutcome if each == stated), None)
 
 
 @lru_cache(maxsize=1024)

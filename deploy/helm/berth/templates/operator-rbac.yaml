@@ -72,9 +72,9 @@ rules:
   {{- if $settings.migration.enabled }}
   # Placeholders, which live in this namespace alone.
   - {apiGroups: [""], resources: [pods], verbs: [create]}
-  - {apiGroups: [""], resources: [configmaps], verbs: [create]}
-  - {apiGroups: [""], resources: [configmaps], resourceNames: [berth-migration, berth-defrag], verbs: [get, patch]}
   {{- end }}
+  - {apiGroups: [""], resources: [configmaps], verbs: [create]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [berth-migration, berth-defrag, berth-preemption], verbs: [get, patch]}
 ---
 {{ include "berth.binding" (list . "operator" "berth-operator" "Role" "berth-operator") }}
 {{- end }}

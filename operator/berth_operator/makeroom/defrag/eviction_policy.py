@@ -27,10 +27,9 @@ _HOSTNAME = "kubernetes.io/hostname"
 
 FREEING_ZONES = Intent(Origin.AUTOMATIC)
 REPACKING = Intent(Origin.DRAIN)
-"""To free a node's totals is to drain a part of it. Such a plan keeps a drain's limits, but all the filters."""
+"""The intent of a plan that frees a node's totals. It has a drain's limits, but still obeys every filter."""
 
-Budgets = Callable[[str], Iterable[DisruptionBudget]]
-"""By namespace."""
+BudgetsOf = Callable[[Pod], list[DisruptionBudget]]
 
 
 class UnknownWorkload(Exception):
@@ -66,11 +65,11 @@ class EvictionPolicy:
         now: float,
         own_namespace: str,
         workload: Callable[[Pod], Workload | None],
-        budgets: Budgets = lambda namespace: (),
+        budgets_of: BudgetsOf = lambda pod: [],
         opted_in: Callable[[str], bool] = lambda namespace: True,
     ) -> None:
         self._settings, self._migration, self._now = settings, migration, now
-        self._workload, self._budgets, self._opted_in = workload, budgets, opted_in
+        self._workload, self._budgets_of, self._opted_in = workload, budgets_of, opted_in
         self._filters, self._limiters = Filters(migration, own_namespace), EvictionLimiters(migration)
         self._limits = MigrationLimits(migration, ())
         self._spoken_for: set[str] = set()
@@ -111,7 +110,7 @@ class EvictionPolicy:
                 self._failed_surges.add(job.pod_uid)
 
     def promise(self, pods: Iterable[Pod], surging: Collection[str], intent: Intent) -> None:
-        """These pods will be evicted, so later plans must do without what they take."""
+        """Count these pods as evicted, so that later plans do without their share of the limits."""
         for pod in pods:
             mode = Mode.SURGE_FIRST if pod.uid in surging else Mode.RESERVATION_FIRST
             try:
@@ -142,7 +141,7 @@ class EvictionPolicy:
         return None
 
     def departure(self, pods: Sequence[Pod], intent: Intent, *, may_surge: bool = True) -> Departure:
-        """Gives each of these pods, none of which is refused, the gentlest mode that the limits leave it."""
+        """Whether these pods, none with a `refusal`, may leave together. Each gets the gentlest mode allowed."""
         taken: list[JobAdmission] = []
         try:
             for pod in pods:
@@ -157,10 +156,10 @@ class EvictionPolicy:
                 self._limits.give_back(admission)
                 self._limiters.refund(admission.uid, admission)
         surging = frozenset(each.uid for each in taken if each.mode is Mode.SURGE_FIRST)
-        return Departure(over_budget(pods, self._budgets, beside=self._promised, surging=surging), surging)
+        return Departure(over_budget(pods, self._budgets_of, beside=self._promised, surging=surging), surging)
 
     def _modes(self, pod: Pod, workload: Workload | None) -> list[Mode]:
-        """Gentlest first. A surge is left out where the old pod might keep its own replacement from a node."""
+        """The pod's modes, gentlest first. No surge where the old pod might keep its replacement off a node."""
         repels = pod.spec.spread or any(term.topology_key != _HOSTNAME for term in pod.spec.pod_anti_affinity)
         if (
             not self._settings.surge
@@ -169,14 +168,14 @@ class EvictionPolicy:
             or mode_choice.why_no_surge(pod, workload)
         ):
             return [Mode.RESERVATION_FIRST]
-        may_hold = not self._filters.refusal(pod, workload, Mode.RESERVATION_FIRST, FREEING_ZONES)
-        return [Mode.SURGE_FIRST, Mode.RESERVATION_FIRST] if may_hold else [Mode.SURGE_FIRST]
+        may_reserve = not self._filters.refusal(pod, workload, Mode.RESERVATION_FIRST, FREEING_ZONES)
+        return [Mode.SURGE_FIRST, Mode.RESERVATION_FIRST] if may_reserve else [Mode.SURGE_FIRST]
 
     def _blocker(self, pod: Pod, workload: Workload | None, mode: Mode, intent: Intent) -> str | None:
         if limit := self._limits.blocker(_unforced(pod), workload, mode, intent):
             return limit.message
         delay = self._limiters.delay(rounds.admission_of(pod, workload, mode), workload, self._now + _ROUNDING, intent)
-        return delay.cause.message.partition(": wait")[0] if delay else None
+        return delay.limit if delay else None
 
     def _take(self, pod: Pod, workload: Workload | None, mode: Mode, intent: Intent) -> JobAdmission:
         admission = rounds.admission_of(pod, workload, mode)
@@ -185,7 +184,7 @@ class EvictionPolicy:
         return admission
 
     def _placed_at(self, pod: Pod, workload: Workload | None) -> float:
-        """Read off the pod itself, so the cool-down follows the replacement and outlasts any process."""
+        """When a migration or a plan placed the pod. It is read off the pod, so the cool-down survives a restart."""
         if not self._settings.cool_down_seconds:
             return float("-inf")
         if reservation.CLAIM in pod.annotations or surge.REPLACES in pod.annotations:
@@ -198,19 +197,15 @@ class EvictionPolicy:
 
 
 def over_budget(
-    pods: Collection[Pod], budgets: Budgets, beside: Collection[Pod] = (), surging: Collection[str] = ()
+    pods: Collection[Pod], budgets_of: BudgetsOf, beside: Collection[Pod] = (), surging: Collection[str] = ()
 ) -> str | None:
     """The disruption budget that would let only some of these pods go, if those `beside` them go too.
 
     The pods whose UIDs are in `surging` spend nothing, since their replacements come first.
     """
-
-    def covering(pod: Pod) -> list[DisruptionBudget]:
-        return [each for each in budgets(pod.namespace) if each.selector and each.selector.matches(pod.labels)]
-
-    spent = Counter(budget.uid for pod in beside for budget in covering(pod))
+    spent = Counter(budget.uid for pod in beside for budget in budgets_of(pod))
     for pod in pods:
-        found = covering(pod)
+        found = budgets_of(pod)
         if len(found) > 1:
             return f"several PodDisruptionBudgets select pod {pod.key}, so the API server would not evict it"
         for budget in () if pod.uid in surging else found:
@@ -225,5 +220,5 @@ def _unless_skipped(migration: MigrationSettings, gate: EvictionCheck, most: int
 
 
 def _unforced(pod: Pod) -> Pod:
-    """A forced pod may pass the limits, but would take them from the rest of its plan."""
+    """The pod without its force annotation, with which it would use up the limits of the rest of its plan."""
     return structs.replace(pod, annotations={}) if names.FORCE in pod.annotations else pod

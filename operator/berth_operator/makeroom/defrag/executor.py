@@ -1,8 +1,7 @@
-"""Carries out stored plans, whoever made them, and removes each temporary taint however its plan ends."""
+"""The writes of a stored plan, whoever made it: the node's lock, the steering of its jobs, and its outcome."""
 
 import asyncio
 import logging
-import time
 from collections.abc import Iterable
 
 from prometheus_client import Counter, Gauge
@@ -12,21 +11,19 @@ from berth_core.apis.podmigrationjob import names, plans
 from berth_core.apis.podmigrationjob.intent import Intent
 from berth_core.apis.podmigrationjob.jobs import Job
 from berth_core.apis.podmigrationjob.names import WaitPoint
-from berth_core.apis.podmigrationjob.plans import DefragPlan, Move, PlanOutcome
-from berth_core.apis.taints import DEFRAGMENTING, VACATING
-from berth_core.kube import writes
+from berth_core.apis.podmigrationjob.plans import DefragPlan, PlannedMove, PlanOutcome
+from berth_core.apis.taints import DEFRAGMENTING, WAIT
 from berth_core.kube.resources import MIGRATION_JOBS, PODS
-from berth_core.kube.writes import Lane
-from berth_core.objects.nodes import Node
 from berth_core.objects.pods import Pod
 from berth_core.objects.records import Document
-from berth_operator.framework.controller import Controller
 from berth_operator.framework.manager import Manager
-from berth_operator.framework.tainter import Tainter
+from berth_operator.framework.waits import Timers
 from berth_operator.makeroom.defrag import stages
 from berth_operator.makeroom.defrag.eviction_policy import UnknownWorkload, over_budget
-from berth_operator.makeroom.defrag.stages import EndPlan, PlanContext, Proceed, StoredPlan
+from berth_operator.makeroom.defrag.stages import PlanContext, Proceed, StoredPlan
 from berth_operator.makeroom.defrag.state import DefragState
+from berth_operator.makeroom.executor import Executor
+from berth_operator.makeroom.steps import RECHECK, End, LookAgain
 from berth_operator.simulation import node_snapshot
 
 log = logging.getLogger(__name__)
@@ -36,109 +33,103 @@ ACTIVE = Gauge("berth_defrag_plans_active", "Plans that have not ended.")
 for _outcome in PlanOutcome:
     FINISHED.labels(_outcome)
 
-_RECHECK_SECONDS = 0.25
 _LONGEST_OUTCOME = 1000
 
 
-class Executor(Controller):
-    """Makes the writes that `stages.decide` asks for.
+class PlanExecutor(Executor[DefragPlan]):
+    """Carries out each plan that is stored as jobs."""
 
-    The queue's keys are the nodes being freed. One worker serves them all, so two conflicting plans cannot both start.
-    """
+    name, taint, finished = "defrag_plans", DEFRAGMENTING, FINISHED
 
-    name, workers = "defrag_plans", 1
-
-    def __init__(self, cluster: Manager, state: DefragState) -> None:
-        super().__init__(cluster)
-        self._cluster, self._state, self._now = cluster, state, cluster.now
-        self._taint = Tainter(cluster, DEFRAGMENTING)
-        self._timers: dict[DefragPlan, dict[str, float]] = {}
-        """For each plan under way, when each of its named timers started."""
+    def __init__(self, manager: Manager, state: DefragState) -> None:
+        super().__init__(manager, state.migration)
+        self._state = state
 
     def start(self) -> None:
-        state = self._state
-        ACTIVE.set_function(lambda: len(state.under_way()))
-        state.jobs.subscribe(self._job_changed, replay=True)
-        state.nodes.subscribe(self._node_changed, replay=True)
-        state.pods.subscribe(self._pod_changed)
+        ACTIVE.set_function(lambda: len(self._state.under_way()))
+        for stored in self._state.under_way():
+            self.track(stored.plan)
+        self.watch(self.manager.migration_jobs, lambda job: [plan.node] if (plan := plans.open_plan_of(job)) else ())
+        super().start()
 
     async def reconcile(self, name: str) -> None:
-        kept_for = None
-        for plan in [each for each in {*self._state.unrecorded(), *self._timers} if each.node == name]:
-            if await self._advance(self._state.stored(plan)):
-                kept_for = plan.pod_uid
-        await self._keep_node_for(name, kept_for)
+        for plan in [each for each in {*self._state.open_plans(), *self.attempts} if each.node == name]:
+            if (job := self._state.stored(plan).job_with_outcome) is None:
+                self.track(plan)
+            else:  # the writing of its outcome broke off
+                await self._record(plan, plans.outcome_of(job), job.annotations[plans.OUTCOME])
+                self.attempts.pop(plan, None)
+        await super().reconcile(name)
 
-    async def _advance(self, stored: StoredPlan) -> bool:
-        """Take the plan's next step, and say whether it needs the node tainted."""
-        plan = stored.plan
-        if stored.outcome is not None:
-            await self._record(stored, stored.outcome)
-            return False
-        pod = self._state.pod(plan.pod, plan.pod_uid)
-        step = stages.decide(self._context(stored, pod), self._state.settings, self._state.migration)
-        if isinstance(step, Proceed) and step.evict and not stored.evicting and pod is not None:
-            step = await self._check_again(stored, pod) or step
-        if isinstance(step, EndPlan):
-            await self._end(stored, pod, step)
-            return False
-        if step.again_in is not None:
-            self.queue.add_after(plan.node, step.again_in + 0.005)
-        if step.taint and pod is not None:
-            await self._taint.tolerate(pod, pod.uid)
-            await self._annotate(step.reserve, {names.WAIT_BEFORE: WaitPoint.EVICTION.value})
-            await self._annotate(step.evict, {names.WAIT_BEFORE: None})
-            self._post_events(stored, pod, step)
-        return step.taint
+    def pod_of(self, plan: DefragPlan) -> Pod | None:
+        return self.manager.pod(plan.pod, plan.pod_uid)
 
-    def _context(self, stored: StoredPlan, pod: Pod | None) -> PlanContext:
-        plan, node = stored.plan, self._state.nodes.get(stored.plan.node)
-        since = self._timers.setdefault(plan, {})
-        if DEFRAGMENTING.holder(node) != plan.pod_uid:
-            since.pop(stages.TAINT_TIMER, None)
-        return PlanContext(
+    def concerns(self, plan: DefragPlan, pod: Pod) -> bool:
+        stands_in = reservation.RESERVATION in pod.annotations or surge.REPLACES in pod.annotations
+        return stands_in or super().concerns(plan, pod)
+
+    async def advance(self, plan: DefragPlan, pod: Pod | None, waited: Timers) -> End | LookAgain:
+        state, stored = self._state, self._state.stored(plan)
+        context = PlanContext(
             stored=stored,
             pod=pod,
-            node=node,
-            on_node=self._state.on_node[plan.node],
-            others=self._state.under_way(),
-            own_namespace=self._cluster.namespace,
-            now=self._now(),
-            waited=lambda what: time.monotonic() - since.setdefault(what, time.monotonic()),
+            node=self.manager.nodes.get(plan.node),
+            on_node=self.manager.pods_on_node[plan.node],
+            others=state.under_way(),
+            own_namespace=self.manager.namespace,
+            now=self.manager.now(),
+            waited=waited,
+            settles_in=self.lock.settles_in(plan.node),
         )
+        step = stages.decide(context, state.settings, state.migration)
+        if not isinstance(step, Proceed) or pod is None:
+            return step
+        if step.evict and not stored.evicting and (instead := await self._last_check(stored, pod)):
+            return instead
+        await self.lock.tolerate(pod, pod.uid)
+        await self._patch(step.reserve, {"annotations": {names.WAIT_BEFORE: WaitPoint.EVICTION.value}})
+        await self._patch(step.evict, {"annotations": {names.WAIT_BEFORE: None}})
+        self._post_events(stored, pod, step)
+        await self.lock.acquire(plan.node, pod.uid)
+        return step
 
-    async def _check_again(self, stored: StoredPlan, pod: Pod) -> EndPlan | Proceed | None:
-        """The last check, on the tainted node's topology as the API has it now. None lets the evictions begin."""
-        state, name = self._state, stored.plan.node
+    async def conclude(self, plan: DefragPlan, pod: Pod | None, end: End) -> None:
+        text = f"{end.outcome}: {end.message}"[:_LONGEST_OUTCOME]
+        await self._record(plan, end.outcome, text)
+        if pod is not None and pod.node_name:
+            self.manager.events.normal(PODS, pod, "DefragFinished", f"plan {plan.name} ended: {text}")
+        elif pod is not None:
+            self.manager.events.warning(PODS, pod, "DefragFailed", f"plan {plan.name} ended: {text}")
+
+    async def _last_check(self, stored: StoredPlan, pod: Pod) -> End | LookAgain | None:
+        """What to do in place of the evictions, given the node as the API has it now. None lets them begin."""
+        manager, state, name = self.manager, self._state, stored.plan.node
         victims = [member.victim for member in stored.members if member.victim is not None]
-        surging = {move.uid for move in stored.plan.moves if move.surge}
-        held = [victim for victim in victims if victim.uid not in surging]
-        for victim in held:
-            await state.owners.read(victim)
-        snapshot = await state.read_node_snapshot(name)
+        reserving = [member.victim for member in stored.members if member.victim and not member.move.surge]
+        for victim in reserving:
+            await manager.owners.read(victim)
+        snapshot = await state.snapshots.read_node(name)
         if snapshot is None or snapshot.doubt_for(pod) == node_snapshot.UNLISTED:
-            return EndPlan(PlanOutcome.OUTDATED, f"the topology of {name} no longer says which pod holds what")
-        changed_meanwhile = state.stored(stored.plan) != stored or state.pods.get(pod.key) != pod
-        if snapshot.obstacle(pod) or snapshot.admits(pod) or changed_meanwhile or VACATING.holder(snapshot.node):
-            return Proceed(again_in=_RECHECK_SECONDS)
+            return End(PlanOutcome.OUTDATED, f"the topology of {name} no longer says which pod occupies which zone")
+        changed_meanwhile = state.stored(stored.plan) != stored or manager.pods.get(pod.key) != pod
+        rivals = DEFRAGMENTING.rivals(snapshot.node, pod.uid, WAIT)
+        if snapshot.obstacle(pod) or snapshot.admits(pod) or changed_meanwhile or rivals:
+            return RECHECK
         if not snapshot.without(victims).admits(pod):
-            return EndPlan(
-                PlanOutcome.OUTDATED, f"node {name} has changed, and would not admit the pod after these moves"
-            )
+            return End(PlanOutcome.OUTDATED, f"node {name} has changed, and would not admit the pod after these moves")
         # Jobs that wait, such as those of a half-made plan, come after this one and take nothing from it.
-        others = (job for job in state.jobs.values() if not job.waiting and plans.of(job) != stored.plan)
+        others = (job for job in manager.migration_jobs.values() if not job.waiting and plans.of(job) != stored.plan)
         try:
-            policy = state.eviction_policy(self._now(), {}, others)
-            why, _ = policy.departure(held, Intent(stored.plan.origin), may_surge=False)
+            why, _ = state.eviction_policy({}, others).departure(reserving, Intent(stored.plan.origin), may_surge=False)
         except UnknownWorkload:
-            return Proceed(again_in=_RECHECK_SECONDS)
+            return RECHECK
         if why:
-            return EndPlan(PlanOutcome.OUTDATED, f"the pods may no longer all leave: {why}")
+            return End(PlanOutcome.OUTDATED, f"the pods may no longer all leave: {why}")
         # A budget counts the replacements only a moment after they are ready.
-        return Proceed(again_in=_RECHECK_SECONDS) if over_budget(victims, state.budgets.__getitem__) else None
+        return RECHECK if over_budget(victims, manager.budgets_of) else None
 
     def _post_events(self, before: StoredPlan, pod: Pod, step: Proceed) -> None:
-        plan, events = before.plan, self._cluster.events
+        plan, events = before.plan, self.manager.events
         if step.reserve and not before.started:
             STARTED.inc()
             moves = ", ".join(f"{move.pod} {_way(move)}" for move in plan.moves)
@@ -150,60 +141,16 @@ class Executor(Controller):
                 message = f"plan {plan.name} moves the pod {_way(member.move)}, to make room for {plan.pod}"
                 events.normal(PODS, member.victim, "DefragMove", message)
 
-    async def _end(self, stored: StoredPlan, pod: Pod | None, end: EndPlan) -> None:
-        plan, events = stored.plan, self._cluster.events
-        if pod is not None and end.outcome is PlanOutcome.NOT_PLACED:
-            # A failure is ignored, since it must not leave the node tainted.
-            body = {"metadata": {"annotations": {plans.IN_VAIN: plan.name}}}
-            await self._cluster.dispatcher.submit(writes.patch(PODS, pod, body, lane=Lane.URGENT))
-        text = f"{end.outcome}: {end.message}"[:_LONGEST_OUTCOME]
-        await self._record(stored, text)
-        FINISHED.labels(end.outcome).inc()
-        log.info("plan %r for pod %r: %s", plan.name, plan.pod, text)
-        if pod is not None and pod.node_name:
-            events.normal(PODS, pod, "DefragFinished", f"plan {plan.name} ended: {text}")
-        elif pod is not None:
-            events.warning(PODS, pod, "DefragFailed", f"plan {plan.name} ended: {text}")
-
-    async def _record(self, stored: StoredPlan, outcome: str) -> None:
+    async def _record(self, plan: DefragPlan, outcome: str | None, text: str) -> None:
         """Write the outcome to the jobs and abort them. One that has evicted goes on, for its replacement's sake."""
-        jobs = [member.job for member in stored.members]
-        if not stored.has_all_jobs:  # one that is being deleted would otherwise keep the plan open
-            jobs = [job for job in map(self._state.jobs.get, stored.plan.job_names) if job and plans.of(job)]
-        annotations = {plans.OUTCOME: outcome, names.ABORT: f"plan {stored.plan.name} ended: {outcome}"}
-        await self._annotate((job for job in jobs if plans.OUTCOME not in job.annotations), annotations)
-        self._timers.pop(stored.plan, None)
+        # By name, since a job that was edited or is being deleted would otherwise keep the plan open.
+        jobs = (job for job in map(self.manager.migration_jobs.get, plan.job_names) if job and plans.open_plan_of(job))
+        annotations = {plans.OUTCOME: text, names.ABORT: f"plan {plan.name} ended: {text}"}
+        await self._patch(jobs, {"labels": {plans.OUTCOME: outcome}, "annotations": annotations})
 
-    async def _annotate(self, jobs: Iterable[Job], annotations: Document) -> None:
-        body = {"metadata": {"annotations": annotations}}
-        await asyncio.gather(*(self._cluster.patch(MIGRATION_JOBS, job, body) for job in jobs))
-
-    async def _keep_node_for(self, name: str, pod_uid: str | None) -> None:
-        """Taint the node for this pod, or for none."""
-        node = self._state.nodes.get(name)
-        if node is None or (holder := DEFRAGMENTING.holder(node)) == pod_uid:
-            return
-        if holder is not None:
-            await self._taint.remove(node, holder)
-        if pod_uid is not None:
-            await self._taint.add(node, pod_uid)
-
-    def _job_changed(self, old: Job | None, new: Job | None) -> None:
-        for job in (old, new):
-            if job is not None and plans.OUTCOME not in job.annotations and (plan := plans.of(job)):
-                self.queue.add(plan.node)
-
-    def _node_changed(self, old: Node | None, new: Node | None) -> None:
-        if (node := new or old) and (DEFRAGMENTING.holder(old) is not None or DEFRAGMENTING.holder(new) is not None):
-            self.queue.add(node.key)
-
-    def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
-        if pod := new or old:
-            for plan in self._timers:
-                stands_in = reservation.RESERVATION in pod.annotations or surge.REPLACES in pod.annotations
-                if pod.key == plan.pod or pod.node_name == plan.node or stands_in:
-                    self.queue.add(plan.node)
+    async def _patch(self, jobs: Iterable[Job], metadata: Document) -> None:
+        await asyncio.gather(*(self.manager.patch(MIGRATION_JOBS, job, {"metadata": metadata}) for job in jobs))
 
 
-def _way(move: Move) -> str:
+def _way(move: PlannedMove) -> str:
     return "by surge" if move.surge else f"to {move.target}"

@@ -1,5 +1,6 @@
 """The cluster state as defragmentation reads it, in the operator and in `berth defrag` alike."""
 
+import time
 from collections.abc import Callable, Iterable
 
 from berth_core.apis import reservation, surge
@@ -7,7 +8,7 @@ from berth_core.apis.config.defrag import DefragSettings
 from berth_core.apis.config.migration import MigrationSettings
 from berth_core.apis.podmigrationjob import plans
 from berth_core.apis.podmigrationjob.jobs import Job
-from berth_core.apis.podmigrationjob.plans import DefragPlan, Move
+from berth_core.apis.podmigrationjob.plans import DefragPlan, PlannedMove
 from berth_core.objects import durations
 from berth_core.objects.pods import Pod
 from berth_core.objects.records import Document, key_of
@@ -16,38 +17,45 @@ from berth_core.owners import NotRead
 from berth_core.state import ClusterState, Need
 from berth_operator.makeroom.defrag.eviction_policy import EvictionPolicy, UnknownWorkload
 from berth_operator.makeroom.defrag.stages import MoveState, StoredPlan
-from berth_operator.simulation.state import PlanningState
-
-_UNRECORDED = "unrecorded"
+from berth_operator.simulation.snapshot_cache import SnapshotCache
 
 
-class DefragState(PlanningState):
-    """Also finds the stored plans and the eviction limits."""
+class DefragState:
+    """Finds the stored plans, and what the limits on evictions leave for a new one."""
 
-    def __init__(self, cluster: ClusterState, settings: DefragSettings, migration: MigrationSettings) -> None:
-        super().__init__(cluster)
-        cluster.need(Need.MIGRATION_JOBS, Need.OWNERS)
+    def __init__(
+        self,
+        cluster: ClusterState,
+        settings: DefragSettings,
+        migration: MigrationSettings,
+        now: Callable[[], float] = time.time,
+    ) -> None:
+        cluster.need(Need.MIGRATION_JOBS, Need.OWNERS, Need.DISRUPTION_BUDGETS)
+        self.cluster, self.snapshots, self._now = cluster, cluster.shared(SnapshotCache), now
         self.settings, self.migration = settings, migration
-        self.jobs, self.owners = cluster.migration_jobs, cluster.owners
-        self._of_plans = self.jobs.index(_index_unrecorded)
+        self._with_open_plan = cluster.migration_jobs.index(lambda job: (True,) if plans.open_plan_of(job) else ())
 
-    def unrecorded(self) -> set[DefragPlan]:
+    def open_plans(self) -> set[DefragPlan]:
         """The plans with a job that does not state their outcome."""
-        return {plan for job in self._of_plans[_UNRECORDED] if (plan := plans.of(job))}
+        return {plan for job in self._with_open_plan[True] if (plan := plans.of(job))}
 
     def under_way(self) -> list[StoredPlan]:
         """The plans that have not ended."""
-        return [stored for stored in map(self.stored, self.unrecorded()) if stored.outcome is None]
+        return [stored for stored in map(self.stored, self.open_plans()) if stored.job_with_outcome is None]
+
+    def plan_for(self, pod: Pod) -> DefragPlan | None:
+        """The plan that is under way for this waiting pod."""
+        return next((each.plan for each in self.under_way() if each.plan.pod_uid == pod.uid), None)
 
     def stored(self, plan: DefragPlan) -> StoredPlan:
         members = []
         for name, move in zip(plan.job_names, plan.moves, strict=True):
-            job = self.jobs.get(name)
+            job = self.cluster.migration_jobs.get(name)
             if job is None or job.terminating or plans.of(job) != plan:
                 continue
             # An edited job would evict a pod that the plan's checks never saw.
             if (job.pod_key, job.pod_uid) == (move.pod, move.uid):
-                members.append(MoveState(move, job, self.pod(move.pod, move.uid), self._stand_in(move, job)))
+                members.append(MoveState(move, job, self.cluster.pod(move.pod, move.uid), self._stand_in(move, job)))
         return StoredPlan(plan=plan, members=members)
 
     def documents(self, plan: DefragPlan) -> list[Document]:
@@ -57,19 +65,15 @@ class DefragState(PlanningState):
             ttl = f"{seconds + self.settings.surge_seconds:.0f}s"
         return plan.documents(ttl)
 
-    def _stand_in(self, move: Move, job: Job) -> Pod | None:
+    def _stand_in(self, move: PlannedMove, job: Job) -> Pod | None:
         if not move.surge:
-            return self.pods.get(key_of(self.cluster.namespace, reservation.placeholder_name(job.uid)))
+            return self.cluster.pods.get(key_of(self.cluster.namespace, reservation.placeholder_name(job.uid)))
         named = job.status.get("podRef") or {}
-        pod = self.pods.get(key_of(named.get("namespace", ""), named.get("name", "")))
+        pod = self.cluster.pods.get(key_of(named.get("namespace", ""), named.get("name", "")))
         return pod if pod is not None and pod.annotations.get(surge.REPLACES) == move.uid else None
 
     def eviction_policy(
-        self,
-        now: float,
-        unread: dict[str, Pod],
-        jobs: Iterable[Job],
-        opted_in: Callable[[str], bool] = lambda namespace: True,
+        self, unread: dict[str, Pod], jobs: Iterable[Job], opted_in: Callable[[str], bool] = lambda namespace: True
     ) -> EvictionPolicy:
         """What may be evicted now, given these jobs.
 
@@ -81,7 +85,7 @@ class DefragState(PlanningState):
             uid = pod.controller.uid if pod.controller else ""
             if uid not in known:
                 try:
-                    known[uid] = self.owners.workload(pod)
+                    known[uid] = self.cluster.owners.workload(pod)
                 except NotRead:
                     unread[uid] = pod
                     raise UnknownWorkload from None
@@ -90,15 +94,11 @@ class DefragState(PlanningState):
         policy = EvictionPolicy(
             self.settings,
             self.migration,
-            now=now,
+            now=self._now(),
             own_namespace=self.cluster.namespace,
             workload=workload,
-            budgets=self.budgets.__getitem__,
+            budgets_of=self.cluster.budgets_of,
             opted_in=opted_in,
         )
-        policy.recall(jobs, self.pods.get)
+        policy.recall(jobs, self.cluster.pods.get)
         return policy
-
-
-def _index_unrecorded(job: Job) -> tuple[str, ...]:
-    return (_UNRECORDED,) if plans.PLAN in job.annotations and plans.OUTCOME not in job.annotations else ()

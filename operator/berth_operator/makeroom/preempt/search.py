@@ -1,6 +1,6 @@
 """Chooses the node and the victims for one preemptor. It does no I/O."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
@@ -8,12 +8,12 @@ from berth_core.apis.podmigrationjob import names
 from berth_core.objects.pdb import DisruptionBudget
 from berth_core.objects.pods import Pod
 from berth_operator.makeroom.preempt import victims
-from berth_operator.makeroom.preempt.victims import Cost, Rules, VictimSearch
+from berth_operator.makeroom.preempt.victims import Rules, VictimCost, VictimSearch
 from berth_operator.moves import ordering
 from berth_operator.simulation import node_snapshot
 from berth_operator.simulation.node_snapshot import NodeSnapshot
 from berth_operator.simulation.snapshot import ClusterSnapshot
-from berth_operator.simulation.turns import Steps
+from berth_operator.simulation.time_slices import Steps
 
 _MOST_NOTES = 10
 _NO_VICTIMS = "no node would admit it even without its pods of lower priority"
@@ -33,7 +33,7 @@ class ChoiceResult(StrEnum):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Choice:
+class VictimChoice:
     """A search's answer for one pod: the node and the victims, or why there are none."""
 
     result: ChoiceResult
@@ -45,7 +45,7 @@ class Choice:
     doubt: str = ""
     """Why the victims are only an estimate, on which nobody may be evicted."""
     busy: bool = False
-    """Another pod has first claim on the node. The choice counts that pod in, and must wait for it."""
+    """Another pod is ahead of this one on the node. The choice counts that pod in, and must wait for it."""
     notes: Sequence[str] = ()
     """With no victims, the nodes that were left out, and why."""
     complete: bool = True
@@ -56,15 +56,14 @@ class Choice:
 class PreemptionSnapshot(ClusterSnapshot):
     """The cluster, with what limits the choice of victims."""
 
-    budgets: Callable[[str], Iterable[DisruptionBudget]]
-    """By namespace."""
+    budgets_of: Callable[[Pod], list[DisruptionBudget]]
     only: Collection[str] | None = None
     """The UIDs of the pods that may go, if not all may."""
     has_unbound_claims: bool = False
 
 
 @dataclass(slots=True)
-class Search:
+class PreemptionSearch:
     """The search for one pod. It tries the lowest priority on every node, then the next, and so on.
 
     It may be stopped after any step, and then gives the best choice so far. Of equal choices the first node's wins.
@@ -72,8 +71,8 @@ class Search:
 
     pod: Pod
     snapshot: PreemptionSnapshot
-    _best: tuple[Cost, NodeSnapshot, Sequence[Pod]] | None = None
-    _fits: Choice | None = None
+    _best: tuple[VictimCost, NodeSnapshot, Sequence[Pod]] | None = None
+    _fits: VictimChoice | None = None
     _notes: list[str] = field(default_factory=list)
     _covering: dict[str, list[DisruptionBudget]] = field(default_factory=dict)
     _leaving: dict[str, list[Pod]] = field(default_factory=dict)
@@ -83,26 +82,26 @@ class Search:
 
     def steps(self) -> Iterator[None]:
         has_rules = bool(self.snapshot.rules(self.pod))
-        sources = yield from self._sources(has_rules)
-        for priority in sorted({each.spec.priority for _, candidates in sources for each in candidates}):
-            for node, candidates in sources:
+        freeable = yield from self._freeable_nodes(has_rules)
+        for priority in sorted({each.spec.priority for _, candidates in freeable for each in candidates}):
+            for node, candidates in freeable:
                 # No set with a pod of this priority can cost less.
-                if self._best is not None and self._best[0] <= Cost(0, priority, 1, priority):
+                if self._best is not None and self._best[0] <= VictimCost(0, priority, 1, priority):
                     break
                 if any(each.spec.priority == priority for each in candidates):
                     yield from self._try(node, [c for c in candidates if c.spec.priority <= priority], has_rules)
                 yield
         self._ended = True
 
-    def choice(self) -> Choice:
+    def choice(self) -> VictimChoice:
         complete = self._ended and not self._gave_up
         if self._fits is not None:
             return self._fits
         if self._best is None:
             message = _CUT_SHORT if not self._ended else _BLOCKED if self._notes else _NO_VICTIMS
-            return Choice(result=ChoiceResult.NO_VICTIMS, message=message, notes=self._notes, complete=complete)
+            return VictimChoice(result=ChoiceResult.NO_VICTIMS, message=message, notes=self._notes, complete=complete)
         cost, node, chosen = self._best
-        return Choice(
+        return VictimChoice(
             result=ChoiceResult.VICTIMS,
             message=f"node {node.name} admits it without {cost.pods} pod{'s' * (cost.pods > 1)} of lower priority",
             node=node.name,
@@ -113,9 +112,9 @@ class Search:
             complete=complete,
         )
 
-    def _sources(self, has_rules: bool) -> Steps[list[tuple[NodeSnapshot, list[Pod]]]]:
+    def _freeable_nodes(self, has_rules: bool) -> Steps[list[tuple[NodeSnapshot, list[Pod]]]]:
         """Each node that could be freed, as it will be once its terminating pods are gone, with its candidates."""
-        pod, snapshot, sources = self.pod, self.snapshot, []
+        pod, snapshot, freeable = self.pod, self.snapshot, []
         self._leaving = {n.name: [each for each in n.pods if each.terminating] for n in snapshot.nodes if n.later}
         permitted = snapshot.permits(pod, [each for leaving in self._leaving.values() for each in leaving])
         for present in snapshot.nodes:
@@ -125,7 +124,7 @@ class Search:
                 continue
             if node.admits(pod) and permitted(node):
                 when = "as it is" if present.admits(pod) else "once its terminating pods are gone"
-                self._fits = Choice(
+                self._fits = VictimChoice(
                     result=ChoiceResult.FITS,
                     message=f"node {node.name} admits it {when}",
                     node=node.name,
@@ -135,14 +134,14 @@ class Search:
                 return []
             useful = node.pods if has_rules or pod.spec.host_ports else node.may_relieve(pod)
             candidates = [each for each in useful if self._may_go(each)]
-            # Where the holdings are not listed, any pod may be one that would help.
+            # Where the topology does not list the pods' zones, any pod may be one that would help.
             if not (candidates or (node.doubt_for(pod) and any(map(self._may_go, node.pods)))):
                 continue
             if why := self._obstacle(present):
                 self._notes += [f"node {node.name} cannot be freed now: {why}"][: _MOST_NOTES - len(self._notes)]
             else:
-                sources.append((node, sorted(candidates, key=_readiest)))
-        return sources
+                freeable.append((node, sorted(candidates, key=_readiest)))
+        return freeable
 
     def _may_go(self, pod: Pod) -> bool:
         only = self.snapshot.only
@@ -158,8 +157,7 @@ class Search:
     def _try(self, node: NodeSnapshot, candidates: list[Pod], has_rules: bool) -> Steps[None]:
         for each in candidates:
             if each.uid not in self._covering:
-                budgets = self.snapshot.budgets(each.namespace)
-                self._covering[each.uid] = [b for b in budgets if b.selector and b.selector.matches(each.labels)]
+                self._covering[each.uid] = self.snapshot.budgets_of(each)
         search = VictimSearch(self.pod, node, candidates, self._covering, self._rules(node) if has_rules else None)
         if found := (yield from search.cheapest(self._best[0] if self._best else None)):
             self._best = victims.cost(found, self._covering), node, found
@@ -173,5 +171,5 @@ class Search:
 
 
 def _readiest(pod: Pod) -> tuple[int, float, str]:
-    """Between equals the pod goes that has the lower eviction cost, then the younger."""
+    """The sort key among equal victims: the lower eviction cost goes first, then the younger pod."""
     return ordering.cost(pod, names.EVICTION_COST), -pod.created, pod.key

@@ -15,10 +15,10 @@ from berth_core.objects.pdb import DisruptionBudget
 from berth_core.objects.pods import Pod
 from berth_operator.simulation import bounds
 from berth_operator.simulation.node_snapshot import NodeSnapshot
-from berth_operator.simulation.turns import Steps
+from berth_operator.simulation.time_slices import Steps
 
 MOST_STEPS = 1000
-"""For one node, so that a hard one leaves time for the others."""
+"""The limit for one node's search, so that a hard node leaves time for the others."""
 
 Covering = Mapping[str, Sequence[DisruptionBudget]]
 """By pod UID, the budgets that select it."""
@@ -26,8 +26,8 @@ Rules = Callable[[Sequence[Pod]], bool]
 """Whether the preemptor's affinity and spread rules let it onto the node once these pods have left."""
 
 
-class Cost(NamedTuple):
-    """Lower is better. It is the order in which kube-scheduler ranks its candidates."""
+class VictimCost(NamedTuple):
+    """The cost of a set of victims, in the order in which kube-scheduler compares them. Lower is better."""
 
     violations: int
     """Evictions beyond what the disruption budgets allow."""
@@ -36,10 +36,10 @@ class Cost(NamedTuple):
     summed_priority: int
 
 
-def cost(victims: Sequence[Pod], covering: Covering) -> Cost:
+def cost(victims: Sequence[Pod], covering: Covering) -> VictimCost:
     priorities = [pod.spec.priority for pod in victims]
     violations = sum(max(0, -left) for left in _allowances(victims, covering).values())
-    return Cost(violations, max(priorities), len(victims), sum(priorities))
+    return VictimCost(violations, max(priorities), len(victims), sum(priorities))
 
 
 class VictimSearch:
@@ -63,11 +63,11 @@ class VictimSearch:
         ends = itertools.accumulate(map(len, groups))
         self._next_kind = [end for group, end in zip(groups, ends, strict=True) for _ in group]
         self.complete = True
-        """False if it gave up, so that a cheaper set may exist."""
+        """False if the search gave up, so that a cheaper set may exist."""
 
-    def cheapest(self, to_beat: Cost | None) -> Steps[Sequence[Pod] | None]:
-        """None if no set is cheaper. The set has no needless victim, even if the search is not `complete`."""
-        heap: list[tuple[Cost, int, int, tuple[Pod, ...], bool]] = []
+    def cheapest(self, to_beat: VictimCost | None) -> Steps[Sequence[Pod] | None]:
+        """The cheapest set, or None if none beats `to_beat`. It has no needless victim, even if not `complete`."""
+        heap: list[tuple[VictimCost, int, int, tuple[Pod, ...], bool]] = []
         order = itertools.count()
 
         def offer(taken: tuple[Pod, ...], position: int) -> None:
@@ -95,15 +95,21 @@ class VictimSearch:
         return found if found and (to_beat is None or cost(found, self._covering) < to_beat) else None
 
     def _kind(self, pod: Pod) -> Hashable:
-        """Pods of one kind free the same, at the same cost."""
+        """A key that is equal for pods that free the same at the same cost."""
         budgets, spec = tuple(each.uid for each in self._covering[pod.uid]), pod.spec
-        return spec.priority, frozenset(spec.requests.items()), spec.host_ports, self._node.held.get(pod.key), budgets
+        return (
+            spec.priority,
+            frozenset(spec.requests.items()),
+            spec.host_ports,
+            self._node.occupied.get(pod.key),
+            budgets,
+        )
 
     def _admits(self, victims: Sequence[Pod]) -> bool:
         return self._node.without(victims).admits(self._pod) and (self._rules is None or self._rules(victims))
 
-    def _least(self, taken: Sequence[Pod], rest: Sequence[Pod]) -> Cost | None:
-        """No set that adds some of `rest` to those taken is cheaper. None if they all free too little."""
+    def _least(self, taken: Sequence[Pod], rest: Sequence[Pod]) -> VictimCost | None:
+        """A lower bound on the cost of `taken` with some of `rest`; None if even all of them free too little."""
         more = max(1, bounds.fewest_to_leave(self._node.without(taken), self._pod, rest))
         if more > len(rest):
             return None
@@ -114,10 +120,10 @@ class VictimSearch:
         violations = sum(max(0, -each) for each in left.values()) + max(0, more - harmless)
         lowest = sorted(each.spec.priority for each in rest)[:more]
         summed = sum(each.spec.priority for each in taken) + sum(lowest)
-        return Cost(violations, self._highest, len(taken) + more, summed)
+        return VictimCost(violations, self._highest, len(taken) + more, summed)
 
     def _could_admit(self, victims: Sequence[Pod]) -> bool:
-        """False if no subset of these admits the pod.
+        """Whether the eviction of some of these victims might admit the pod. Only False is certain.
 
         Each container is tried alone. More room can make the kubelet refuse a whole pod, as when an init container
         now fits a zone that is too small for the containers that must follow it there.

@@ -13,8 +13,8 @@ from berth_core.runtime.workqueue import Result
 from berth_operator.framework.manager import Manager
 from berth_operator.framework.waits import Waits
 from berth_operator.migration.eviction.permits import EvictionPermits
-from berth_operator.migration.sources import Sources
 from berth_operator.migration.status_writer import StatusWriter
+from berth_operator.migration.vacating import VacatingLocks
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -24,7 +24,7 @@ class ModeContext:
     cluster: Manager
     settings: MigrationSettings
     permits: EvictionPermits
-    sources: Sources
+    vacating: VacatingLocks
     waits: Waits
     now: Callable[[], float]
     requeue: Callable[[str], None]

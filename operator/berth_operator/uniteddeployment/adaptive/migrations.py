@@ -28,7 +28,7 @@ class MigratingPods:
         if pod.node_name or pod.controller is None:
             return False
         claim = reservation.claim_of(pod)
-        if claim is not None and RESERVED.holder(self._cluster.nodes.get(claim.target)) == claim.job_uid:
+        if claim is not None and RESERVED.owner(self._cluster.nodes.get(claim.target)) == claim.job_uid:
             return True
         return any(self._is_for(each, pod) for uid in (pod.uid, pod.controller.uid) for each in self._placeholders[uid])
 
@@ -49,7 +49,7 @@ class MigratingPods:
         self._notify(uid for pod in (old, new) if pod is not None for uid in self._reserves_for(pod))
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
-        self._notify(filter(None, {RESERVED.holder(old)} ^ {RESERVED.holder(new)}))
+        self._notify(filter(None, {RESERVED.owner(old)} ^ {RESERVED.owner(new)}))
 
     def _notify(self, uids: Iterable[str]) -> None:
         for uid in uids:

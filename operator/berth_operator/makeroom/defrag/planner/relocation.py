@@ -1,6 +1,7 @@
 """Finds other nodes that admit a set of pods together. Its generators yield between small pieces of work."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from itertools import permutations
 from typing import NamedTuple
 
@@ -11,9 +12,21 @@ from berth_core.numa import masks, shape
 from berth_core.numa.admission import Admission
 from berth_core.numa.machine import CPU, is_device
 from berth_core.objects.pods import Pod
-from berth_operator.makeroom.defrag.planner.snapshot import PlanningSnapshot
+from berth_operator.makeroom.defrag.eviction_policy import EvictionPolicy
 from berth_operator.simulation.node_snapshot import NodeSnapshot
-from berth_operator.simulation.turns import Steps
+from berth_operator.simulation.snapshot import ClusterSnapshot
+from berth_operator.simulation.time_slices import Steps
+
+
+@dataclass(slots=True, kw_only=True)
+class PlanningSnapshot(ClusterSnapshot):
+    """The cluster, with the limits on moving its pods."""
+
+    eviction_policy: EvictionPolicy
+    scheduler_name: str
+    """The scheduler that calls the extender."""
+    failed: Collection[tuple[str, str]] = ()
+    """Pairs of a pod's UID and a node on which its placeholder lately failed, for a reason hidden from the planner."""
 
 
 class Placement(NamedTuple):
@@ -36,7 +49,7 @@ class Relocation:
         return self._targets.get(pod.uid) == [] or self._admitting.get(id(pod.spec)) == []
 
     def place(self, pods: Sequence[Pod], source: NodeSnapshot) -> Steps[list[Placement] | None]:
-        """Pods with the same target are listed in an order in which its kubelet admits them all."""
+        """A target for each pod, or None. Pods with one target are in an order in which its kubelet admits them all."""
         for pod in pods:
             if not (yield from self._targets_of(pod)):
                 return None
@@ -46,7 +59,7 @@ class Relocation:
         self, left: Sequence[Pod], placed: list[Placement], source: NodeSnapshot
     ) -> Steps[list[Placement] | None]:
         if not left:
-            return placed if self._rules_hold(placed, source) else None
+            return placed if self._keeps_rules(placed, source) else None
         for target in self._targets[left[0].uid]:
             yield
             order = yield from _arrival_order([*(p.pod for p in placed if p.target is target), left[0]], target)
@@ -75,8 +88,8 @@ class Relocation:
             ]
         return self._targets[pod.uid]
 
-    def _rules_hold(self, placed: Sequence[Placement], source: NodeSnapshot) -> bool:
-        """Whether the rules between pods also hold once the others have moved, and not only before."""
+    def _keeps_rules(self, placed: Sequence[Placement], source: NodeSnapshot) -> bool:
+        """Whether the rules between pods are also satisfied once the others have moved, and not only before."""
         everyone = [*placed, Placement(self._waiting, source)]
         if not any(pod.spec.pod_affinity or pod.spec.pod_anti_affinity or pod.spec.spread for pod, _ in everyone):
             return True
@@ -89,7 +102,7 @@ class Relocation:
 
 
 def _arrival_order(pods: Sequence[Pod], target: NodeSnapshot) -> Steps[Sequence[Pod] | None]:
-    """The kubelet takes the lowest zone that fits, so a small pod that comes first may spoil a large one's."""
+    """An order in which the target admits all the pods. A small pod that comes first may spoil a large one's zone."""
     tried = set()
     for order in permutations(pods):
         if (alike := tuple(id(pod.spec) for pod in order)) in tried:
@@ -107,7 +120,7 @@ def _arrival_order(pods: Sequence[Pod], target: NodeSnapshot) -> Steps[Sequence[
 
 
 def _left_over(node: NodeSnapshot, pod: Pod) -> tuple[int, float, int]:
-    """The tightest fit goes first, devices before CPUs, so that a move does not spoil another whole zone or node."""
+    """The sort key of a target: the tightest fit first, devices before CPUs, so that no whole zone is spoilt."""
     devices = sum(amount for name, amount in node.free.items() if is_device(name))
     in_zones = node.free.get(CPU, 0) / 1000
     if node.machines and (row := node.machines[0].layout.rows.get(CPU)) is not None:

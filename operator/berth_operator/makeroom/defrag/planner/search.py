@@ -1,6 +1,6 @@
 """Searches for the cheapest moves after which a node admits a waiting pod."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from itertools import combinations
@@ -11,15 +11,14 @@ from berth_core.apis.podmigrationjob.intent import Intent
 from berth_core.objects.pods import Pod
 from berth_core.scheduling import fit
 from berth_operator.makeroom.defrag.eviction_policy import FREEING_ZONES, REPACKING
-from berth_operator.makeroom.defrag.planner.relocation import Placement, Relocation
-from berth_operator.makeroom.defrag.planner.snapshot import PlanningSnapshot
+from berth_operator.makeroom.defrag.planner.relocation import Placement, PlanningSnapshot, Relocation
 from berth_operator.moves import ordering
-from berth_operator.simulation import bounds, unseen
+from berth_operator.simulation import bounds, obstacles
 from berth_operator.simulation.node_snapshot import NodeSnapshot
-from berth_operator.simulation.turns import Steps
+from berth_operator.simulation.time_slices import Steps
 
-Cost = tuple[tuple[int, ...], int]
-"""Of sets of one size: the priorities, highest first, then the summed eviction cost."""
+_Cost = tuple[tuple[int, ...], int]
+"""Compares sets of pods of one size: the priorities, highest first, then the summed eviction cost."""
 _MOST_NOTES = 10
 _BUSY = "another plan, or a pod of higher priority, counts on it"
 _CUT_SHORT = "the search ran out of time before it found a plan, so there may be one: raise defrag.searchSeconds"
@@ -60,7 +59,7 @@ class Proposal:
 
     @property
     def intent(self) -> Intent:
-        """Only for a proposal that has a `source`."""
+        """The intent of the plan's jobs. Only for a proposal that has a `source`."""
         assert self.source is not None
         return _intent(self.pod, self.source)
 
@@ -71,19 +70,11 @@ class Proposal:
         return plans.draw_up(self.pod, self.source.name, moves, self.surging, self.intent.origin)
 
 
-def cost(pods: Sequence[Pod]) -> Cost:
+def cost(pods: Sequence[Pod]) -> _Cost:
     return tuple(sorted((pod.spec.priority for pod in pods), reverse=True)), sum(map(_eviction_cost, pods))
 
 
-def plan(pod: Pod, snapshot: PlanningSnapshot, out_of_time: Callable[[], bool] = lambda: False) -> Proposal:
-    search = Search(pod, snapshot)
-    for _ in search.steps():
-        if out_of_time():
-            break
-    return search.proposal()
-
-
-class Search:
+class PlanSearch:
     """The search for one pod. It tries sets of one pod on every node, then of two, and so on.
 
     It may be stopped after any step, and then gives the best plan so far.
@@ -93,19 +84,19 @@ class Search:
         self._pod, self._snapshot = pod, snapshot
         self._relocation = Relocation(snapshot, pod)
         self._verdict: tuple[SearchResult, str] | None = None
-        self._best: tuple[Cost, NodeSnapshot, list[Placement], Collection[str]] | None = None
+        self._best: tuple[_Cost, NodeSnapshot, list[Placement], Collection[str]] | None = None
         self._movable: dict[str, list[Pod]] = {}
         self._blind: dict[int, bool] = {}
-        """By the id of a pod spec, which replicas share."""
+        """By the id of a pod spec, which replicas share: whether `_is_blind` on some node."""
         self._near_misses: dict[str, None] = {}
         self._notes: dict[str, None] = {}
 
     def steps(self) -> Iterator[None]:
-        sources = yield from self._sources()
+        freeable = yield from self._freeable_nodes()
         if self._verdict is not None:
             return
         limits = {intent: self._snapshot.eviction_policy.most(intent) for intent in (FREEING_ZONES, REPACKING)}
-        sized = [(node, fewest, limits[_intent(self._pod, node)]) for fewest, node in sources]
+        sized = [(node, fewest, limits[_intent(self._pod, node)]) for fewest, node in freeable]
         for size in range(1, limits[REPACKING].pods + 1):
             for node, fewest, most in sized:
                 if fewest <= size <= most.pods:
@@ -134,10 +125,10 @@ class Search:
         notes = [*self._near_misses, *self._notes][:_MOST_NOTES] if result is SearchResult.NO_MOVES else []
         return Proposal(pod=pod, result=result, message=message, notes=notes, complete=complete)
 
-    def _sources(self) -> Steps[list[tuple[int, NodeSnapshot]]]:
+    def _freeable_nodes(self) -> Steps[list[tuple[int, NodeSnapshot]]]:
         """The nodes that could be freed, each with a number of moves that it needs at least."""
         pod, permitted = self._pod, self._snapshot.permits(self._pod)
-        sources, fragmented, too_small, blind = [], False, False, False
+        freeable, fragmented, too_small, blind = [], False, False, False
         free = dict.fromkeys(pod.spec.requests, 0)
         for node in self._snapshot.nodes:
             yield
@@ -159,7 +150,7 @@ class Search:
             if why := _BUSY if node.name in self._snapshot.busy else node.obstacle(pod):
                 _note(self._notes, f"node {node.name} cannot be freed now: {why}")
             else:
-                sources.append((bounds.fewest_to_leave(node, pod, node.pods), node))
+                freeable.append((bounds.fewest_to_leave(node, pod, node.pods), node))
         if blind and not fragmented:
             theirs, own = pod.spec.scheduler_name, self._snapshot.scheduler_name
             why = f"its scheduler, {theirs!r}, knows nothing of zones: use schedulerName {own}"
@@ -168,7 +159,7 @@ class Search:
             self._verdict = SearchResult.NOT_FRAGMENTATION, _TOO_LARGE if too_small else _NO_NODE
         elif lacking := [name for name, amount in pod.spec.requests.items() if free[name] < amount]:
             self._verdict = SearchResult.NOT_FRAGMENTATION, _NO_ROOM.format(" and ".join(lacking))
-        return sources
+        return freeable
 
     def _is_blind(self, pod: Pod, node: NodeSnapshot) -> bool:
         """Whether the pod's scheduler could send it to this node although the kubelet would refuse it."""
@@ -187,7 +178,7 @@ class Search:
             yield
             if self._best is not None and self._best[0] <= cost(pods):
                 continue
-            alike = tuple((id(pod.spec), node.held.get(pod.key)) for pod in pods)
+            alike = tuple((id(pod.spec), node.occupied.get(pod.key)) for pod in pods)
             if alike not in frees:
                 frees[alike] = node.without(pods).admits(self._pod)
             if frees[alike]:
@@ -202,7 +193,7 @@ class Search:
             _note(self._near_misses, f"on {node.name}, moving {' and '.join(p.key for p in pods)} would do, but {why}")
 
     def _candidates(self, node: NodeSnapshot) -> list[Pod]:
-        """Cheapest first. Between equals the smaller and younger pod goes, as it is easier to place and to lose."""
+        """The pods that may move, cheapest first; then the smaller and younger, as easier to place and to lose."""
         found = []
         for pod in node.may_relieve(self._pod):
             if why := self._snapshot.eviction_policy.refusal(pod, self._pod) or self._unsafe_scheduler(pod):
@@ -235,7 +226,7 @@ def not_waiting(pod: Pod, scheduler_name: str, own_namespace: str) -> str | None
         return "the scheduler has not found it unschedulable"
     if reservation.is_placeholder(pod, own_namespace):
         return "it is the placeholder of a migration"
-    return unseen.obstacle(pod)
+    return obstacles.of(pod)
 
 
 def _intent(pod: Pod, node: NodeSnapshot) -> Intent:

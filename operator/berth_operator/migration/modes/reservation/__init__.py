@@ -1,12 +1,10 @@
 """Reservations: room for a pod's replacement, held by a placeholder pod and handed over behind a temporary taint.
 
-    create --> Placing --> RoomHeld --(the job evicts)--> Claiming --> HandingOver --> Arrived
-    from any of these --> Broken
+    create --> placing --> room held --(the job evicts)--> claiming --> handing over --> arrived
 
-A pod that has no node is not evicted: it skips RoomHeld and claims the room itself, or is Scheduled without it.
+The *claimant* is the pod that is to have the room. A pod that has no node is not evicted: it is its own claimant.
 
-`stages` reads the stage off the API's objects, and `decisions` says what to do in each; neither does I/O. `service`
-feeds them from `index` and carries out their decisions with `actions`. `placeholder` builds the pod, `upcoming`
-says what it must be like, `failover` replaces one whose subset has no room, and `contract` is what the service
-exchanges with a job and with a spread.
+`decisions` says what to do in each stage, in the types of `contract`, and does no I/O. `service` feeds it from `index`
+and makes the writes. `placeholder` builds the pod, `replacement_spec` says what it must be like, and `failover`
+replaces one whose subset has no room. `strategy` is the mode that a job runs.
 """

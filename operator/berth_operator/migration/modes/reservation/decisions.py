@@ -1,70 +1,36 @@
-"""What a reservation does in each stage. Every function here is pure."""
+"""What a reservation does next. Its stage is read off the API's objects, so a restart loses nothing."""
 
 from dataclasses import dataclass, replace
-from typing import ClassVar
 
 import msgspec
 
-from berth_core.apis import reservation
+from berth_core.apis import reservation, taints
 from berth_core.apis.config.reservation import ReservationSettings
 from berth_core.apis.podmigrationjob.models import JobCondition
 from berth_core.apis.podmigrationjob.names import JobConditionType, JobReason
 from berth_core.apis.reservation import Claim, Reservation, Watermark
-from berth_core.apis.taints import RESERVED, VACATING
+from berth_core.apis.taints import GO_ON, RESERVED, WAIT
 from berth_core.objects.nodes import Node
 from berth_core.objects.pods import Pod
 from berth_core.objects.records import Document
 from berth_core.objects.workloads import WorkloadObject
 from berth_core.scheduling import fit
-from berth_operator.migration.modes.reservation import stages
 from berth_operator.migration.modes.reservation.contract import (
+    DeletePlaceholder,
+    GrantClaim,
+    ReservationAction,
     ReservationProgress,
     ReservationRequest,
+    ReservationState,
+    TaintNode,
+    UpdateReservation,
 )
 from berth_operator.migration.modes.reservation.placeholder import sized_by, stands_for
-from berth_operator.migration.modes.reservation.stages import ReservationState
 
 _SCHEDULER_SILENCE = 5.0
 _CREATED = JobCondition.of(JobConditionType.RESERVATION_CREATED, True)
 _PLACED = (_CREATED, JobCondition.of(JobConditionType.RESERVATION_SCHEDULED, True))
 _BOUND = JobCondition.of(JobConditionType.RESERVATION_BOUND, True)
-
-
-@dataclass(frozen=True, slots=True)
-class UpdateReservation:
-    """Write the reservation to its placeholder, unless that has changed."""
-
-    metric_label: ClassVar[str] = "store"
-    placeholder: Pod
-    reserved: Reservation
-
-
-@dataclass(frozen=True, slots=True)
-class GrantClaim:
-    """Give the claimant its claim, and the toleration for the temporary taint."""
-
-    metric_label: ClassVar[str] = "entitle"
-    claimant: Pod
-    claim: Claim
-
-
-@dataclass(frozen=True, slots=True)
-class TaintNode:
-    """Put the temporary taint on the target, to keep other pods out of the room once it is free."""
-
-    metric_label: ClassVar[str] = "fence"
-    node: Node
-
-
-@dataclass(frozen=True, slots=True)
-class DeletePlaceholder:
-    """Free the room for the claimant."""
-
-    metric_label: ClassVar[str] = "vacate"
-    placeholder: Pod
-
-
-ReservationAction = UpdateReservation | GrantClaim | TaintNode | DeletePlaceholder
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,22 +43,26 @@ class ReservationDecision:
 
 
 def decide(request: ReservationRequest, state: ReservationState, settings: ReservationSettings) -> ReservationDecision:
-    """For a job that has, or has had, a placeholder."""
-    match stages.stage_of(request, state):
-        case stages.Placing(placeholder):
-            return _placing(state, placeholder)
-        case stages.RoomHeld(placeholder, reserved):
-            return _room_held(request, state, placeholder, reserved)
-        case stages.Claiming(placeholder, reserved):
-            return _claiming(request, state, placeholder, reserved, settings)
-        case stages.HandingOver(claimant, claim):
-            return _handing_over(request, state, claimant, claim, settings)
-        case stages.Arrived(claimant, claim):
+    """The next step of a job that has, or has had, a placeholder."""
+    placeholder, reserved, victim, claimant = state.placeholder, state.reserved, state.victim, state.claimant
+    # A claim decides first, since it outlasts the placeholder.
+    if claimant and (claim := reservation.claim_of(claimant)) and claim.job_uid == request.job.uid:
+        if claimant.node_name:
             return ReservationDecision(_arrived(state, claimant, claim))
-        case stages.Scheduled(pod):
-            return ReservationDecision(scheduled(pod))
-        case stages.Broken(reason, message):
-            return _failed(reason, message)
+        if not claimant.terminating:
+            return _handing_over(request, state, claimant, claim, settings)
+    if lost := _lost_pod(request, victim):
+        return lost
+    if placeholder is None or reserved is None or placeholder.terminating:
+        why = "the placeholder is gone: it was deleted, or preempted by higher priority"
+        return _failed(JobReason.MISSING_RESERVATION, why)
+    if not reserved.source and victim is not None and victim.node_name:
+        return ReservationDecision(scheduled(victim))
+    if placeholder.phase != "Running":
+        return _placing(state, placeholder)
+    if reserved.source and not reserved.vacated(victim):
+        return _room_held(request, state, placeholder, reserved)
+    return _claiming(request, state, placeholder, reserved, settings)
 
 
 def reference(pod: Pod) -> Document:
@@ -104,11 +74,20 @@ def usable(placeholder: Pod, target: Node | None) -> bool:
     running = placeholder.phase == "Running" and not placeholder.terminating
     if not running or target is None:
         return False
-    return fit.eligible(placeholder.spec, VACATING.removed_from(RESERVED.removed_from(target)))
+    return fit.eligible(placeholder.spec, taints.without(target, RESERVED.rivals(target, "", WAIT, GO_ON)))
 
 
 def _failed(reason: str, message: str) -> ReservationDecision:
     return ReservationDecision(ReservationProgress(failure=(reason, message)))
+
+
+def _lost_pod(request: ReservationRequest, victim: Pod | None) -> ReservationDecision | None:
+    if not (request.evicted or request.pending) and victim is not None and victim.finished:
+        return _failed(JobReason.MISSING_POD, f"pod {victim.key} finished before the job could evict it")
+    if request.replacement is not None:
+        why = f"the replacement {request.replacement[0]} was deleted before it was ready"
+        return _failed(JobReason.REPLACEMENT_LOST, why)
+    return None
 
 
 def _placing(state: ReservationState, placeholder: Pod) -> ReservationDecision:
@@ -116,6 +95,11 @@ def _placing(state: ReservationState, placeholder: Pod) -> ReservationDecision:
         conditions = (_CREATED, JobCondition.of(JobConditionType.RESERVATION_SCHEDULED, False, reason, message))
         return ReservationDecision(ReservationProgress(conditions=conditions), again_in=again_in)
 
+    if placeholder.finished:
+        cause = placeholder.reason or placeholder.phase
+        return _failed(
+            JobReason.UNSCHEDULABLE, f"the kubelet of {placeholder.node_name} refused the placeholder: {cause}"
+        )
     if placeholder.node_name:
         return waiting(
             JobReason.WAIT_FOR_PLACEHOLDER, f"waiting for pod {placeholder.key} to start on {placeholder.node_name}"
@@ -261,16 +245,14 @@ def _handing_over(
         )
     if target is None:
         return _failed(JobReason.MISSING_RESERVATION, f"node {claim.target} is gone")
-    tainted_for = RESERVED.holder(target)
-    if tainted_for not in (None, claim.job_uid):
+    if RESERVED.rivals(target, claim.job_uid, WAIT):
         return ReservationDecision(progress)
-    if tainted_for is None:
+    if RESERVED.owner(target) is None:
         if _in_the_way(state, claimant, target) and (left := claim.patience / 2 - state.waited("victim")) > 0:
             return ReservationDecision(progress, again_in=left)
         return ReservationDecision(progress, TaintNode(target))
-    # Counted from the taint, so that waiting for a turn on the node costs nothing.
-    taint_age = state.taint_age(target.key)
-    if (left := settings.hand_over_seconds - taint_age) <= 0:
+    # Counted from the taint, so that waiting behind another lock costs nothing.
+    if (left := settings.hand_over_seconds - state.taint_age(target.key)) <= 0:
         message = claimant.unscheduled.message if claimant.unscheduled else "its scheduler has not tried it"
         return _failed(
             JobReason.UNSCHEDULABLE,
@@ -278,7 +260,7 @@ def _handing_over(
         )
     if placeholder is None or placeholder.terminating:
         return ReservationDecision(progress, again_in=left)
-    if (settling := settings.fence_seconds - taint_age) > 0:
+    if (settling := state.settles_in(target.key)) > 0:
         return ReservationDecision(progress, again_in=min(settling, left))
     return ReservationDecision(progress, DeletePlaceholder(placeholder), left)
 

@@ -7,19 +7,26 @@ two, the job fails for its missing placeholder, having evicted nothing.
 import asyncio
 from dataclasses import dataclass
 
+from berth_core import owners
 from berth_core.apis.reservation import Reservation
-from berth_core.kube import reading
-from berth_core.kube.client import ApiError
+from berth_core.kube import reading, writes
+from berth_core.kube.client import Api, ApiError
 from berth_core.kube.resources import PODS
 from berth_core.objects.pods import Pod
-from berth_core.objects.records import Document
+from berth_core.objects.records import Document, Record, key_of
 from berth_operator.framework.manager import Manager
 from berth_operator.migration.modes.reservation import replacement_spec
-from berth_operator.migration.modes.reservation.actions import ReservationWriter, controller_of
-from berth_operator.migration.modes.reservation.contract import ReservationRequest
+from berth_operator.migration.modes.reservation.contract import ReservationRequest, ReservationState
 from berth_operator.migration.modes.reservation.index import ReservationIndex
-from berth_operator.migration.modes.reservation.stages import ReservationState
 from berth_operator.subsets.contract import SubsetFailover, SubsetFailovers
+
+
+async def controller_of(api: Api, victim: Pod) -> Document | None:
+    """The pod's controller in full, if it is of a kind whose pod template Berth knows."""
+    if (owner := victim.controller) is None or (resource := owners.resource_of(owner)) is None:
+        return None
+    record = Record(key=key_of(victim.namespace, owner.name), uid=owner.uid, version=0)
+    return found.document if (found := await reading.whole(api, resource, record)) else None
 
 
 @dataclass(slots=True, kw_only=True)
@@ -36,8 +43,8 @@ class Failover:
 class Failovers:
     """The latest failover of each job."""
 
-    def __init__(self, cluster: Manager, index: ReservationIndex, writer: ReservationWriter) -> None:
-        self._cluster, self._index, self._writer = cluster, index, writer
+    def __init__(self, cluster: Manager, index: ReservationIndex) -> None:
+        self._cluster, self._index = cluster, index
         self._latest: dict[str, Failover] = {}
         self._one_at_a_time = asyncio.Lock()  # or two could take a subset's last place
 
@@ -59,7 +66,7 @@ class Failovers:
         placeholder, reserved, victim = state.placeholder, state.reserved, state.victim
         if not (subsets and placeholder and placeholder.unschedulable and reserved and victim):
             return None
-        # A job that says where its pod is to go means it.
+        # A job that names a target or a template gets that room or none.
         if request.target or request.template or not reserved.source or reserved.vacated(victim):
             return None
         if not (patience := subsets.patience(victim)):
@@ -81,7 +88,9 @@ class Failovers:
         if other is None:
             return False
         try:
-            await self._writer.withdraw(placeholder)
+            await self._cluster.write(
+                writes.delete(PODS, placeholder, if_unchanged=True)
+            )  # it may just have got a node
         except ApiError as error:
             if error.status != 409:
                 raise

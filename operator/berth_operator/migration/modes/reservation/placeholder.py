@@ -6,11 +6,10 @@ from collections.abc import Iterable, Sequence
 import msgspec
 
 from berth_core import podspec
-from berth_core.apis import reservation
+from berth_core.apis import reservation, taints
 from berth_core.apis.config.reservation import ReservationSettings
 from berth_core.apis.podmigrationjob import names
 from berth_core.apis.reservation import PodConstraints, Reservation, Watermark
-from berth_core.apis.taints import RESERVED, VACATING
 from berth_core.kube.resources import MIGRATION_JOBS
 from berth_core.objects.pods import Pod
 from berth_core.objects.records import Document, Record
@@ -20,7 +19,6 @@ _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 _COPIED = ("nodeSelector", "priorityClassName", "runtimeClassName", "resources")
 _MODELLED = (*_COPIED, "containers", "initContainers", "tolerations", "affinity", "topologySpreadConstraints")
-_EARLIER_MOVES = (RESERVED.key, VACATING.key)
 _SIZING = ("containers", "initContainers", "resources", "runtimeClassName")
 
 
@@ -96,13 +94,13 @@ def build(
     scheduler_name: str,
     target: str = "",
 ) -> Document:
-    """`spec` is the `model`, and `volumes` are the PersistentVolumes bound to the victim's claims."""
+    """The placeholder to create. `spec` is the `model`, and `volumes` are the victim's bound PersistentVolumes."""
     owner = {"apiVersion": MIGRATION_JOBS.api_version, "kind": MIGRATION_JOBS.kind, "name": job.name, "uid": job.uid}
     inits = [_init(f"init-{n}", each, settings) for n, each in enumerate(spec.get("initContainers", ()))]
     optional = {name: spec.get(name) for name in _COPIED} | {
         "initContainers": inits,
         "affinity": _affinity(spec, volumes, target),
-        "tolerations": [each for each in spec.get("tolerations", ()) if each.get("key") not in _EARLIER_MOVES],
+        "tolerations": [each for each in spec.get("tolerations", ()) if each.get("key") not in taints.BY_KEY],
         "imagePullSecrets": [{"name": name} for name in settings.image_pull_secrets],
     }
     return {
@@ -164,7 +162,7 @@ def _init(name: str, like: Document, settings: ReservationSettings) -> Document:
 
 
 def _affinity(spec: Document, volumes: Sequence[Document], target: str) -> Document | None:
-    """The extender keeps it off the source: Karpenter adds no node for a pod with a term on a node's name."""
+    """The placeholder's node affinity. It does not exclude the source, or Karpenter would add no node for it."""
     own = (spec.get("affinity") or {}).get("nodeAffinity") or {}
     selectors = [own.get(_REQUIRED), *((each["spec"].get("nodeAffinity") or {}).get("required") for each in volumes)]
     if target:
@@ -177,7 +175,7 @@ def _affinity(spec: Document, volumes: Sequence[Document], target: str) -> Docum
 
 
 def _all_of(selectors: Iterable[Document]) -> list[Document]:
-    """Terms are alternatives, so requiring several selectors takes one term from each."""
+    """The terms that require all of these selectors: each joins one term from every selector."""
     distinct = {msgspec.json.encode(selector): selector for selector in selectors}.values()
     # An empty term matches no node, and would match many once joined to another.
     choices = [[term for term in each.get("nodeSelectorTerms") or () if any(term.values())] for each in distinct]

@@ -18,16 +18,16 @@ _WHOLE = (
 
 
 def template_spec(controller: Document | None) -> Document:
-    """Empty if there is none."""
+    """The spec of the controller's pod template; empty if there is none."""
     found: Document = (controller or {}).get("spec", {}).get("template", {}).get("spec", {})
     return found
 
 
 def spec(victim: Document, controller: Document | None) -> Document:
-    """`controller` is the victim's ReplicaSet, StatefulSet or Job. Of any other kind, only the victim tells."""
+    """The replacement's spec. `controller` is the victim's ReplicaSet, StatefulSet or Job; None for other kinds."""
     live: Document = victim["spec"]
     template = template_spec(controller)
-    if controller is None or not template or _held_back(victim, controller):
+    if controller is None or not template or _keeps_old_revision(victim, controller):
         return live
     metadata, outdated = victim["metadata"], _outdated(victim, controller)
     resized = any(each.get("subresource") == "resize" for each in metadata.get("managedFields", ()))
@@ -52,8 +52,8 @@ def _outdated(victim: Document, controller: Document) -> bool:
     return bool(newest) and victim["metadata"].get("labels", {}).get("controller-revision-hash") != newest
 
 
-def _held_back(victim: Document, controller: Document) -> bool:
-    """A StatefulSet makes the pods below its partition from the old revision."""
+def _keeps_old_revision(victim: Document, controller: Document) -> bool:
+    """Whether the victim is below its StatefulSet's partition, and so is made again from the old revision."""
     own = controller["spec"]
     partition = own.get("updateStrategy", {}).get("rollingUpdate", {}).get("partition", 0)
     ordinal = victim["metadata"]["name"].rpartition("-")[2]
@@ -62,7 +62,7 @@ def _held_back(victim: Document, controller: Document) -> bool:
 
 
 def _containers(live: list[Document], made: list[Document], *, exact: bool) -> list[Document]:
-    """A container that the template lacks is taken for one that admission injects."""
+    """The replacement's containers. One that the template lacks is kept, since admission injects it."""
     by_name = {each["name"]: each for each in made}
     kept = [_merged(each, by_name.pop(each["name"]), exact=exact) if each["name"] in by_name else each for each in live]
     return [*kept, *(_merged({}, each, exact=True) for each in by_name.values())]

@@ -1,9 +1,7 @@
 """Holds room for running jobs, and gives it back however they end."""
 
-import asyncio
-import time
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from prometheus_client import Counter
 
@@ -13,25 +11,27 @@ from berth_core.apis.config.reservation import ReservationSettings
 from berth_core.apis.podmigrationjob.jobs import Job
 from berth_core.apis.podmigrationjob.models import JobCondition
 from berth_core.apis.podmigrationjob.names import JobConditionType, JobReason, Mode
-from berth_core.apis.reservation import Watermark
+from berth_core.apis.reservation import Claim, Reservation, Watermark
+from berth_core.apis.taints import RESERVED
 from berth_core.kube import reading, writes
 from berth_core.kube.client import ApiError
 from berth_core.kube.reading import read_node, read_pod
 from berth_core.kube.resources import PODS
 from berth_core.objects.pods import Pod
-from berth_core.objects.records import Record
+from berth_core.objects.records import Document, Record
 from berth_core.runtime.workqueue import Backoff, Requeue, Result
+from berth_operator.framework import waits
 from berth_operator.framework.controller import Controller
+from berth_operator.framework.locks import NodeLock
 from berth_operator.framework.manager import Manager
-from berth_operator.migration.modes.reservation import decisions, placeholder, replacement_spec
-from berth_operator.migration.modes.reservation.actions import ReservationWriter, bound_volumes, controller_of
+from berth_operator.migration.modes.reservation import contract, decisions, placeholder, replacement_spec
 from berth_operator.migration.modes.reservation.contract import (
     ReservationProgress,
     ReservationRequest,
+    ReservationState,
 )
-from berth_operator.migration.modes.reservation.failover import Failover, Failovers
+from berth_operator.migration.modes.reservation.failover import Failover, Failovers, controller_of
 from berth_operator.migration.modes.reservation.index import ReservationIndex
-from berth_operator.migration.modes.reservation.stages import ReservationState
 from berth_operator.moves import mode_choice
 
 STEPS = Counter("berth_reservation_steps_total", "Steps that reservations have taken.", ["step"])
@@ -44,14 +44,10 @@ _CONFLICT_RETRY = 0.05
 class _Memory:
     """What is kept of a job between two runs. Losing it only makes a wait start again."""
 
-    since: dict[str, float] = field(default_factory=dict)
+    waited: waits.Timers
     refused: ReservationProgress | None = None
     refusals: int = 0
     create_at: float = 0.0
-
-    def waited(self, what: str) -> float:
-        now = asyncio.get_running_loop().time()
-        return now - self.since.setdefault(what, now)
 
 
 class Reservations(Controller):
@@ -76,9 +72,16 @@ class Reservations(Controller):
         self._jobs = jobs.index(lambda job: (job.uid,))
         self._memories: dict[str, _Memory] = {}
         self._claiming: set[str] = set()
-        self._writer = ReservationWriter(cluster)
-        self._index = ReservationIndex(cluster.pods, cluster.nodes, cluster.namespace, self._changed)
-        self._failovers = Failovers(cluster, self._index, self._writer)
+        self._index = ReservationIndex(self.manager, self._changed)
+        self._failovers = Failovers(self.manager, self._index)
+        self._lock = NodeLock(
+            self.manager,
+            RESERVED,
+            settings.fence_seconds,
+            is_needed=lambda _, job_uid: not self._is_over(job_uid),
+            longest_seconds=2 * settings.hand_over_seconds,  # a paused job would keep it for ever
+            on_removal=lambda: STEPS.labels("lift").inc(),
+        )
 
     def start(self) -> None:
         self._index.follow()
@@ -87,7 +90,7 @@ class Reservations(Controller):
     async def advance(self, request: ReservationRequest) -> ReservationProgress:
         """Take the job's next step, and say where it stands."""
         job_uid = request.job.uid
-        memory = self._memories.setdefault(job_uid, _Memory())
+        memory = self._memories.setdefault(job_uid, _Memory(waits.timers(self.manager.clock)))
         if request.reservation not in ("", reservation.placeholder_name(job_uid)):
             message = f"reservationRef names {request.reservation!r}, which is not this job's placeholder: leave it out"
             return ReservationProgress(failure=(JobReason.MISSING_RESERVATION, message))
@@ -114,7 +117,7 @@ class Reservations(Controller):
         return replace(decision.progress, reservation=decisions.reference(state.placeholder))
 
     async def confirm(self, job: Record) -> Result:
-        """None only if the API itself shows the room held: `advance` goes by caches, and an eviction is final."""
+        """Check with the API that the room is held, and return None if so. `advance` goes by caches, which may lag."""
         api = self._cluster.api
         pod = await read_pod(api, self._index.placeholder_key(job.uid), "")
         if not (pod and pod.node_name and decisions.usable(pod, await read_node(api, pod.node_name))):
@@ -135,11 +138,11 @@ class Reservations(Controller):
             return pod.uid in self._claiming or any(each.claimant_uid == pod.uid for each in others)
 
         return ReservationState(
-            victim=index.pod(request.victim_key, request.victim_uid),
+            victim=self.manager.pod(request.victim_key, request.victim_uid),
             placeholder=pod,
             reserved=reserved,
             claimant=index.claimant(request.job.uid, namespace),
-            siblings=index.of_controller[namespace, controller_uid],
+            siblings=self.manager.owners.pods_under(namespace, controller_uid),
             taken=taken,
             other_marks=lambda: [
                 each.mark for each in index.reservations_about(controller_uid) if each is not reserved
@@ -148,14 +151,15 @@ class Reservations(Controller):
             controller=controller,
             revision=workload.revision if workload else "",
             node=self._cluster.nodes.get,
-            taint_age=index.taint_age,
+            taint_age=self._lock.age,
+            settles_in=self._lock.settles_in,
             waited=memory.waited,
         )
 
     async def _create(
         self, request: ReservationRequest, victim: Pod | None, memory: _Memory, failover: Failover | None = None
     ) -> ReservationProgress:
-        if memory.refused is not None and (left := memory.create_at - time.monotonic()) > 0:
+        if memory.refused is not None and (left := memory.create_at - self.manager.clock()) > 0:
             self._requeue_after(request.job.key, left)
             return memory.refused
         if victim is None:
@@ -177,16 +181,15 @@ class Reservations(Controller):
             return ReservationProgress(
                 failure=(JobReason.FAILED_CREATE_RESERVATION, f"reservationOptions.template: {error}")
             )
-        mark = Watermark.after(
-            self._index.of_controller[victim.namespace, victim.controller.uid] if victim.controller else ()
-        )
+        siblings = self.manager.owners.pods_under(victim.namespace, victim.controller.uid) if victim.controller else ()
+        mark = Watermark.after(siblings)
         document = placeholder.build(
             request.job,
             placeholder.reservation_for(
                 request.job, victim, spec, mark, self._settings, failover.subsets if failover else ()
             ),
             spec,
-            await bound_volumes(self._cluster.api, found[1]),
+            [each.volume for each in await reading.claimed_volumes(self.manager.api, found.document) if each.volume],
             self._settings,
             namespace=self._cluster.namespace,
             scheduler_name=self._cluster.scheduler_name,
@@ -202,10 +205,10 @@ class Reservations(Controller):
         return ReservationProgress(conditions=(JobCondition.of(JobConditionType.RESERVATION_CREATED, True),))
 
     def _refused(self, request: ReservationRequest, memory: _Memory, error: ApiError) -> ReservationProgress:
-        """No watch shows a quota or an admission rule changing, so try again after a while."""
+        """Report a refused placeholder, and try again later: no watch shows a quota or an admission rule changing."""
         memory.refusals += 1
         delay = _CREATE_RETRY.delay(memory.refusals)
-        memory.create_at = time.monotonic() + delay
+        memory.create_at = self.manager.clock() + delay
         memory.refused = ReservationProgress(
             conditions=(
                 JobCondition.of(
@@ -216,21 +219,23 @@ class Reservations(Controller):
         self._requeue_after(request.job.key, delay)
         return memory.refused
 
-    async def _take(self, action: decisions.ReservationAction, request: ReservationRequest) -> None:
+    async def _take(self, action: contract.ReservationAction, request: ReservationRequest) -> None:
         try:
             match action:
-                case decisions.UpdateReservation(pod, reserved):
+                case contract.UpdateReservation(pod, reserved):
                     self._claiming.add(reserved.claimant_uid)
                     try:
-                        await self._writer.store(pod, reserved)
+                        await self.manager.patch(
+                            PODS, pod, _annotation(reservation.RESERVATION, reserved), if_unchanged=True
+                        )
                     finally:
                         self._claiming.discard(reserved.claimant_uid)
-                case decisions.GrantClaim(claimant, claim):
-                    await self._writer.grant_claim(claimant, claim)
-                case decisions.TaintNode(node):
-                    await self._writer.taint.add(node, request.job.uid)
-                case decisions.DeletePlaceholder(pod):
-                    await self._writer.delete(pod)
+                case contract.GrantClaim(claimant, claim):
+                    await self._grant_claim(claimant, claim)
+                case contract.TaintNode(node):
+                    await self._lock.acquire(node.key, request.job.uid)
+                case contract.DeletePlaceholder(pod):
+                    await self.manager.write(writes.delete(PODS, pod))
         except ApiError as error:
             if error.status != 409:
                 raise
@@ -238,28 +243,34 @@ class Reservations(Controller):
         else:
             STEPS.labels(action.metric_label).inc()
 
+    async def _grant_claim(self, claimant: Pod, claim: Claim) -> None:
+        found = await reading.whole(self.manager.api, PODS, claimant)
+        annotations = found.document["metadata"].get("annotations", {}) if found else {}
+        if found is None or annotations.get(reservation.CLAIM) != claimant.annotations.get(reservation.CLAIM):
+            return  # it is gone, or another reservation came first, as the watch is about to show
+        body = _annotation(reservation.CLAIM, claim)
+        if not found.document["spec"].get("nodeName"):
+            body |= self._lock.toleration_patch(found.document, claim.job_uid)
+        await self.manager.patch(PODS, found.record, body, if_unchanged=True)
+
     async def reconcile(self, job_uid: str) -> None:
-        """Remove the taint and the placeholder. It has its own queue, to serve paused, ended and deleted jobs too."""
+        """Delete a placeholder that is no longer needed. This queue also serves paused, ended and deleted jobs."""
         pod, _ = self._index.placeholder(job_uid)
-        job = self._live(job_uid)
-        over = job is None or self._index.delivered(job_uid, job.pod_key.rpartition("/")[0])
-        for node in list(self._index.tainted[job_uid]):
-            left = 2 * self._settings.hand_over_seconds - self._index.taint_age(node.key)
-            if over or left <= 0:
-                await self._writer.taint.remove(node, job_uid)
-                STEPS.labels("lift").inc()
-            else:
-                self.queue.add_after(job_uid, left)
-        if over and pod is not None and not pod.terminating:
-            await self._writer.delete(pod)
+        if pod is not None and not pod.terminating and self._is_over(job_uid):
+            await self.manager.write(writes.delete(PODS, pod))
             STEPS.labels("release").inc()
+
+    def _is_over(self, job_uid: str) -> bool:
+        job = self._live(job_uid)
+        return job is None or self._index.delivered(job_uid, job.pod_key.rpartition("/")[0])
 
     def _live(self, job_uid: str) -> Job | None:
         return next((job for job in self._jobs[job_uid] if job.live), None)
 
     def _changed(self, job_uid: str) -> None:
-        held = self._index.placeholder(job_uid)[0] is not None or bool(self._index.tainted[job_uid])
-        if held:
+        for node in self.manager.locked_nodes[RESERVED, job_uid]:
+            self._lock.release(node.key)
+        if self._index.placeholder(job_uid)[0] is not None:
             self.queue.add(job_uid)
         if job := self._live(job_uid):
             self._requeue(job.key)
@@ -269,3 +280,7 @@ class Reservations(Controller):
             self._memories.pop(old.uid, None)
             self._failovers.forget(old.uid)
             self._changed(old.uid)
+
+
+def _annotation(key: str, record: Reservation | Claim) -> Document:
+    return {"metadata": {"annotations": {key: reservation.encode(record)}}}

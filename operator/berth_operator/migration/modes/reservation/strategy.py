@@ -10,8 +10,8 @@ from berth_core.runtime.workqueue import Result
 from berth_operator.migration.modes.reservation.contract import ReservationProgress, ReservationRequest
 from berth_operator.migration.modes.reservation.service import Reservations
 from berth_operator.migration.modes.strategy import ModeContext, ModeStrategy, Preparation
-from berth_operator.migration.sources import cannot_be_closed
 from berth_operator.migration.status_writer import StatusWriter
+from berth_operator.migration.vacating import cannot_be_closed
 from berth_operator.moves.filters import forced
 
 _SILENT_FOR = 10.0  # after the job has said WaitForScheduler
@@ -44,15 +44,15 @@ class ReservationFirst(ModeStrategy):
         return Preparation.READY if progress.may_evict else Preparation.WAITING
 
     async def confirm(self, job: Job) -> Result:
-        """The source is closed only now, so that a job which waits for its turn keeps nobody off it."""
+        """Close the source, and check the room. A job that still waits to evict keeps nobody off its source."""
         if pod := self._unsteered(job):
-            await asyncio.sleep(await self.context.sources.close(job, pod.node_name, pod.spec))
+            await asyncio.sleep(await self.context.vacating.close(job, pod.node_name, pod.spec))
         return await self._reservations.confirm(job)
 
     async def complete(self, writer: StatusWriter, admission: JobAdmission, *, pod_gone: bool) -> bool:
         progress = await self._advance(writer, admission, evicted=True)
         if progress.replacement is None:
-            self.context.sources.keep(writer.job)
+            self.context.vacating.keep(writer.job)
         may_end = progress.failure is not None or (pod_gone and not writer.job.paused)
         return may_end and await _end_job(writer, progress)
 
@@ -73,7 +73,7 @@ class ReservationFirst(ModeStrategy):
         )
 
     async def _does_without_scheduler(self, writer: StatusWriter) -> bool:
-        """Auto gives the hold up if Berth's scheduler is not running, unless the replacement would need that too."""
+        """Send an Auto job back to arbitration if Berth's scheduler is silent and the replacement does not need it."""
         job, waiting = writer.job, status.condition(writer.status, JobConditionType.RESERVATION_SCHEDULED)
         if waiting.reason != JobReason.WAIT_FOR_SCHEDULER or not (self.context.is_auto(job) and self._unsteered(job)):
             return False
@@ -109,7 +109,7 @@ class ReservationFirst(ModeStrategy):
         if held and (held["name"], held["uid"]) != (job.reservation, job.reservation_uid):
             await writer.patch({"spec": {"reservationOptions": {"reservationRef": held}}})
         if progress.claimant is not None:
-            await self.context.sources.open_others(progress.claimant, admission.node)
+            await self.context.vacating.open_others(progress.claimant, admission.node)
         for condition in progress.conditions:
             writer.put(condition)
         if progress.node_name:

@@ -28,7 +28,7 @@ class SurgeFirst(ModeStrategy):
 
     def __init__(self, context: ModeContext) -> None:
         super().__init__(context)
-        self._cluster, self._owners, self._sources = context.cluster, context.cluster.owners, context.sources
+        self._cluster, self._owners, self._vacating = context.cluster, context.cluster.owners, context.vacating
         self._surges = Surges(context.cluster)
         self._give_up_at: dict[str, float] = {}
         """By job UID, while its pod is in its replacement's way."""
@@ -100,7 +100,7 @@ class SurgeFirst(ModeStrategy):
         # Now, or two copies would run for as long as the eviction has to wait for its token.
         if pacing := self.context.permits.pacing(job, admission, workload):
             writer.set(JobConditionType.EVICTION, False, pacing.reason, pacing.message)
-        elif not _may_stay(job) and (settling := await self._sources.close(job, pod.node_name, pod.spec)):
+        elif not _may_stay(job) and (settling := await self._vacating.close(job, pod.node_name, pod.spec)):
             self.context.requeue_after(job.key, settling)
         else:
             await self._surges.detach(job, pod, deployment)
@@ -117,7 +117,7 @@ class SurgeFirst(ModeStrategy):
             case decisions.GiveBack(cause):
                 return await self._give_up(writer, pod, cause)
             case decisions.MarkReplacement(replacement):
-                self._sources.keep(job)
+                self._vacating.keep(job)
                 await self._surges.claim(replacement, pod)
                 return Preparation.WAITING
             case decisions.EvictOldPod(None) if self._budget_stays_closed(job):
@@ -143,9 +143,9 @@ class SurgeFirst(ModeStrategy):
             return await self._give_up(writer, pod, cause)
         self.context.requeue_after(job.key, min(left, step.again_in))
         if not _may_stay(job) and (replacement is None or not replacement.node_name):
-            await self._sources.close(job, pod.node_name, pod.spec)
+            await self._vacating.close(job, pod.node_name, pod.spec)
             if replacement is not None and replacement.unschedulable:
-                await self._sources.open_others(replacement, pod.node_name)
+                await self._vacating.open_others(replacement, pod.node_name)
         _show(writer, replacement)
         writer.set(JobConditionType.SURGE, False, JobReason.WAIT_FOR_REPLACEMENT, step.message)
         return Preparation.WAITING

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 
 import pytest
+from msgspec import structs
 
 from berth_core.apis import reservation
 from berth_core.apis.podmigrationjob import names, plans
@@ -12,7 +13,7 @@ from berth_core.apis.taints import DEFRAGMENTING
 from berth_core.kube import mergepatch
 from berth_core.kube.dispatcher import Dispatcher
 from berth_operator.framework.manager import Manager
-from berth_operator.makeroom.defrag.executor import Executor
+from berth_operator.makeroom.defrag.executor import PlanExecutor
 from berth_operator.makeroom.defrag.planner.search import SearchResult
 from tests.support.memory_cluster import OWN_NAMESPACE, MemoryCluster, moves, placeholder_patch
 from tests.support.objects import encoded, metadata, pod_document
@@ -64,14 +65,14 @@ class RunningPlan:
 
     @property
     def tainted_for(self):
-        return DEFRAGMENTING.holder(self.cluster.nodes.get("a"))
+        return DEFRAGMENTING.owner(self.cluster.nodes.get("a"))
 
     async def execute(self):
         """Until the job may evict, or the plan has ended and its taint is gone."""
         changed = asyncio.Event()
         for store in (self.cluster.jobs, self.cluster.nodes):
             store.subscribe(lambda old, new: changed.set())
-        Executor(self.cluster.cluster_state, self.cluster.defrag_state)
+        PlanExecutor(self.cluster.cluster_state, self.cluster.defrag_state)
         task = asyncio.create_task(self.cluster.cluster_state.lead())
         try:
             async with asyncio.timeout(30):
@@ -176,3 +177,14 @@ async def test_the_command_plans_again_at_once():
     victim, pod = fragmented(cluster)
     ended(cluster, pod, "a", victim, "TimedOut")
     assert moves(await cluster.searches.propose(pod)) == [("victim", "b")]
+
+
+async def test_the_outcome_is_stored_apart_from_its_message():
+    plan = RunningPlan()
+    plan.cluster.delete(plan.pod)
+
+    await plan.execute()
+
+    job = plan.cluster.jobs.get(plan.job.key)
+    assert job.labels[plans.OUTCOME] == "PodGone"
+    assert plans.outcome_of(structs.replace(job, annotations={plans.OUTCOME: "reworded"})) is plans.PlanOutcome.POD_GONE

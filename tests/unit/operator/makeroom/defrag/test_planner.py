@@ -346,9 +346,9 @@ async def test_a_search_may_be_left_at_any_step(monkeypatch):
     cluster.node("c", 8, 8)
     cluster.run("cheaper", "c", 4, priority=-1)
     cluster.run("rock-2", "c", 5, bare=True)
-    steps, results = search.Search.steps, []
+    steps, results = search.PlanSearch.steps, []
     for most in itertools.count():
-        monkeypatch.setattr(search.Search, "steps", lambda self, most=most: itertools.islice(steps(self), most))
+        monkeypatch.setattr(search.PlanSearch, "steps", lambda self, most=most: itertools.islice(steps(self), most))
         proposal = await propose(cluster)
         results.append(([move.pod.name for move in proposal.moves], proposal.complete))
         if proposal.source and not proposal.complete:

@@ -9,14 +9,19 @@ from berth_core.apis.config.migration import MigrationSettings
 from berth_core.apis.podmigrationjob import names, plans
 from berth_core.apis.podmigrationjob.jobs import JobAdmission
 from berth_core.apis.podmigrationjob.names import JobConditionType
-from berth_core.apis.podmigrationjob.plans import DefragPlan, Move, PlanOutcome
+from berth_core.apis.podmigrationjob.plans import DefragPlan, PlannedMove, PlanOutcome
 from berth_core.apis.taints import DEFRAGMENTING
 from berth_operator.makeroom.defrag import stages
-from berth_operator.makeroom.defrag.stages import EndPlan, MoveState, PlanContext, StoredPlan
+from berth_operator.makeroom.defrag.stages import MoveState, PlanContext, Proceed, StoredPlan
+from berth_operator.makeroom.steps import End
 from tests.support import objects
 from tests.support.memory_cluster import MemoryCluster, placeholder_patch
 
-MOVES = (Move("default/x", "uid-x", "b"), Move("default/y", "uid-y", "b"), Move("default/z", "uid-z", "c"))
+MOVES = (
+    PlannedMove("default/x", "uid-x", "b"),
+    PlannedMove("default/y", "uid-y", "b"),
+    PlannedMove("default/z", "uid-z", "c"),
+)
 PLAN = DefragPlan("defrag-1", "default/large", "uid-large", "a", MOVES)
 TAINTED = {"spec": {"taints": [{"key": DEFRAGMENTING.key, "value": "uid-large", "effect": "NoSchedule"}]}}
 UNSCHEDULABLE = {"status": {"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]}}
@@ -44,11 +49,19 @@ def stored(*states, plan=PLAN):
 
 def decide(*states, age=0.0, waited=1.0, migration=None, **facts):
     facts = {"stored": stored(*states), "pod": objects.pod("large"), "node": objects.node("a", patch=TAINTED)} | facts
-    context = PlanContext(own_namespace="berth", now=time.time() + age, waited=lambda what: waited, **facts)
+    context = PlanContext(
+        own_namespace="berth",
+        now=time.time() + age,
+        waited=lambda what: waited,
+        settles_in=max(0, 0.5 - waited),
+        **facts,
+    )
     step = stages.decide(context, DefragSettings(), MigrationSettings.model_validate(migration or {}))
-    if isinstance(step, EndPlan):
+    if isinstance(step, End):
         return step.outcome
-    return step.taint, *(
+    if not isinstance(step, Proceed):
+        return False, "", ""
+    return True, *(
         "".join(job.pod_key[-1] for job in sorted(jobs, key=lambda j: j.key)) for jobs in (step.reserve, step.evict)
     )
 
@@ -67,7 +80,7 @@ def decide(*states, age=0.0, waited=1.0, migration=None, **facts):
         (("left", "left", "left"), "", ""),
     ],
 )
-def test_placeholders_go_in_turn_and_evictions_wait_for_all(states, reserve, evict):
+def test_placeholders_go_in_order_and_evictions_wait_for_all(states, reserve, evict):
     assert decide(*states) == (True, reserve, evict)
 
 
@@ -117,7 +130,7 @@ def test_a_plan_gives_way_to_a_placeholder_on_its_node_but_not_to_a_tenants_imit
     [({"pod_uid": "other", "node": "d"}, False), ({"node": "d"}, True), ({"pod_uid": "other", "node": "c"}, True)],
 )
 def test_of_two_plans_for_one_pod_or_node_the_one_that_started_goes_on(differs, conflicts):
-    rival = structs.replace(PLAN, name="defrag-2", moves=(Move("default/w", "uid-w", "e"),), **differs)
+    rival = structs.replace(PLAN, name="defrag-2", moves=(PlannedMove("default/w", "uid-w", "e"),), **differs)
     assert (decide("new", "new", "new", others=[stored("placing", plan=rival)]) is PlanOutcome.CONFLICT) == conflicts
     assert decide("placing", "new", "placing", others=[stored("new", plan=rival)]) == (True, "", "")
 

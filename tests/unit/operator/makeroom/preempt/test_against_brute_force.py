@@ -4,6 +4,7 @@ import collections
 import itertools
 import random
 
+from berth_core.apis.config.preemption import PreemptionSettings
 from berth_core.numa import admission, holdings, shape
 from berth_core.numa.refusals import Refusal
 from berth_operator.offline import ChoiceResult, forecast_preemption
@@ -76,7 +77,10 @@ async def test_every_set_of_victims_is_valid_and_as_cheap_as_brute_force_finds(r
     seen = collections.Counter()
     for seed in range(CLUSTERS):
         case = Case(seed)
-        choice, best = await forecast_preemption(case.cluster.cluster_state, case.waiting), case.cheapest()
+        choice, best = (
+            await forecast_preemption(case.cluster.cluster_state, case.waiting, PreemptionSettings()),
+            case.cheapest(),
+        )
         expected = {None: ChoiceResult.NO_VICTIMS, (): ChoiceResult.FITS}.get(best, ChoiceResult.VICTIMS)
         assert (choice.result, choice.complete, choice.doubt) == (expected, True, ""), seed
         seen[choice.result] += 1

@@ -13,8 +13,10 @@ from berth_core.kube.client import ApiError
 from berth_core.kube.dispatcher import Dispatcher
 from berth_core.objects.records import timestamp
 from berth_core.runtime.workqueue import Unschedulable
+from berth_operator.framework.locks import LockSweeper
 from berth_operator.framework.manager import Manager
-from berth_operator.makeroom.preempt import controller
+from berth_operator.makeroom import handlers
+from berth_operator.makeroom.waiting import WaitingPods
 from tests.support.memory_cluster import MemoryCluster
 from tests.support.preemption import HIGH, LOW, MID, half_full, taint
 
@@ -43,7 +45,7 @@ class World:
 
     @property
     def tainted(self):
-        return [node.key for node in self.cluster.nodes.values() if PREEMPTING.holder(node) == self.pod.uid]
+        return [node.key for node in self.cluster.nodes.values() if PREEMPTING.owner(node) == self.pod.uid]
 
     def events(self, reason):
         return [each["message"] for each in self.cluster.api.created if each.get("reason") == reason]
@@ -56,12 +58,9 @@ class World:
     async def operator(self, migration=None):
         migration = {"reservation": {"fenceSeconds": 0.02}} | (migration or {})
         settings = Settings.model_validate({"preemption": self.settings, "migration": migration})
-        manager, kept = self.cluster.cluster_state, len(self.cluster.cluster_state._controllers)
-        del manager._controllers[:kept]
-        if settings.preemption.enabled:
-            self.controller = controller.PreemptionController(manager, settings.preemption, settings.migration)
-        else:
-            self.controller = controller.TaintRemover(manager)
+        self.manager = manager = self.cluster.cluster_state
+        manager.shared(LockSweeper)
+        handlers.set_up(manager, settings)
         task = asyncio.create_task(manager.lead())
         try:
             yield
@@ -118,7 +117,7 @@ async def test_victims_that_are_slow_to_leave_cost_no_pod_on_another_node():
     half_full(world.cluster, "b", MID)
     async with world.operator():
         await until(lambda: world.events("PreemptionFailed"))
-        assert isinstance(await world.controller.reconcile(world.pod.key), Unschedulable)
+        assert isinstance(await world.manager.shared(WaitingPods).reconcile(world.pod.key), Unschedulable)
         assert (len(world.deleted), world.tainted) == (2, [])
 
 
@@ -236,4 +235,4 @@ async def test_where_preemption_is_off_the_operator_runs_on_and_removes_what_was
     taint(world.cluster, "a", PREEMPTING, world.pod.uid)
     async with world.operator():
         await until(lambda: not world.tainted)
-    assert (type(world.controller), world.deleted) == (controller.TaintRemover, [])
+    assert (world.manager.shared(LockSweeper).locks.get(PREEMPTING), world.deleted) == (None, [])

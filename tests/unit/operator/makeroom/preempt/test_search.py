@@ -11,7 +11,7 @@ from berth_core.objects.records import timestamp
 from berth_core.scheduling import interpod
 from berth_operator.makeroom.preempt import victims
 from berth_operator.offline import ChoiceResult
-from berth_operator.simulation import node_snapshot, unseen
+from berth_operator.simulation import node_snapshot, obstacles
 from tests.support.memory_cluster import HOSTNAME, OWN_NAMESPACE, MemoryCluster, pinned, placeholder_patch
 from tests.support.preemption import HIGH, LOW, MID, choose, half_full, taint, victim_names
 
@@ -120,7 +120,7 @@ async def test_the_rules_between_pods_are_not_worked_out_for_nodes_that_cannot_b
 def test_a_very_long_scheduler_message_does_not_hold_up_the_operator():
     pod = MemoryCluster().wait(8, **refused_with("x" * 100_000))
     began = time.process_time()
-    assert unseen.obstacle(pod) is None
+    assert obstacles.of(pod) is None
     assert time.process_time() - began < 5
 
 

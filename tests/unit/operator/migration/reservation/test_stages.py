@@ -6,7 +6,7 @@ from berth_core.objects import pods
 from berth_core.objects.batch import BatchJob
 from berth_core.objects.records import Record
 from berth_core.objects.workloads import WorkloadObject
-from berth_operator.migration.modes.reservation import decisions, stages
+from berth_operator.migration.modes.reservation import contract, decisions
 from berth_operator.migration.modes.reservation.contract import ReservationRequest
 from tests.support import objects
 from tests.support.holds import AFTER, OWN, claim, fenced, hold, placeholder, replica
@@ -29,7 +29,7 @@ def decide(held=HELD, *, victim=None, claimant=None, siblings=(), target=None, w
 
     taken, marks = more.pop("taken", ()), more.pop("other_marks", ())
     nodes = {"a": objects.node("a", labels={"zone": "1"}), "b": objects.node("b", labels={"zone": "1"}, patch=target)}
-    state = stages.ReservationState(
+    state = contract.ReservationState(
         victim=read(victim),
         placeholder=read(held),
         reserved=reservation.reservation_of(read(held), OWN),
@@ -42,6 +42,7 @@ def decide(held=HELD, *, victim=None, claimant=None, siblings=(), target=None, w
         revision=more.pop("present_revision", ""),
         node=nodes.get,
         taint_age=lambda _: taint_age,
+        settles_in=lambda _: max(0, 0.5 - taint_age),
         waited=lambda _: waited,
     )
     job = Record(key="move", uid="job", version=1)
@@ -126,12 +127,12 @@ def test_a_claimant_that_is_deleted_or_claimed_by_another_reservation_is_replace
 
 
 def test_the_placeholder_goes_only_behind_a_settled_taint_that_the_claimant_tolerates():
-    assert isinstance(decide(CLAIMED, claimant=replica("new", created=AFTER)).action, decisions.GrantClaim)
-    assert isinstance(decide(CLAIMED, claimant=CLAIMANT).action, decisions.TaintNode)
+    assert isinstance(decide(CLAIMED, claimant=replica("new", created=AFTER)).action, contract.GrantClaim)
+    assert isinstance(decide(CLAIMED, claimant=CLAIMANT).action, contract.TaintNode)
     settling = decide(CLAIMED, claimant=CLAIMANT, target=fenced(), taint_age=0.2)
     assert (settling.action, settling.again_in) == (None, pytest.approx(0.3))
     assert isinstance(
-        decide(CLAIMED, claimant=CLAIMANT, target=fenced(), taint_age=0.5).action, decisions.DeletePlaceholder
+        decide(CLAIMED, claimant=CLAIMANT, target=fenced(), taint_age=0.5).action, contract.DeletePlaceholder
     )
 
 
@@ -139,7 +140,7 @@ def test_waiting_behind_another_taint_does_not_count_against_the_hand_over():
     decision = decide(CLAIMED, claimant=CLAIMANT, target=fenced("other"), taint_age=99)
 
     assert (decision.action, decision.progress.failure) == (None, None)
-    assert isinstance(decide(CLAIMED, claimant=CLAIMANT, waited=99).action, decisions.TaintNode)
+    assert isinstance(decide(CLAIMED, claimant=CLAIMANT, waited=99).action, contract.TaintNode)
 
 
 def test_no_taint_goes_up_while_the_dying_victim_repels_the_claimant():
@@ -148,7 +149,7 @@ def test_no_taint_goes_up_while_the_dying_victim_repels_the_claimant():
     dying = replica("old", "a", patch=DYING)
 
     assert decide(CLAIMED, victim=dying, claimant=replica("new", claim=claim(), patch=apart)).action is None
-    assert isinstance(decide(CLAIMED, victim=dying, claimant=CLAIMANT).action, decisions.TaintNode)
+    assert isinstance(decide(CLAIMED, victim=dying, claimant=CLAIMANT).action, contract.TaintNode)
 
 
 def test_success_needs_a_ready_replacement_and_the_victim_gone():
@@ -161,6 +162,6 @@ def test_success_needs_a_ready_replacement_and_the_victim_gone():
 
 
 def test_the_writes_keep_their_released_metric_labels():
-    actions = decisions.UpdateReservation, decisions.GrantClaim, decisions.TaintNode, decisions.DeletePlaceholder
+    actions = contract.UpdateReservation, contract.GrantClaim, contract.TaintNode, contract.DeletePlaceholder
 
     assert [each.metric_label for each in actions] == ["store", "entitle", "fence", "vacate"]

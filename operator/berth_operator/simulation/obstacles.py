@@ -11,8 +11,8 @@ _OF_VOLUMES = re.compile(
 )
 
 
-def obstacle(pod: Pod) -> str | None:
-    """Read off the pod, and off the reasons that its scheduler gave."""
+def of(pod: Pod) -> str | None:
+    """The pod's obstacle, if its spec or its scheduler's message shows one."""
     if pod.spec.has_resource_claims:
         return "it has resource claims, and Berth cannot tell which nodes have their devices"
     message = pod.unscheduled.message if pod.unscheduled else ""

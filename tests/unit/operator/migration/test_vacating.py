@@ -5,7 +5,7 @@ from asyncio import sleep
 import pytest
 
 from berth_core.apis.taints import VACATING
-from berth_operator.migration.sources import cannot_be_closed
+from berth_operator.migration.vacating import cannot_be_closed
 from tests.support.migration_world import JOBS, World
 from tests.support.objects import node, node_document, pod
 

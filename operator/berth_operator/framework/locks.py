@@ -1,0 +1,125 @@
+"""The life cycle of a node lock, which is a temporary taint. `berth_core.apis.taints` has them and their precedence.
+
+    acquire ──> settle (the taint reaches every scheduler) ──> the owner's work ──> release
+
+Only the `LockSweeper` removes a taint. It looks at each one that appears or that a new leader finds, so none outlasts
+its owner or its feature.
+
+A merge patch replaces a whole list, and others write taints and tolerations too. So each write reads the object first,
+and fails with a conflict if it has changed since.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import msgspec
+
+from berth_core.apis import taints
+from berth_core.apis.taints import TemporaryTaint
+from berth_core.kube import reading
+from berth_core.kube.resources import NODES, PODS
+from berth_core.objects.nodes import Node
+from berth_core.objects.pods import Pod
+from berth_core.objects.records import Document
+from berth_operator.framework.controller import Controller
+from berth_operator.framework.manager import Manager
+
+
+@dataclass
+class NodeLock:
+    """A feature's means to lock nodes with one kind of taint. A kind for which none is built counts as switched off."""
+
+    manager: Manager
+    kind: TemporaryTaint
+    settle_seconds: float
+    is_needed: Callable[[str, str], bool]
+    """Given a node's name and an owner, whether that owner still needs the node locked."""
+    longest_seconds: float | None = None
+    """After this long a lock is removed even if it is needed."""
+    on_removal: Callable[[], None] = lambda: None
+
+    def __post_init__(self) -> None:
+        self._sweeper = self.manager.shared(LockSweeper)
+        self._sweeper.locks[self.kind] = self
+
+    async def acquire(self, node_name: str, owner: str) -> None:
+        """Taint the node, unless it is gone or has this kind of lock already, for whichever owner."""
+        if (node := self.manager.nodes.get(node_name)) is not None and self.kind.owner(node) is None:
+            await _write_taint(self.manager, node, self.kind, None, owner)
+
+    def age(self, node_name: str) -> float:
+        """The seconds since this process saw the node's lock appear; 0 if it has none."""
+        now, locked = self.manager.clock(), self.kind.owner(self.manager.nodes.get(node_name)) is not None
+        return now - self._sweeper.since.setdefault((node_name, self.kind), now) if locked else 0.0
+
+    def settles_in(self, node_name: str) -> float:
+        """The seconds until every scheduler can be expected to know of the node's lock."""
+        return max(0.0, self.settle_seconds - self.age(node_name))
+
+    def release(self, node_name: str) -> None:
+        """Have the sweeper remove the node's lock, unless it `is_needed`."""
+        self._sweeper.queue.add(node_name)
+
+    async def tolerate(self, pod: Pod, owner: str) -> None:
+        """Let the pod onto a node that is locked for this owner."""
+        if self.kind.toleration(owner) in pod.spec.tolerations:
+            return
+        found = await reading.whole(self.manager.api, PODS, pod)
+        if found and (patch := self.toleration_patch(found.document, owner)):
+            await self.manager.patch(PODS, found.record, patch, if_unchanged=True)
+
+    def toleration_patch(self, pod: Document, owner: str) -> Document:
+        """The patch that adds the toleration to a pod; empty if the pod has it."""
+        listed, added = pod["spec"].get("tolerations", []), msgspec.to_builtins(self.kind.toleration(owner))
+        return {} if added in listed else {"spec": {"tolerations": [*listed, added]}}
+
+
+class LockSweeper(Controller):
+    """Removes each lock that its owner no longer needs, or whose feature is switched off. The keys are node names."""
+
+    name, workers = "sources", 4  # a released metric label
+
+    def __init__(self, manager: Manager) -> None:
+        super().__init__(manager)
+        self.locks: dict[TemporaryTaint, NodeLock] = {}
+        self.since: dict[tuple[str, TemporaryTaint], float] = {}
+
+    def start(self) -> None:
+        self.manager.nodes.subscribe(self._node_changed, replay=True)
+
+    async def reconcile(self, name: str) -> None:
+        if (node := self.manager.nodes.get(name)) is None:
+            return
+        for kind, owner in taints.locks_on(node).items():
+            if (lock := self.locks.get(kind)) is None:
+                await _write_taint(self.manager, node, kind, owner, None)
+            elif not lock.is_needed(name, owner):
+                self.since.pop((name, kind), None)  # whoever needs it during the write must let it settle again
+                await _write_taint(self.manager, node, kind, owner, None)
+                lock.on_removal()
+                if lock.is_needed(name, owner):
+                    await lock.acquire(name, owner)
+            elif lock.longest_seconds and (left := lock.longest_seconds - lock.age(name)) > 0:
+                self.queue.add_after(name, left)
+            elif lock.longest_seconds:
+                await _write_taint(self.manager, node, kind, owner, None)
+                lock.on_removal()
+
+    def _node_changed(self, old: Node | None, new: Node | None) -> None:
+        before, after = taints.locks_on(old).items(), taints.locks_on(new).items()
+        if (node := new or old) and before != after:
+            for kind, _ in before - after:
+                self.since.pop((node.key, kind), None)
+            self.since |= {(node.key, kind): self.manager.clock() for kind, _ in after - before}
+            self.queue.add(node.key)
+
+
+async def _write_taint(manager: Manager, node: Node, kind: TemporaryTaint, old: str | None, new: str | None) -> None:
+    """Change the owner of the node's lock, if the API still shows the `old` one. None stands for no lock."""
+    if (found := await reading.whole(manager.api, NODES, node)) is None:
+        return
+    listed, taint = found.document["spec"].get("taints", []), kind.taint(new or "")
+    present = next((each for each in listed if (each["key"], each["effect"]) == (taint.key, taint.effect)), None)
+    if (present and present.get("value", "")) == old:
+        wanted = [each for each in listed if each is not present] + ([msgspec.to_builtins(taint)] if new else [])
+        await manager.patch(NODES, found.record, {"spec": {"taints": wanted or None}}, if_unchanged=True)
