@@ -3,7 +3,6 @@
 import asyncio
 import random
 from collections import Counter
-from types import SimpleNamespace
 
 import msgspec
 
@@ -14,7 +13,7 @@ from berth_core.kube.dispatcher import Dispatcher
 from berth_core.objects.records import timestamp
 from berth_operator.framework.manager import Manager
 from berth_operator.migration.controller import MigrationController
-from berth_operator.workloadspread import controller, gate, informers
+from berth_operator.workloadspread import controller, gate
 from tests.support import migration_world
 from tests.support.migration_world import JOBS, READY
 from tests.support.objects import encoded, node_document, pod_document
@@ -43,8 +42,6 @@ class World(migration_world.World):
 
     def __init__(self, monkeypatch, kind, replicas, *, seed=0, open=("spot", "demand"), adaptive=None, pod=None):
         super().__init__(reservation={"fenceSeconds": 0}, enabled=kind == "Deployment")
-        for module in (controller, gate, informers):
-            monkeypatch.setattr(module, "time", SimpleNamespace(time=self.now, monotonic=self.now))
         monkeypatch.setattr(gate, "BATCH", 3)
         self.kind, self.replicas, self.random, self._pod = kind, replicas, random.Random(seed), pod or {}
         self.objects |= {each: {} for each in ("workloadspreads", f"{kind.lower()}s")}

@@ -70,7 +70,7 @@ class United:
         return {each["name"]: each for each in self.status()["subsetStatuses"]}[name]
 
     def schedulable(self, name):
-        return self.entry(name).get("conditions", [{}])[0]
+        return {each["type"]: each for each in self.entry(name).get("conditions", ())}.get("Schedulable", {})
 
     def condition(self, kind):
         return {each["type"]: each for each in self.status()["conditions"]}.get(kind, {})

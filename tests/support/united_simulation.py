@@ -1,27 +1,25 @@
-"""The UnitedDeployment controller's own informers and planner, in a cluster that is made up, on an injected clock.
+"""The UnitedDeployment controller, but for its writes, in a cluster that is made up, on an injected clock.
 
 Each `tick` is a second: the controller makes a pass, and then workloads, scheduler and kubelets act once.
 """
 
-import contextlib
 import itertools
 from collections import Counter
-from dataclasses import replace
 from types import SimpleNamespace
-from unittest import mock
 
 import msgspec
 
 from berth_core.apis.conditions import health_of
+from berth_core.apis.config.uniteddeployment import UnitedDeploymentSettings
 from berth_core.apis.uniteddeployment import kinds, names, records
 from berth_core.apis.uniteddeployment.statusmodels import UnitedDeploymentStatus
 from berth_core.kube import mergepatch
 from berth_core.kube.resources import CONTROLLER_REVISIONS, NODES, PODS, UNITED_DEPLOYMENTS
 from berth_core.objects.records import timestamp
 from berth_operator.framework.manager import Manager
-from berth_operator.uniteddeployment import informers, status
+from berth_operator.uniteddeployment import status
+from berth_operator.uniteddeployment.controller import UnitedDeploymentController
 from berth_operator.uniteddeployment.plan import WorkloadAction
-from berth_operator.uniteddeployment.planner import ReconcilePlanner
 from berth_operator.uniteddeployment.template import revisions
 from tests.support import objects
 from tests.support.united import pod_template
@@ -30,11 +28,16 @@ START = 1_800_000_000
 BAD_IMAGE = "app:bad"
 HUGE_IMAGE = "app:huge"
 """Its pods ask for more CPUs than any node has."""
-_IDLE = SimpleNamespace(track=lambda store: None, overlay=lambda uid, stored: stored)
+_IDLE = SimpleNamespace(track=lambda store: None, overlay=lambda uid, stored: stored, busy=lambda uid: True)
+
+
+class _Controller(UnitedDeploymentController):
+    def changed(self, key):
+        self.manager.api.woken.append(key)
 
 
 class Simulation:
-    """`nodes` maps a name to how many pods it holds. The name's first letter is its pool."""
+    """`nodes` maps a name to how many pods fit on it. The name's first letter is its pool."""
 
     def __init__(self, nodes, *documents, ready_after=2):
         self.now, self.ready_after, self.events = START, ready_after, []
@@ -49,16 +52,16 @@ class Simulation:
 
     def restart(self):
         """The operator starts anew, and knows only what is stored."""
-        self._cluster = Manager(self, _IDLE, namespace="berth", scheduler_name="berth")
-        self._informers = informers.UnitedDeploymentInformers(self._cluster, self.woken.append)
-        self._planner, self._memory = ReconcilePlanner(self, self._informers), {}
-        self._cluster.capacity.subscribe(self._node_improved)
+        clocks = dict.fromkeys(("now", "clock"), lambda: self.now)
+        self._cluster = Manager(self, _IDLE, namespace="berth", scheduler_name="berth", **clocks)
+        self._controller = _Controller(self._cluster, UnitedDeploymentSettings())
         self._stores = {store.resource: store for store in self._cluster.stores}
         for (resource, _), document in self.live.items():
             self._stores[resource].put(msgspec.json.encode(document))
         for store in self._stores.values():
             store.served = True
             store.synced.set()
+        self._controller.start()
 
     async def get(self, resource, key):
         return msgspec.json.decode(msgspec.json.encode(self.live.get((resource, key.rpartition("/")[2]))))
@@ -74,8 +77,7 @@ class Simulation:
         metadata = identity | document["metadata"] | {"resourceVersion": str(version)}
         self.live[resource, name] = document = document | {"metadata": metadata}
         if self._cluster is not None:
-            with self._clock() if resource in (NODES, PODS) else contextlib.nullcontext():
-                self._stores[resource].put(msgspec.json.encode(document))
+            self._stores[resource].put(msgspec.json.encode(document))
 
     def delete(self, resource, name):
         uid = self.live.pop((resource, name))["metadata"]["uid"]
@@ -137,23 +139,15 @@ class Simulation:
                 self._control(resource, workload)
 
     def reconcile_all(self):
-        with self._clock():
-            for ud in list(self._informers.united_deployments.values()):
-                self._reconcile(ud)
-
-    def _clock(self):
-        return mock.patch.object(informers, "time", SimpleNamespace(time=lambda: self.now))
-
-    def _node_improved(self, event):
-        for memory in self._memory.values():
-            memory.update({name: replace(each, watch=each.watch.after(event)) for name, each in memory.items()})
+        for ud in list(self._controller.objects.values()):
+            self._reconcile(ud)
 
     def _reconcile(self, ud):
         try:
-            self._planner.plan(ud, self._memory.get(ud.key, {})).send(None)  # nothing here makes it wait
+            self._controller.decide(ud).send(None)  # nothing here makes it wait
         except StopIteration as ended:
             snapshot, plan = ended.value
-        self._memory[ud.key], self.plans[ud.name] = plan.memory, plan
+        self.plans[ud.name] = plan
         if not plan.history.stored:
             self.put(CONTROLLER_REVISIONS, revisions.document(ud, plan.checked, plan.history))
         digests = {step.rendering.subset: self._write(ud, step) for step in plan.steps}
@@ -178,7 +172,7 @@ class Simulation:
             self._end(self.pods[pod.name])
         for pod in step.blocking:
             self._end(self.pods[pod.name])
-        for pod, value in step.state.reserved.relabel:
+        for pod, value in step.state.kept.relabel:
             self.pods[pod.name].labels[names.RESERVED] = value
         if step.action is WorkloadAction.NONE:
             return step.digest

@@ -17,7 +17,7 @@ from berth_core.apis.uniteddeployment import records, summary
 from berth_core.apis.uniteddeployment.records import UnitedDeployment
 from berth_core.apis.uniteddeployment.statusmodels import UnitedDeploymentStatus
 from berth_core.errors import BerthError
-from berth_core.kube.client import MERGE_PATCH, Api, ApiError, connect
+from berth_core.kube.client import MERGE_PATCH, Api, connect
 from berth_core.kube.resources import CONTROLLER_REVISIONS, UNITED_DEPLOYMENTS
 from berth_core.objects import durations
 from berth_core.objects.records import Document, from_document, key_of
@@ -165,7 +165,7 @@ async def _follow(api: Api, first: UnitedDeployment, revision: int, *, watch: bo
         while (ud := informer.get(first.key)) is not None and ud.uid == first.uid:
             if revision:
                 await _require_revision(api, ud, revision)
-            done, line = rollouts.standing(ud)
+            done, line = rollouts.progress(ud)
             if line != said:
                 typer.echo(printable(said := line))
             if done or not watch:
@@ -187,15 +187,9 @@ async def _history(api: Api, ud: UnitedDeployment) -> list[rollouts.Entry]:
 
 
 async def _patch(api: Api, ud: UnitedDeployment, patch: Document, *, dry_run: bool = False) -> None:
-    """Strictly, or an older CRD would drop `spec.paused` and the command would seem to have worked."""
     body = patch | {"metadata": patch.get("metadata", {}) | {"uid": ud.uid}}
-    params = {"fieldValidation": "Strict", "fieldManager": "berth-rollout"} | ({"dryRun": "All"} if dry_run else {})
-    try:
-        await api.request("PATCH", UNITED_DEPLOYMENTS.path(ud.key), body, params=params, content_type=MERGE_PATCH)
-    except ApiError as error:
-        if 'unknown field "spec.paused"' in error.message:
-            raise BerthError("the cluster's UnitedDeployment CRD cannot pause: apply this version's CRDs") from None
-        raise
+    params = {"fieldManager": "berth-rollout"} | ({"dryRun": "All"} if dry_run else {})
+    await api.request("PATCH", UNITED_DEPLOYMENTS.path(ud.key), body, params=params, content_type=MERGE_PATCH)
 
 
 def _done(ud: UnitedDeployment, outcome: str) -> None:

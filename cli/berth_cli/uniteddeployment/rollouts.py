@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from berth_core.apis.conditions import State, health_of
+from berth_core.apis.conditions import HealthState, health_of
 from berth_core.apis.uniteddeployment import kinds, names, records
 from berth_core.apis.uniteddeployment.records import UnitedDeployment
 from berth_core.apis.uniteddeployment.statusmodels import RolloutStatus, UnitedDeploymentStatus
@@ -32,15 +32,15 @@ def title(ud: UnitedDeployment) -> str:
     return f'uniteddeployment "{ud.name}"'
 
 
-def standing(ud: UnitedDeployment) -> tuple[bool, str]:
+def progress(ud: UnitedDeployment) -> tuple[bool, str]:
     """Whether the rollout is complete, and a line that says how it stands. Raises `BerthError` if it has stalled."""
     status = UnitedDeploymentStatus.read(ud.stored_status)
     health = health_of(status.conditions)
     if health is None or status.observed_generation < ud.generation:
         return False, f"Waiting for {title(ud)} spec update to be observed..."
-    if health.state is State.STALLED:
+    if health.state is HealthState.STALLED:
         raise BerthError(f"{title(ud)} has stalled ({health.reason}): {health.message}")
-    if health.state is State.READY:
+    if health.state is HealthState.READY:
         return True, f"{title(ud)} successfully rolled out"
     return False, f"Waiting for {title(ud)} rollout to finish: {health.message}..."
 

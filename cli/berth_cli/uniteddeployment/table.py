@@ -6,7 +6,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from berth_core.apis.conditions import State
+from berth_core.apis.conditions import HealthState
 from berth_core.objects.records import Document
 from berth_core.text import printable
 
@@ -41,8 +41,8 @@ def _remarks(item: Document) -> Iterator[tuple[str, str]]:
         yield f"{failure['reason']}: {failure['message']}", "red"
     if not item["observed"]:
         yield "The operator has not seen the latest spec yet. If this lasts, check that it is running.", "yellow"
-    elif health and health["state"] != State.READY and health["reason"] != (failure or {}).get("reason"):
-        style = "red" if health["state"] == State.STALLED else ""
+    elif health and health["state"] != HealthState.READY and health["reason"] != (failure or {}).get("reason"):
+        style = "red" if health["state"] == HealthState.STALLED else ""
         yield f"{health['state']} ({health['reason']}): {health['message']}", style
     for warning in item["warnings"]:
         yield f"Warning ({warning['reason']}): {warning['message']}", "yellow"

@@ -15,7 +15,7 @@ class Status(Model):
 
     @classmethod
     def read(cls, document: Document | None) -> Self:
-        """A status that cannot be read is as good as none: the controller writes a new one."""
+        """The parsed status; an empty one if the document cannot be read, as the controller then writes a new one."""
         try:
             return cls.model_validate(document or {})
         except ValidationError:
@@ -40,7 +40,7 @@ def find(conditions: Iterable[Condition], kind: str) -> Condition | None:
     return next((each for each in conditions if each.type == kind), None)
 
 
-def holding(conditions: Iterable[Condition], kind: str) -> Condition | None:
+def find_true(conditions: Iterable[Condition], kind: str) -> Condition | None:
     """The condition of that type, if it is True."""
     found = find(conditions, kind)
     return found if found is not None and found.status == "True" else None
@@ -49,27 +49,48 @@ def holding(conditions: Iterable[Condition], kind: str) -> Condition | None:
 def transition(
     old: Condition | None, kind: str, is_true: bool, now: float, reason: str, message: str = ""
 ) -> Condition:
-    """The time moves only when the status does."""
+    """The condition that follows `old`. Its `lastTransitionTime` moves only if its status has changed."""
     since = old.last_transition_time if old is not None and old.status == str(is_true) else None
     return Condition(
         type=kind, status=str(is_true), last_transition_time=since or timestamp(now), reason=reason, message=message
     )
 
 
-class State(StrEnum):
+class HealthState(StrEnum):
     """The types of the health conditions. Exactly one is True, as kstatus believes the first that it finds."""
 
     READY = "Ready"
     RECONCILING = "Reconciling"
-    """On its way to the spec."""
+    """The object is on its way to its spec."""
     STALLED = "Stalled"
-    """It will not get there unless someone acts."""
+    """The object will not reach its spec unless someone acts."""
+
+
+class HealthReason(StrEnum):
+    """The reasons of the health conditions, beside the failures in `subsets.FailureReason`."""
+
+    NOT_OBSERVED = "NotObserved"
+    # Of a UnitedDeployment.
+    READY = "Ready"
+    WAITING_FOR_PODS = "WaitingForPods"
+    ROLLING_OUT = "RollingOut"
+    SOAKING = "Soaking"
+    SHIFTING = "Shifting"
+    PAUSED = "Paused"
+    DEADLINE_EXCEEDED = "ProgressDeadlineExceeded"
+    FAILED_OVER = "FailedOver"
+    # Of a WorkloadSpread.
+    PODS_PLACED = "PodsPlaced"
+    PLACING_PODS = "PlacingPods"
+    PODS_UNSCHEDULABLE = "PodsUnschedulable"
+    NODE_LOST = "NodeLost"
+    FAILING_BACK = "FailingBack"
 
 
 class Health(NamedTuple):
-    """An object's state, and why it is in it."""
+    """An object's health, with the reason and message of its conditions."""
 
-    state: State
+    state: HealthState
     reason: str
     message: str = ""
 
@@ -77,23 +98,23 @@ class Health(NamedTuple):
         """Ready, Reconciling and Stalled. Ready has the message even when False, as that is what tools print."""
         old = {each.type: each for each in before}
 
-        def condition(state: State) -> Condition:
-            message = self.message if state in (self.state, State.READY) else ""
+        def condition(state: HealthState) -> Condition:
+            message = self.message if state in (self.state, HealthState.READY) else ""
             return transition(old.get(state), state.value, state is self.state, now, self.reason, message)
 
-        return [condition(state) for state in State]
+        return [condition(state) for state in HealthState]
 
     def summary(self) -> Document:
         return self._asdict() | {"state": self.state.value}
 
 
 def health_of(conditions: Iterable[Condition]) -> Health | None:
-    """What stored conditions say; None if they have none of the three."""
-    true = (each for each in conditions if each.status == "True" and each.type in tuple(State))
-    return next((Health(State(each.type), each.reason, each.message) for each in true), None)
+    """The health that stored conditions report; None if no health condition is True."""
+    true = (each for each in conditions if each.status == "True" and each.type in tuple(HealthState))
+    return next((Health(HealthState(each.type), each.reason, each.message) for each in true), None)
 
 
-_WAITING = Health(State.RECONCILING, "NotObserved", "the operator has not seen this object yet")
+_WAITING = Health(HealthState.RECONCILING, HealthReason.NOT_OBSERVED.value, "the operator has not seen this object yet")
 UNOBSERVED_STATUS: Document = {
     "observedGeneration": -1,
     "conditions": [each.model_dump(exclude={"last_transition_time"}) for each in _WAITING.conditions((), 0)],

@@ -1,13 +1,8 @@
-"""Failback: replicas return to a preferred subset. Its settings, its stored progress, and when it is due."""
-
-import zlib
+"""The settings and the stored progress of failback. Its rules are in `berth_operator.subsets.failback`."""
 
 from berth_core.apis import counts
 from berth_core.apis.counts import Count, Natural
 from berth_core.apis.crd import Int32, Model, Timestamp
-from berth_core.objects.records import seconds, timestamp
-
-_SHORTEST_BACKOFF, _LONGEST_BACKOFF = 5, 3600
 
 
 class Failback(Model):
@@ -19,6 +14,7 @@ class Failback(Model):
     """How many extra pods may run meanwhile: a number, or a percentage of the replicas. Default 25%, at least 1."""
 
     def surge(self, total: int) -> int:
+        """How many extra pods may run beside `total` replicas."""
         return max(1, counts.rounded_up("25%" if self.max_surge is None else self.max_surge, total))
 
 
@@ -37,23 +33,3 @@ class FailbackStatus(Model):
     @property
     def active(self) -> bool:
         return self.stepped_at is not None
-
-    def stepped(self, now: float, *, saw_room: bool) -> "FailbackStatus":
-        return FailbackStatus(stepped_at=timestamp(now), saw_room=saw_room, failures=self.failures)
-
-    def withdrawn(self, settings: Failback, key: str, now: float) -> "FailbackStatus":
-        """The wait doubles with each failure. `key` names the object, and spreads out those that failed together."""
-        base = max(settings.after_seconds, _SHORTEST_BACKOFF)
-        wait = min(base * 2 ** min(self.failures, 10), max(base, _LONGEST_BACKOFF))
-        retry_at = timestamp(now + wait * (1 + jitter(key) / 4))
-        return FailbackStatus(saw_room=self.saw_room, failures=self.failures + 1, retry_at=retry_at)
-
-    def due_at(self, settings: Failback, schedulable_since: float, *, has_room: bool = False) -> float:
-        """When an attempt may begin. Room that has appeared since a failed probe ends the back-off."""
-        backoff = 0.0 if has_room and not self.saw_room else seconds(self.retry_at)
-        return max(schedulable_since + settings.after_seconds, backoff)
-
-
-def jitter(key: str) -> float:
-    """From 0 to 1, and the same for a key in every process."""
-    return zlib.crc32(key.encode()) / 2**32

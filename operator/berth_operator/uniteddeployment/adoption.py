@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 import msgspec
 
 from berth_core.apis.uniteddeployment import kinds, names
-from berth_core.apis.uniteddeployment.records import Revision, SubsetWorkload, UnitedDeployment
+from berth_core.apis.uniteddeployment.records import SubsetWorkload, TemplateRevision, UnitedDeployment
 from berth_core.kube import mergepatch
 from berth_core.objects.records import Record
 from berth_operator.uniteddeployment.snapshot import UnitedDeploymentSnapshot
@@ -52,7 +52,7 @@ def with_openkruise_defaults(ud: UnitedDeployment, written: CheckedSpec) -> byte
     return msgspec.json.encode(mergepatch.apply(msgspec.json.decode(ud.spec), defaults))
 
 
-def is_inherited(ud: Record, revision: Revision) -> bool:
+def is_inherited(ud: Record, revision: TemplateRevision) -> bool:
     return revision.template is not None and revision.name != names.revision(ud.name, revision.template.digest)
 
 

@@ -1,170 +1,109 @@
 """The UnitedDeployment controller: one pass plans, writes and reports."""
 
-import asyncio
-import logging
-import time
 from dataclasses import replace
 
 from berth_core.apis.config.uniteddeployment import UnitedDeploymentSettings
+from berth_core.apis.subsets import FailureReason
 from berth_core.apis.uniteddeployment.records import UnitedDeployment
-from berth_core.runtime.workqueue import Backoff, QueueingHint, Requeue, Result, Unschedulable
-from berth_core.scheduling.capacity import NodeEvent
-from berth_operator.framework.controller import Controller
+from berth_core.objects.pods import Pod
+from berth_core.runtime.workqueue import Backoff, Requeue, RequeueAfter, Result
 from berth_operator.framework.manager import Manager
+from berth_operator.subsets.controller import SubsetsController
+from berth_operator.subsets.deadlines import NEVER
+from berth_operator.subsets.specs import SubsetFailure
 from berth_operator.uniteddeployment import pacing, status
-from berth_operator.uniteddeployment.adaptive.deadlines import NEVER
-from berth_operator.uniteddeployment.adaptive.turns import FailbackTurns
-from berth_operator.uniteddeployment.failures import FailureReason, StaleSnapshot, SubsetFailure
+from berth_operator.uniteddeployment.failures import StaleSnapshot
 from berth_operator.uniteddeployment.informers import UnitedDeploymentInformers
-from berth_operator.uniteddeployment.mistakes.unknown_fields import UnknownFields
 from berth_operator.uniteddeployment.plan import ReconcilePlan
 from berth_operator.uniteddeployment.planner import ReconcilePlanner
-from berth_operator.uniteddeployment.reporter import StatusReporter
-from berth_operator.uniteddeployment.snapshot import (
-    SubsetMemory,
-    UnitedDeploymentSnapshot,
-)
+from berth_operator.uniteddeployment.reporter import UnitedDeploymentReporter
+from berth_operator.uniteddeployment.snapshot import UnitedDeploymentSnapshot, WorkloadMemory
+from berth_operator.uniteddeployment.spec_warnings.unknown_fields import UnknownFields
 from berth_operator.uniteddeployment.writer import PlanWriter
 
-log = logging.getLogger(__name__)
-_DEBOUNCE = 0.05  # pods change in bursts, and one pass serves a whole burst
-_DRY_RUN_AGAIN = 60.0  # the admission rule that refused a workload may be lifted without a word
+_DRY_RUN_AGAIN = 60.0  # no event tells when the admission rule that refused a workload is lifted
 
 
-class UnitedDeploymentController(Controller):
-    """Reconciles UnitedDeployments by key, and keeps what one pass hands to the next."""
+class UnitedDeploymentController(SubsetsController[UnitedDeployment, WorkloadMemory]):
+    name, unschedulable_backoff, burst = "uniteddeployment", Backoff(0.02, 0.1), 0.05
 
-    name, unschedulable_backoff = "uniteddeployment", Backoff(0.02, 0.1)
-
-    def __init__(self, cluster: Manager, settings: UnitedDeploymentSettings) -> None:
-        super().__init__(cluster)
-        self._cluster, self.workers = cluster, settings.workers
-        self._informers = UnitedDeploymentInformers(cluster, self._child_changed)
-        self._planner = ReconcilePlanner(cluster.api, self._informers, cluster.shared(FailbackTurns))
-        self._reporter = StatusReporter(cluster, self._informers.united_deployments, self._child_changed)
-        self._unknown_fields = UnknownFields(cluster.api)
-        self._turns = pacing.Turns(self.queue.wake)
-        self._memory: dict[str, dict[str, SubsetMemory]] = {}
-        self._watching: dict[str, list[str]] = {}
-        """By key: the skipped subsets that a node could recover."""
-        self._debounced: set[str] = set()
+    def __init__(self, manager: Manager, settings: UnitedDeploymentSettings) -> None:
+        self._informers, self.workers = UnitedDeploymentInformers(manager, self.changed), settings.workers
+        super().__init__(manager, self._informers.united_deployments)
+        self._planner = ReconcilePlanner(manager.api, self._informers)
+        self._reporter = UnitedDeploymentReporter(manager, self.objects, self.changed)
+        self._unknown_fields = UnknownFields(manager.api)
+        self._limiter = pacing.SizeLimiter(self.queue.wake)
 
     def start(self) -> None:
-        self._informers.united_deployments.subscribe(self._ud_changed, replay=True)
-        self._cluster.capacity.subscribe(self._node_improved)
+        super().start()
+        self._informers.start()
 
-    def _ud_changed(self, old: UnitedDeployment | None, new: UnitedDeployment | None) -> None:
-        if new is None or new.terminating:
-            # The garbage collector deletes or orphans the children, and must not be undone.
-            for ud in filter(None, (old, new)):
-                self.queue.forget(ud.key)
-                self._turns.leave(ud.key)
-                self._reporter.forget(ud.key)
-                self._planner.forget(ud.key)
-                self._unknown_fields.forget(ud.key)
-                self._memory.pop(ud.key, None)
-                self._watching.pop(ud.key, None)
-        elif old is None or (old.generation, old.resumed) != (new.generation, new.resumed):
-            self.queue.add(new.key)
-        elif not self._cluster.dispatcher.busy(new.uid) and old.stored_status != new.stored_status:
-            self._child_changed(new.key)  # someone else wrote the status
+    def pod_changed(self, pod: Pod) -> None:
+        self._informers.pod_changed(pod)
 
-    def _child_changed(self, key: str) -> None:
-        if not self._debounced:
-            asyncio.get_running_loop().call_later(_DEBOUNCE, self._wake_debounced)
-        self._debounced.add(key)
-
-    def _wake_debounced(self) -> None:
-        debounced, self._debounced = self._debounced, set()
-        for key in debounced:
-            if self._informers.united_deployments.get(key) is not None:
-                self.queue.wake(key)
-
-    def _node_improved(self, event: NodeEvent) -> None:
-        # Recorded here and not by the hints, which the queue does not ask about a key that will run anyway.
-        for key, subsets in self._watching.items():
-            memory = self._memory[key]
-            for name in subsets:
-                if (watch := memory[name].watch.after(event)) is not memory[name].watch:
-                    memory[name] = replace(memory[name], watch=watch)
-        self.queue.announce(event)
+    def forget(self, gone: UnitedDeployment) -> None:
+        super().forget(gone)
+        self._limiter.leave(gone.key)
+        for part in (self._reporter, self._planner, self._unknown_fields):
+            part.forget(gone.key)
 
     async def reconcile(self, key: str) -> Result:
-        """One pass. It is `Unschedulable` while a subset waits for a node, so that the nodes' events wake the key."""
-        ud = self._informers.united_deployments.get(key)
+        ud = self.objects.get(key)
         if ud is None or ud.terminating:
-            return None
+            return None  # the garbage collector deletes or orphans the workloads, and must not be undone
         size = self._planner.size(ud)
-        if not self._turns.enter(ud, size):
+        if not self._limiter.enter(ud, size):
             return pacing.WAITING
         try:
-            return await self._pass(ud, size, self._memory.setdefault(key, {}))
+            return await self._apply(*await self.decide(ud), size)
+        except SubsetFailure as failure:  # no workload has been touched
+            snapshot = self._informers.snapshot(ud, None)
+            self._reporter.finish(snapshot, status.halted(snapshot, failure), None)
+            return _retry(failure)
         except StaleSnapshot as stale:
             return Requeue(str(stale))
         finally:
-            self._turns.leave(key)
+            self._limiter.leave(key)
 
-    async def _pass(self, ud: UnitedDeployment, size: int, memory: dict[str, SubsetMemory]) -> Result:
-        try:
-            snapshot, plan = await self._planner.plan(ud, memory)
-        except SubsetFailure as failure:
-            self._halt(ud, failure)
-            return None
-        # No `await` since the plan read the memory, or a node's event would be overwritten.
-        self._remember(ud.key, memory, plan)
+    async def decide(self, ud: UnitedDeployment) -> tuple[UnitedDeploymentSnapshot, ReconcilePlan]:
+        """The snapshot and plan of one pass. It also keeps the plan's memory, slots and timer, but writes nothing."""
+        snapshot, plan = await self._planner.plan(ud, self.memory.get(ud.key, {}))
+        self.remember(ud.key, plan.memory)
+        unplaced = any(step.failback.pods and step.state.counts.missing for step in plan.steps)
+        self.slots.update(ud.uid, [place for step in plan.steps for place in step.failback.places], under_way=unplaced)
         if plan.next_at < NEVER:
-            self.queue.add_after(ud.key, plan.next_at - time.time())
-        if retry := await self._apply(snapshot, plan, size, memory):
-            return retry
-        for name, refusal in (await self._planner.refusals(snapshot, plan)).items():
-            memory[name] = replace(memory[name], refusal=refusal, asked_at=snapshot.now)
-        if subsets := self._watching.get(ud.key):
-            watches = [memory[name].watch for name in subsets]
-            return Unschedulable(
-                QueueingHint(
-                    "room",
-                    lambda event: isinstance(event, NodeEvent) and any(each.could_help(event) for each in watches),
-                )
-            )
-        return None
+            self.queue.add_after(ud.key, plan.next_at - self.manager.now())
+        return snapshot, plan
 
-    def _remember(self, key: str, memory: dict[str, SubsetMemory], plan: ReconcilePlan) -> None:
-        memory.clear()
-        memory.update(plan.memory)
-        skipped = (step.rendering.subset for step in plan.steps if step.schedulability.skipped)
-        watching = [name for name in skipped if memory[name].watch.spec is not None]
-        if watching and self._memory.get(key) is memory:  # else the object was deleted during the pass
-            self._watching[key] = watching
-        else:
-            self._watching.pop(key, None)
-
-    async def _apply(
-        self, snapshot: UnitedDeploymentSnapshot, plan: ReconcilePlan, size: int, memory: dict[str, SubsetMemory]
-    ) -> Result:
+    async def _apply(self, snapshot: UnitedDeploymentSnapshot, plan: ReconcilePlan, size: int) -> Result:
+        ud, memory, failure = snapshot.ud, self.memory.get(snapshot.ud.key), None
+        if memory is None:
+            return None  # the object was deleted while the plan was made
         at_a_time = pacing.requests_at_a_time(size, len(plan.steps))
-        writer = PlanWriter(self._cluster, self._informers, snapshot.ud, plan, memory, at_a_time)
-        started, failure = False, None
+        writer = PlanWriter(self.manager, self._informers, ud, plan, memory, at_a_time)
+        await writer.dry_run()
+        await writer.prepare()
+        await self._reporter.store_decisions(snapshot, plan)
         try:
-            await writer.dry_run()
-            await writer.prepare()
-            started = True
-            await self._reporter.store_decisions(snapshot, plan)
             await writer.apply()
         except SubsetFailure as error:
             failure = error
-        if failure and not started:
-            self._halt(snapshot.ud, failure)
-        else:
-            # Asked last, so that no workload waits for what is only a warning.
-            unknown, told = await self._unknown_fields.message(snapshot, plan), failure or status.forbidden(plan)
-            self._reporter.finish(snapshot, status.after(snapshot, plan, writer.digests, told, unknown), told)
-        if failure and failure.reason is not FailureReason.INVALID:
-            log.warning("%s %r will be retried: %s", self.queue.name, snapshot.ud.key, failure.message)
-            return Requeue(failure.message)
-        if failure:
-            self.queue.add_after(snapshot.ud.key, _DRY_RUN_AGAIN)
-        return None
+        finally:
+            for step in plan.steps:
+                deleted = [pod for pod in step.state.abandoned if pod.uid in writer.deleted_pods]
+                self._reporter.deleted_lost_pods(ud, step.rendering.subset, deleted)
+        # Asked last, so that no workload waits for what is only a warning.
+        unknown = await self._unknown_fields.message(snapshot, plan)
+        final = status.after(snapshot, plan, writer.digests, failure or status.forbidden(plan), unknown)
+        skipped = sum(step.schedulability.skipped for step in plan.steps) if plan.checked.spec.adaptive else 0
+        self._reporter.finish(snapshot, final, skipped)
+        for name, refusal in (await self._planner.refusals(snapshot, plan)).items():
+            memory[name] = replace(memory[name], refusal=refusal, asked_at=snapshot.now)
+        return _retry(failure) if failure else None
 
-    def _halt(self, ud: UnitedDeployment, failure: SubsetFailure) -> None:
-        snapshot = self._informers.snapshot(ud, None)
-        self._reporter.finish(snapshot, status.halted(snapshot, failure), failure)
+
+def _retry(failure: SubsetFailure) -> Result:
+    if failure.reason in (FailureReason.ALLOCATION, FailureReason.MISSING_CRD):
+        return None  # an edit, or the CRD's arrival, queues the key
+    return RequeueAfter(_DRY_RUN_AGAIN) if failure.reason is FailureReason.INVALID else Requeue(failure.message)

@@ -1,40 +1,4 @@
-"""What keeps a UnitedDeployment from its spec. Each error here ends a pass early."""
-
-from enum import StrEnum
-
-
-class FailureReason(StrEnum):
-    """The reason of the condition SubsetFailure."""
-
-    INVALID = "InvalidSpec"
-    ALLOCATION = "AllocationFailed"
-    MISSING_CRD = "MissingCRD"
-    REVISION = "RevisionFailed"
-    ADOPTION = "AdoptionFailed"
-    DUPLICATE = "DuplicateNotDeleted"
-    WRITE = "WriteFailed"
-    FORBIDDEN = "PodsForbidden"
-
-
-# OpenKruise's reasons, the space included, so that existing alerts keep working.
-_EVENTS = {
-    FailureReason.INVALID: "InvalidSpec",
-    FailureReason.MISSING_CRD: "MissingCRD",
-    FailureReason.FORBIDDEN: "PodsForbidden",
-    FailureReason.ALLOCATION: "Failed SpecifySubsetReplicas",
-    FailureReason.REVISION: "FailedRevisionProvision",
-    FailureReason.ADOPTION: "FailedFindSubsets",
-    FailureReason.DUPLICATE: "FailedDeleteDuplicatedSubsets",
-    FailureReason.WRITE: "FailedUpdateSubset",
-}
-
-
-class SubsetFailure(Exception):
-    """A problem that the user should hear of. It becomes the condition SubsetFailure and a Warning event."""
-
-    def __init__(self, reason: FailureReason, message: str) -> None:
-        super().__init__(message)
-        self.reason, self.message, self.event = reason, message[:1024], _EVENTS[reason]
+"""The errors that end a pass early, beside `SubsetFailure`."""
 
 
 class StaleSnapshot(Exception):

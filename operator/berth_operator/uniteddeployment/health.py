@@ -1,8 +1,8 @@
 """Whether a UnitedDeployment is Ready, Reconciling or Stalled, and why."""
 
-from berth_core.apis.conditions import Health, State, holding
-from berth_core.apis.uniteddeployment.statusmodels import DEADLINE_EXCEEDED, FAILED_OVER, PAUSED, SHIFTING
-from berth_operator.uniteddeployment.failures import FailureReason, SubsetFailure
+from berth_core.apis.conditions import Health, HealthReason, HealthState, find_true
+from berth_core.apis.subsets import FailureReason
+from berth_operator.subsets.specs import SubsetFailure
 from berth_operator.uniteddeployment.plan import ReconcilePlan, SubsetStep, WorkloadAction
 from berth_operator.uniteddeployment.snapshot import UnitedDeploymentSnapshot
 
@@ -10,7 +10,7 @@ _NEED_THE_USER = (FailureReason.INVALID, FailureReason.ALLOCATION, FailureReason
 
 
 def of_failure(failure: SubsetFailure) -> Health:
-    state = State.STALLED if failure.reason in _NEED_THE_USER else State.RECONCILING
+    state = HealthState.STALLED if failure.reason in _NEED_THE_USER else HealthState.RECONCILING
     return Health(state, failure.reason.value, failure.message)
 
 
@@ -19,30 +19,33 @@ def of_plan(snapshot: UnitedDeploymentSnapshot, plan: ReconcilePlan, failure: Su
     total, steps = plan.checked.spec.total, plan.steps
     ready = sum(min(step.state.available, step.rendering.replicas) for step in steps)
     rolling = [step for step in steps if step.state.progress.rolling or not step.state.progress.applied]
-    held = any(step.state.held for step in steps)
-    done = ready >= total and not (rolling or held or plan.shifting)
-    if plan.stage.reason == FAILED_OVER:
-        return Health(State.STALLED, FAILED_OVER, plan.stage.message)
-    # The template that is on its way to a held subset may be what mends it.
-    judged = (step for step in steps if not step.state.held or plan.stage.reason == PAUSED)
+    frozen = any(step.state.frozen for step in steps)
+    done = ready >= total and not (rolling or frozen or plan.shifting)
+    if plan.rollout.reason == HealthReason.FAILED_OVER:
+        return Health(HealthState.STALLED, HealthReason.FAILED_OVER, plan.rollout.message)
+    # The template that is on its way to a frozen subset may be what mends it.
+    judged = (step for step in steps if not step.state.frozen or plan.rollout.reason == HealthReason.PAUSED)
     stalled = (step for step in judged if step.state.progress.deadline <= snapshot.now)
     if not done and (step := next(stalled, None)):
         message = f"has made no progress for {step.rendering.checked.progress_deadline} s: {_lack(step)}"
-        return Health(State.STALLED, DEADLINE_EXCEEDED, f"subset {step.rendering.subset} {message}")
-    if failure is not None and not (done and failure.reason is FailureReason.FORBIDDEN):
+        return Health(HealthState.STALLED, HealthReason.DEADLINE_EXCEEDED, f"subset {step.rendering.subset} {message}")
+    if failure is not None and not (done and failure.reason is FailureReason.PODS_FORBIDDEN):
         return of_failure(failure)
     if done and (_was_ready(snapshot) or all(map(_has_settled, steps))):
-        return Health(State.READY, "Ready", f"all {total} replicas are ready")
-    if plan.checked.spec.paused and (held or rolling):
-        return Health(State.RECONCILING, PAUSED, "the rollout is paused: go on with `berth rollout resume`")
-    if plan.stage.reason:
-        return Health(State.RECONCILING, plan.stage.reason, plan.stage.message)
-    if updating := [step for step in rolling if not _is_new(snapshot, step)] or [
-        s for s in steps if held and s.state.progress.unready
-    ]:
-        return Health(State.RECONCILING, "RollingOut", f"subset {updating[0].rendering.subset}: {_lack(updating[0])}")
-    reason = SHIFTING if plan.shifting else "WaitingForPods"
-    return Health(State.RECONCILING, reason, f"{min(ready, total)} of {total} replicas are ready")
+        return Health(HealthState.READY, HealthReason.READY, f"all {total} replicas are ready")
+    if plan.checked.spec.paused and (frozen or rolling):
+        return Health(
+            HealthState.RECONCILING, HealthReason.PAUSED, "the rollout is paused: go on with `berth rollout resume`"
+        )
+    if plan.rollout.reason:
+        return Health(HealthState.RECONCILING, plan.rollout.reason, plan.rollout.message)
+    updating = [step for step in rolling if not _is_new(snapshot, step)]
+    if step := next(iter(updating or [s for s in steps if frozen and s.state.progress.unready]), None):
+        return Health(
+            HealthState.RECONCILING, HealthReason.ROLLING_OUT, f"subset {step.rendering.subset}: {_lack(step)}"
+        )
+    reason = HealthReason.SHIFTING if plan.shifting else HealthReason.WAITING_FOR_PODS
+    return Health(HealthState.RECONCILING, reason, f"{min(ready, total)} of {total} replicas are ready")
 
 
 def _is_new(snapshot: UnitedDeploymentSnapshot, step: SubsetStep) -> bool:
@@ -60,7 +63,10 @@ def _lack(step: SubsetStep) -> str:
 
 def _was_ready(snapshot: UnitedDeploymentSnapshot) -> bool:
     before = snapshot.before
-    return before.observed_generation == snapshot.ud.generation and holding(before.conditions, State.READY) is not None
+    return (
+        before.observed_generation == snapshot.ud.generation
+        and find_true(before.conditions, HealthState.READY) is not None
+    )
 
 
 def _has_settled(step: SubsetStep) -> bool:

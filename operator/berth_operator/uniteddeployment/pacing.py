@@ -27,7 +27,7 @@ class _Line:
     waiting: OrderedDict[str, int] = field(default_factory=OrderedDict)
 
 
-class Turns:
+class SizeLimiter:
     """Lets a namespace's objects be reconciled together only while their workloads total at most `LARGE` bytes.
 
     The others wait in order, without holding a worker. Objects above that size go one by one in a line of their own,

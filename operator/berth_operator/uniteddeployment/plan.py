@@ -5,21 +5,27 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import partial
 
-from berth_core.apis.conditions import holding
+from berth_core.apis.conditions import find_true
+from berth_core.apis.subsets import FailureReason
 from berth_core.apis.uniteddeployment import names
 from berth_core.apis.uniteddeployment.records import OwnedObject, SubsetWorkload
 from berth_core.apis.uniteddeployment.statusmodels import SHIFTING
 from berth_core.objects.pods import Pod
-from berth_operator.uniteddeployment import allocation, pod_counts, subset_state
-from berth_operator.uniteddeployment.adaptive import failback, failover, reserve
-from berth_operator.uniteddeployment.adaptive.deadlines import NEVER
-from berth_operator.uniteddeployment.adaptive.failback import Return
-from berth_operator.uniteddeployment.adaptive.failover import Schedulability
-from berth_operator.uniteddeployment.failures import FailureReason, SubsetFailure
+from berth_operator.subsets import allocation, failover
+from berth_operator.subsets.deadlines import NEVER
+from berth_operator.subsets.failback import FailbackStep
+from berth_operator.subsets.failover import Schedulability
+from berth_operator.subsets.specs import SubsetFailure
+from berth_operator.uniteddeployment import kept_pods, pod_counts, returns, subset_state
 from berth_operator.uniteddeployment.rollout import sequence, shifts
-from berth_operator.uniteddeployment.rollout.sequence import Evidence, Stage
-from berth_operator.uniteddeployment.rollout.shifts import Standing
-from berth_operator.uniteddeployment.snapshot import SubsetMemory, UnitedDeploymentSnapshot, WorkloadAssignment, entries
+from berth_operator.uniteddeployment.rollout.sequence import RolloutStep, TemplateEvidence
+from berth_operator.uniteddeployment.rollout.shifts import ShiftedWorkload
+from berth_operator.uniteddeployment.snapshot import (
+    UnitedDeploymentSnapshot,
+    WorkloadAssignment,
+    WorkloadMemory,
+    entries,
+)
 from berth_operator.uniteddeployment.subset_state import SubsetState
 from berth_operator.uniteddeployment.template import revisions
 from berth_operator.uniteddeployment.template.checked_spec import CheckedSpec
@@ -54,7 +60,7 @@ class SubsetStep:
     """The digest of the workload as Berth last left it."""
     revert_at: float
     """When an edit that is left alone for now will be reverted."""
-    failback: Return
+    failback: FailbackStep
 
     @property
     def shrinks(self) -> bool:
@@ -88,17 +94,17 @@ class ReconcilePlan:
     """Workloads that will be surplus once others have taken their replicas, with how many they keep for now."""
     shifting: bool
     """Some subset is short of its allocation, or beyond it, until more pods are ready."""
-    stage: Stage
+    rollout: RolloutStep
 
     @property
-    def memory(self) -> dict[str, SubsetMemory]:
+    def memory(self) -> dict[str, WorkloadMemory]:
         """What the next pass should start from, by subset."""
-        return {step.rendering.subset: step.state.memory for step in self.steps}
+        return {s.rendering.subset: replace(s.state.memory, awaits_room=s.failback.awaits_room) for s in self.steps}
 
     @property
     def next_at(self) -> float:
         timers = (at for step in self.steps for at in (step.state.next_at, step.revert_at, step.failback.next_at))
-        return min((self.stage.next_at, *timers))
+        return min((self.rollout.next_at, *timers))
 
     @property
     def only_scales(self) -> bool:
@@ -113,13 +119,12 @@ class ReconcilePlan:
         before = step.state.before
         if step.state.stuck is None:
             return False
-        if before.failback and before.failback.active and not self._others_grow:
+        if before.failing_back and not self._others_grow:
             return False  # only a failback's extra pods are withdrawn
-        if not before.skipped or (self.checked.spec.reserves and not before.skip_cause):
+        if not before.skipped or (self.checked.spec.keeps_stuck_pods and not before.skip_cause):
             return True
-        return (
-            step.rendering.replicas < before.replicas or step.state.stranded > before.reserved_pods
-        ) and self._others_grow
+        gives_up = step.rendering.replicas < before.replicas or step.state.stranded > before.reserved_pods
+        return gives_up and self._others_grow
 
     @property
     def _others_grow(self) -> bool:
@@ -130,13 +135,13 @@ def decide(
     snapshot: UnitedDeploymentSnapshot,
     checked: CheckedSpec,
     assignment: WorkloadAssignment,
-    memory: Mapping[str, SubsetMemory],
+    memory: Mapping[str, WorkloadMemory],
     inherited: str = "",
     former: Mapping[str, Rendering] | None = None,
 ) -> ReconcilePlan:
     """Raises `SubsetFailure` if the spec cannot be met, in which case no workload is touched.
 
-    `former` has what each subset that may be held runs now.
+    `former` has what each subset that may be frozen runs now.
     """
     spec = checked.spec
     revisions.check_mutable(checked, snapshot.revisions, assignment.chosen.values())
@@ -151,33 +156,37 @@ def decide(
     newest = {
         each.subset.name: Rendering(checked, each, assignment.kind, history.name) for each in checked.subset_templates
     }
-    states, stage = _assess(snapshot, checked, history, newest, former or {}, assignment, memory)
+    states, rollout = _assess(snapshot, checked, history, newest, former or {}, assignment, memory)
     shares = [each.share for each in states.values()]
     try:
-        targets = allocation.allocate(spec.total, shares, adaptive=spec.adaptive is not None, reserve=spec.reserves)
+        targets = allocation.allocate(
+            spec.total, shares, adaptive=spec.adaptive is not None, reserve=spec.keeps_stuck_pods
+        )
     except allocation.AllocationError as error:
         raise SubsetFailure(FailureReason.ALLOCATION, str(error)) from error
     leaving = [each for each in assignment.surplus if each.kind is not assignment.kind or each.subset not in states]
     paced, kept = _pace(snapshot, spec.total, states, targets, leaving)
     retiring = [(each, replicas) for each, replicas in zip(leaving, kept, strict=True) if replicas]
     shifting = paced != targets or bool(retiring)
-    returns = {}
-    if spec.adaptive and spec.adaptive.failback and not (spec.reserves or shifting):
-        returns = failback.decide(snapshot, spec.adaptive.failback, spec.total, states, targets)
-    if stage.trial:
-        least = states[stage.trial].rendering.kept + 1 - returns.get(stage.trial, Return()).extra
-        paced = paced | {stage.trial: max(paced[stage.trial], least)}
+    failbacks = {}
+    if spec.adaptive and spec.adaptive.failback and not (spec.keeps_stuck_pods or shifting):
+        failbacks = returns.decide(snapshot, spec.adaptive.failback, spec.total, states, targets)
+    if rollout.trial:
+        least = states[rollout.trial].rendering.wanted_partition + 1 - failbacks.get(rollout.trial, FailbackStep()).pods
+        paced = paced | {rollout.trial: max(paced[rollout.trial], least)}
     children = (*assignment.chosen.values(), *assignment.surplus, *snapshot.revisions)
     staying = {each.uid for each, _ in retiring}
     return ReconcilePlan(
         checked=checked,
         history=history,
-        steps=[_step(snapshot, each, paced[name], returns.get(name, Return())) for name, each in states.items()],
+        steps=[
+            _step(snapshot, each, paced[name], failbacks.get(name, FailbackStep())) for name, each in states.items()
+        ],
         orphans=[child for child in children if child.controller is None],
         surplus=[each for each in assignment.surplus if each.uid not in staying],
         retiring=retiring,
         shifting=shifting,
-        stage=stage,
+        rollout=rollout,
     )
 
 
@@ -188,40 +197,38 @@ def _assess(
     newest: Mapping[str, Rendering],
     former: Mapping[str, Rendering],
     assignment: WorkloadAssignment,
-    memory: Mapping[str, SubsetMemory],
-) -> tuple[dict[str, SubsetState], Stage]:
+    memory: Mapping[str, WorkloadMemory],
+) -> tuple[dict[str, SubsetState], RolloutStep]:
     """Each subset's state, on the template that it is to have after this pass."""
     spec, before, workloads = checked.spec, entries(snapshot.before), assignment.chosen
 
-    def assess(name: str, *, held: bool) -> SubsetState:
-        rendering = former.get(name, newest[name]) if held else newest[name]
-        remembered = memory.get(name) or SubsetMemory()
-        return subset_state.assess(snapshot, rendering, before[name], workloads.get(name), remembered, held=held)
+    def assess(name: str, *, frozen: bool) -> SubsetState:
+        rendering = former.get(name, newest[name]) if frozen else newest[name]
+        remembered = memory.get(name) or WorkloadMemory()
+        return subset_state.assess(snapshot, rendering, before[name], workloads.get(name), remembered, frozen=frozen)
 
     behind = set(former)
     if spec.sequential or spec.paused:
         behind |= {name for name, workload in workloads.items() if not newest[name].is_applied_to(workload)}
-    states = {name: assess(name, held=name in behind) for name in newest}
+    states = {name: assess(name, frozen=name in behind) for name in newest}
     if spec.sequential is None or spec.paused:
-        return states, Stage(snapshot.before.rollout if spec.sequential else None)
+        return states, RolloutStep(snapshot.before.rollout if spec.sequential else None)
     returning = any(workloads[name].revision != history.name for name in behind & workloads.keys())
-    stage = sequence.decide(
+    rollout = sequence.decide(
         spec.sequential,
         snapshot.before.rollout,
         {name: each.progress for name, each in states.items()},
         behind,
         empty={name for name, each in states.items() if not each.counts.replicas},
-        evidence=_evidence(spec.total, states, unmended=_is_unmended(snapshot, history, newest))
-        if spec.adaptive
-        else {},
+        evidence=_evidence(spec.total, states, _is_unmended(snapshot, history, newest)) if spec.adaptive else {},
         revision=history.number,
         rollback=returning and history.name == snapshot.before.current_revision,
         resumed=snapshot.ud.resumed,
         now=snapshot.now,
     )
-    if stage.released:
-        states[stage.released] = assess(stage.released, held=False)
-    return states, stage
+    if rollout.released:
+        states[rollout.released] = assess(rollout.released, frozen=False)
+    return states, rollout
 
 
 def _is_unmended(snapshot: UnitedDeploymentSnapshot, history: RevisionHistory, newest: Mapping[str, Rendering]) -> bool:
@@ -232,14 +239,16 @@ def _is_unmended(snapshot: UnitedDeploymentSnapshot, history: RevisionHistory, n
     return not any(snapshot.nodes.find(each.subset_template.pod_spec) for each in newest.values())
 
 
-def _evidence(total: int, states: Mapping[str, SubsetState], *, unmended: bool) -> dict[str, Evidence]:
+def _evidence(total: int, states: Mapping[str, SubsetState], unmended: bool) -> dict[str, TemplateEvidence]:
     _, ceilings = allocation.bounds(total, [each.share for each in states.values()])
     found = {}
     for name, state in states.items():
-        counts, kept, skipped = state.counts, state.rendering.kept, state.schedulability.skipped
+        counts, partition, skipped = state.counts, state.rendering.wanted_partition, state.schedulability.skipped
         down = not counts.placed and (skipped or bool(counts.lost))
-        if min(total, ceilings[name]) > kept:
-            found[name] = Evidence(unmended or (counts.replicas > kept and not down), state.available > kept, skipped)
+        if min(total, ceilings[name]) > partition:
+            found[name] = TemplateEvidence(
+                unmended or (counts.replicas > partition and not down), state.available > partition, skipped
+            )
     return found
 
 
@@ -253,25 +262,24 @@ def _pace(
     """The subsets' targets for now, and those of the workloads that are `leaving`."""
     if not states:
         return targets, [0] * len(leaving)
-    standings = []
+    workloads = []
     for name, state in states.items():
         current = state.counts.replicas if state.workload else 0
         spare = max(current - state.counts.ready_span, state.moving)
-        standings.append(Standing(current, targets[name], state.available, spare, state.counts.gaps))
+        workloads.append(ShiftedWorkload(current, targets[name], state.available, spare, state.counts.gaps))
     for workload in leaving:
         counts = pod_counts.count(workload, snapshot.pods[workload.uid], lost=snapshot.lost)
-        standings.append(
-            Standing(workload.replicas, 0, counts.ready, workload.replicas - counts.ready_span, counts.gaps)
-        )
+        spare = workload.replicas - counts.ready_span
+        workloads.append(ShiftedWorkload(workload.replicas, 0, counts.ready, spare, counts.gaps))
     rendering = next(iter(states.values())).rendering
     kind, template = rendering.kind, rendering.checked.workload_spec
     recreates = kind.replaces_pods(template) and not kind.rolls(template)
     paced = shifts.paced(
         total,
-        standings,
+        workloads,
         unavailable=total if recreates else rendering.max_unavailable(total),
         surge=rendering.max_surge(total),
-        under_way=holding(snapshot.before.conditions, SHIFTING) is not None,
+        under_way=find_true(snapshot.before.conditions, SHIFTING) is not None,
     )
     return dict(zip(states, paced, strict=False)), paced[len(states) :]
 
@@ -284,43 +292,36 @@ def _is_paused(state: SubsetState) -> bool:
     if workload.observed:
         return state.progress.rolling
     return names.PAUSED in workload.annotations or (
-        isinstance(workload.partition, int) and workload.partition > rendering.kept
+        isinstance(workload.partition, int) and workload.partition > rendering.wanted_partition
     )
 
 
-def _step(snapshot: UnitedDeploymentSnapshot, state: SubsetState, allocated: int, returning: Return) -> SubsetStep:
-    memory, target = state.memory, allocated + returning.extra
+def _step(
+    snapshot: UnitedDeploymentSnapshot, state: SubsetState, allocated: int, returning: FailbackStep
+) -> SubsetStep:
+    memory, target = state.memory, allocated + returning.pods
     counts, workload, schedulability = state.counts, state.workload, state.schedulability
     unready = max(0, min(target, counts.replicas) - counts.ready)
     rendering = replace(
-        state.rendering, replicas=target, stuck=min(state.reserved.replicas, unready), paused=_is_paused(state)
+        state.rendering, replicas=target, stuck=min(state.kept.replicas, unready), paused=_is_paused(state)
     )
-    if rendering.checked.spec.reserves:
-        explain = partial(failover.cause_of, spec=rendering.subset_template.pod_spec, nodes=snapshot.nodes)
+    if rendering.checked.spec.keeps_stuck_pods:
+        cause = partial(failover.cause_of, spec=rendering.subset_template.pod_spec, nodes=snapshot.nodes)
         grows = target > counts.replicas
-        schedulability = reserve.decide(
-            state.before,
-            state.reserved,
-            state.stuck,
-            explain=explain,
-            added=state.added,
-            grows=grows,
-            now=snapshot.now,
+        schedulability = kept_pods.decide(
+            state.before, state.kept, state.stuck, cause=cause, added=state.added, grows=grows, now=snapshot.now
         )
     action, digest, revert_at = WorkloadAction.CREATE, "", NEVER
     if workload is not None:
         digest = _baseline(state, workload, memory)
         edited = rendering.digest(workload) != digest
         # Another controller that insists on its edit is answered ever more slowly.
-        due = (
-            memory.reverted_at + min(4.0 ** min(memory.reverts - 3, 5), REVERT_WINDOW / 2)
-            if memory.reverts >= 3
-            else 0.0
-        )
-        narrows = names.WIDENED in workload.annotations and not state.reserved.replicas
+        delay = min(4.0 ** min(memory.reverts - 3, 5), REVERT_WINDOW / 2)
+        due = memory.reverted_at + delay if memory.reverts >= 3 else 0.0
+        narrows = names.WIDENED in workload.annotations and not state.kept.replicas
         pauses = (names.PAUSED in workload.annotations) != rendering.pauses_workload
         applied = rendering.is_applied_to(workload)
-        if state.held and not applied:  # its revision is lost, so any rewrite would update it
+        if state.frozen and not applied:  # its revision is lost, so any rewrite would update it
             action = WorkloadAction.NONE if rendering.is_scale_of(workload) else WorkloadAction.SCALE
         elif narrows or pauses or not applied:
             action = WorkloadAction.UPDATE
@@ -342,7 +343,7 @@ def _step(snapshot: UnitedDeploymentSnapshot, state: SubsetState, allocated: int
     )
 
 
-def _baseline(state: SubsetState, workload: SubsetWorkload, memory: SubsetMemory) -> str:
+def _baseline(state: SubsetState, workload: SubsetWorkload, memory: WorkloadMemory) -> str:
     """A workload that Berth meets for the first time is taken as it is."""
     if memory.written[0] == workload.uid:
         return memory.written[1]

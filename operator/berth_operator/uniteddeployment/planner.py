@@ -4,26 +4,25 @@ import contextlib
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 
 from berth_core.apis.uniteddeployment import records
-from berth_core.apis.uniteddeployment.records import Revision, SubsetWorkload, UnitedDeployment
+from berth_core.apis.uniteddeployment.records import SubsetWorkload, TemplateRevision, UnitedDeployment
 from berth_core.bounded import BoundedDict
 from berth_core.kube.client import Api
 from berth_core.kube.resources import CONTROLLER_REVISIONS, EVENTS
 from berth_core.objects.records import Document, seconds
 from berth_core.objects.selectors import is_label_value
+from berth_operator.subsets import autoscalers
+from berth_operator.subsets.specs import SubsetFailure
 from berth_operator.uniteddeployment import adoption, plan
-from berth_operator.uniteddeployment.adaptive import autoscalers
-from berth_operator.uniteddeployment.adaptive.turns import FailbackTurns, TakenPlaces
-from berth_operator.uniteddeployment.failures import StaleSnapshot, SubsetFailure
+from berth_operator.uniteddeployment.failures import StaleSnapshot
 from berth_operator.uniteddeployment.informers import UnitedDeploymentInformers
 from berth_operator.uniteddeployment.plan import ReconcilePlan
-from berth_operator.uniteddeployment.rollout import held
+from berth_operator.uniteddeployment.rollout import frozen
 from berth_operator.uniteddeployment.snapshot import (
-    SubsetMemory,
     UnitedDeploymentSnapshot,
     WorkloadAssignment,
+    WorkloadMemory,
     assign_workloads,
 )
 from berth_operator.uniteddeployment.template import revisions
@@ -37,23 +36,21 @@ _MOST_TEMPLATES = 32
 class ReconcilePlanner:
     """The reading half of a pass. It writes nothing, so a plan can be made and looked at without being applied."""
 
-    def __init__(self, api: Api, informers: UnitedDeploymentInformers, turns: FailbackTurns | None = None) -> None:
+    def __init__(self, api: Api, informers: UnitedDeploymentInformers) -> None:
         self._api, self._informers = api, informers
         self._specs: defaultdict[str, SpecCache] = defaultdict(SpecCache)
         self._templates = BoundedDict[str, Document](_MOST_TEMPLATES)
         """Of older revisions, by UID."""
-        self._turns = turns or FailbackTurns()
 
     def forget(self, key: str) -> None:
         self._specs.pop(key, None)
-        self._turns.release(key)
 
     def size(self, ud: UnitedDeployment) -> int:
         """About how many bytes its workloads take."""
         return self._specs[ud.key].size(ud.spec)
 
     async def plan(
-        self, ud: UnitedDeployment, memory: Mapping[str, SubsetMemory]
+        self, ud: UnitedDeployment, memory: Mapping[str, WorkloadMemory]
     ) -> tuple[UnitedDeploymentSnapshot, ReconcilePlan]:
         """Raises `SubsetFailure` if the spec cannot be met. `memory` is read after the last `await`."""
         self._specs[ud.key].begin_pass()
@@ -63,16 +60,10 @@ class ReconcilePlanner:
         if any(adoption.is_inherited(ud, each) for each in snapshot.revisions):
             *_, defaulted = await self._interpretations(ud, checked)
             checked = adoption.interpretation_in_force(snapshot, checked, defaulted)
-        checked, inherited = await self._lost_revision(ud, snapshot, checked, assignment)
+        checked, inherited = await self._lost_revision(snapshot, checked, assignment)
         former = await self._former(snapshot, checked, assignment)
-        expected = await self._expected(snapshot, checked)
-        snapshot = replace(snapshot, expected=expected, taken=TakenPlaces(self._turns, ud.key, snapshot.now))
-        decided = plan.decide(snapshot, checked, assignment, memory, inherited, former)
-        if places := [place for step in decided.steps for place in step.failback.places]:
-            self._turns.take(ud.key, places, snapshot.now)
-        elif not any(step.failback.extra and step.state.counts.missing for step in decided.steps):
-            self._turns.release(ud.key)
-        return snapshot, decided
+        snapshot = replace(snapshot, expected=await self._expected(snapshot, checked))
+        return snapshot, plan.decide(snapshot, checked, assignment, memory, inherited, former)
 
     async def refusals(self, snapshot: UnitedDeploymentSnapshot, decided: ReconcilePlan) -> dict[str, str]:
         """For each subset whose events are due to be read: why its pods cannot be created, or an empty string."""
@@ -86,7 +77,7 @@ class ReconcilePlanner:
     async def _read(self, ud: UnitedDeployment, encoded: bytes) -> CheckedSpec:
         if ud.key not in self._specs:
             raise StaleSnapshot(f"{ud.key} is gone")
-        return await self._specs[ud.key].read(encoded, partial(self._informers.running_size, ud))
+        return await self._specs[ud.key].read(encoded)
 
     async def _interpretations(self, ud: UnitedDeployment, written: CheckedSpec) -> list[CheckedSpec]:
         """The spec as it is written, then as OpenKruise would have stored it."""
@@ -96,17 +87,17 @@ class ReconcilePlanner:
     async def _former(
         self, snapshot: UnitedDeploymentSnapshot, checked: CheckedSpec, assignment: WorkloadAssignment
     ) -> dict[str, Rendering]:
-        """What each subset that may be held runs now. One whose revision is lost or unusable is left out."""
+        """What each subset that may be frozen runs now. One whose revision is lost or unusable is left out."""
         former = {}
-        for revision, patches in held.behind(snapshot, checked, assignment):
-            encoded = held.spec_with(snapshot.ud, await self._template(revision), patches)
+        for revision, patches in frozen.behind(snapshot, checked, assignment):
+            encoded = frozen.spec_with(snapshot.ud, await self._template(revision), patches)
             with contextlib.suppress(SubsetFailure):
                 old = await self._read(snapshot.ud, encoded)
                 for each in old.subset_templates:
                     former[each.subset.name] = Rendering(old, each, assignment.kind, revision.name)
         return former
 
-    async def _template(self, revision: Revision) -> Document:
+    async def _template(self, revision: TemplateRevision) -> Document:
         if revision.uid not in self._templates:
             live = await self._api.get(CONTROLLER_REVISIONS, revision.key)
             if live is None or live["metadata"]["uid"] != revision.uid:
@@ -125,11 +116,7 @@ class ReconcilePlanner:
         return await autoscalers.expected_pods(self._api, snapshot.ud.namespace)
 
     async def _lost_revision(
-        self,
-        ud: UnitedDeployment,
-        snapshot: UnitedDeploymentSnapshot,
-        checked: CheckedSpec,
-        assignment: WorkloadAssignment,
+        self, snapshot: UnitedDeploymentSnapshot, checked: CheckedSpec, assignment: WorkloadAssignment
     ) -> tuple[CheckedSpec, str]:
         """If the pods' revision is gone: the interpretation of the spec that asks for just those pods, and its name."""
         if revisions.matching(checked, snapshot.revisions):
@@ -141,7 +128,7 @@ class ReconcilePlanner:
             if self._informers.has_revision(workload.namespace, workload.revision):
                 continue
             live = await self._api.get(assignment.kind.resource, workload.key)
-            for each in await self._interpretations(ud, checked):
+            for each in await self._interpretations(snapshot.ud, checked):
                 rendering = Rendering(each, each.subset_templates[index], assignment.kind, workload.revision)
                 if live and rendering.has_pods_of(live):
                     return each, workload.revision

@@ -1,86 +1,21 @@
 """Counts a subset's pods. They are counted rather than read from the workload's status, which lags a scale."""
 
 from collections.abc import Container, Sequence
-from dataclasses import dataclass, replace
-
-import msgspec
+from dataclasses import replace
 
 from berth_core.apis.uniteddeployment import kinds, names
 from berth_core.apis.uniteddeployment.records import SubsetWorkload
 from berth_core.objects.pods import Pod
+from berth_operator.subsets.counts import PodCounts, count_pods, ordinal
 
 _OWN_REVISION = "controller-revision-hash"  # set by every kind's controller but the Deployment's
-
-
-@dataclass(frozen=True, slots=True)
-class PodCounts:
-    """A subset's pods, grouped by how far they have come."""
-
-    replicas: int
-    """What the workload asks for."""
-    active: Sequence[Pod] = ()
-    leaving: Sequence[Pod] = ()
-    """Terminating, and still holding room on a node."""
-    refused: Sequence[Pod] = ()
-    """The scheduler found no node for them."""
-    migrating: Sequence[Pod] = ()
-    """They have no node yet, but a PodMigrationJob has reserved room for them. They are not stuck."""
-    lost: Sequence[Pod] = ()
-    """Their node is dead, so they are neither ready nor placed. A StatefulSet's count even while terminating."""
-    ready: int = 0
-    ready_span: int = 0
-    """How many replicas the workload must keep to lose no ready pod. A StatefulSet can have unready ones among them."""
-    placed: int = 0
-    movable: int = 0
-    """By how much the workload can shrink without losing a pod that has a node or reserved room."""
-    rolling_out: int = 0
-    """Replicas that a rollout under way may have taken down."""
-
-    @property
-    def gaps(self) -> int:
-        """A StatefulSet's unready replicas below a ready one."""
-        return max(0, self.ready_span - self.ready)
-
-    @property
-    def missing(self) -> int:
-        """Replicas that have neither a node nor reserved room. A surge pod is not one."""
-        return max(0, self.replicas - self.placed - len(self.migrating) - self.rolling_out)
-
-
-def ordinal(pod: Pod) -> int:
-    suffix = pod.name.rpartition("-")[2]
-    return int(suffix) if suffix.isdecimal() else -1
 
 
 def count(
     workload: SubsetWorkload, pods: Sequence[Pod], migrating: Container[str] = (), lost: Container[str] = ()
 ) -> PodCounts:
-    # A pod whose node was deleted still says that it is ready.
-    pods = [msgspec.structs.replace(pod, ready=False) if pod.uid in lost else pod for pod in pods if not pod.finished]
-    active = [pod for pod in pods if not pod.terminating]
-    placed = [pod for pod in active if pod.node_name and pod.uid not in lost]
-    arriving = [pod for pod in active if not pod.node_name and pod.uid in migrating]
-    ready = [pod for pod in active if pod.ready]
-    holding, staying, span = active, len(placed) + len(arriving), len(ready)
-    if workload.kind.ordinal:
-        end = workload.first_ordinal + workload.replicas
-        holding = [pod for pod in pods if not pod.terminating or (pod.uid in lost and ordinal(pod) < end)]
-        span = max((ordinal(pod) + 1 - workload.first_ordinal for pod in ready if ordinal(pod) < end), default=0)
-        if staying:
-            highest = max(map(ordinal, placed + arriving))
-            staying = sum(ordinal(pod) <= highest for pod in holding)
-    return PodCounts(
-        replicas=workload.replicas,
-        active=active,
-        leaving=[pod for pod in pods if pod.terminating and pod.occupies_node and pod.uid not in lost],
-        refused=[pod for pod in active if pod.unschedulable and pod.uid not in migrating],
-        migrating=arriving,
-        lost=[pod for pod in holding if pod.uid in lost],
-        ready=len(ready),
-        ready_span=min(span, workload.replicas),
-        placed=len(placed),
-        movable=max(0, workload.replicas - staying),
-    )
+    first_ordinal = workload.first_ordinal if workload.kind.ordinal else None
+    return count_pods(workload.replicas, pods, migrating, lost, first_ordinal)
 
 
 def outdated(workload: SubsetWorkload, pods: Sequence[Pod], revision: str) -> int:

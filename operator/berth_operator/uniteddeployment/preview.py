@@ -6,8 +6,8 @@ import msgspec
 
 from berth_core.errors import BerthError
 from berth_core.objects.records import Document
-from berth_operator.uniteddeployment.allocation import AllocationError, Share, allocate
-from berth_operator.uniteddeployment.failures import SubsetFailure
+from berth_operator.subsets.allocation import AllocationError, Share, allocate
+from berth_operator.subsets.specs import SubsetFailure
 from berth_operator.uniteddeployment.template import checked_spec
 
 

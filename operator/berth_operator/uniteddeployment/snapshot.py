@@ -1,38 +1,30 @@
 """What one pass knows: a snapshot of the informers, and what earlier passes remembered."""
 
 from collections import defaultdict
-from collections.abc import Collection, Container, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from berth_core.apis.subsets import FailureReason
 from berth_core.apis.uniteddeployment import kinds
 from berth_core.apis.uniteddeployment.kinds import Kind
-from berth_core.apis.uniteddeployment.records import Revision, SubsetWorkload, UnitedDeployment
+from berth_core.apis.uniteddeployment.records import SubsetWorkload, TemplateRevision, UnitedDeployment
 from berth_core.apis.uniteddeployment.statusmodels import SubsetStatus, UnitedDeploymentStatus
 from berth_core.objects.pods import Pod
-from berth_operator.uniteddeployment.adaptive.deadlines import Stall
-from berth_operator.uniteddeployment.adaptive.failover import RecoveryWatch, RoomFinder
-from berth_operator.uniteddeployment.failures import FailureReason, SubsetFailure
-from berth_operator.uniteddeployment.rollout.progress import Headway
+from berth_operator.subsets.assessment import SubsetMemory
+from berth_operator.subsets.deadlines import Stall
+from berth_operator.subsets.snapshot import SubsetsSnapshot
+from berth_operator.subsets.specs import SubsetFailure
+from berth_operator.uniteddeployment.rollout.progress import BestProgress
 from berth_operator.uniteddeployment.template.checked_spec import CheckedSpec
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class SubsetMemory:
-    """What one pass hands to the next about a subset.
+class WorkloadMemory(SubsetMemory):
+    """A subset's memory, with what concerns its workload."""
 
-    A restart loses it, so whatever an outcome depends on is in the status as well.
-    """
-
-    watch: RecoveryWatch = field(default_factory=RecoveryWatch)
-    old_pods: Stall = field(default_factory=Stall)
-    """How long the pods of an older template have kept the room that new ones wait for."""
     shortage: Stall = field(default_factory=Stall)
     """How long the workload has failed to create the pods that it lacks."""
-    migrated_at: Mapping[str, float] = field(default_factory=dict)
-    """By UID: when a pod that has no node stopped waiting for a migration's reserved room."""
-    lost_at: Mapping[str, float] = field(default_factory=dict)
-    """By UID: since when a pod's node has been dead."""
-    headway: Headway = field(default_factory=Headway)
+    best: BestProgress = field(default_factory=BestProgress)
     refusal: str = ""
     """The last FailedCreate event of a workload that is short of pods."""
     asked_at: float = 0.0
@@ -44,7 +36,7 @@ class SubsetMemory:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class UnitedDeploymentSnapshot:
+class UnitedDeploymentSnapshot(SubsetsSnapshot):
     """A UnitedDeployment with its workloads, revisions and pods, as the informers showed them at one moment."""
 
     ud: UnitedDeployment
@@ -52,26 +44,12 @@ class UnitedDeploymentSnapshot:
     """The status that the last pass left."""
     workloads: Sequence[SubsetWorkload]
     """Its own and the orphans that it selects."""
-    revisions: Sequence[Revision]
+    revisions: Sequence[TemplateRevision]
     pods: Mapping[str, Sequence[Pod]]
     """By the UID of their workload."""
-    first_seen: Mapping[str, float]
-    """When each pod that has no node was first seen, by UID."""
-    migrating: Container[str] = ()
-    """The UIDs of pods that have no node, and for which a PodMigrationJob has reserved room."""
-    lost: Container[str] = ()
-    """The UIDs of pods whose node is not Ready, or is gone."""
-    outage: bool = False
-    """No node at all is Ready, so the fault is more likely the control plane's than the nodes'."""
-    expected: Container[str] = ()
-    """The UIDs of pods for which an autoscaler says that a node is coming."""
-    taken: Container[str] = ()
-    """The nodes and pools at which another object's failback has its turn."""
     overlap: str = ""
     """Another workload whose pods the selector matches."""
     served: Collection[Kind]
-    nodes: RoomFinder
-    now: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,10 +75,7 @@ def assign_workloads(snapshot: UnitedDeploymentSnapshot, checked: CheckedSpec) -
             f"spec.template.{template} needs the CRD {missing.full_name} ({missing.kind}, {missing.version}):"
             " install OpenKruise, or use deploymentTemplate or statefulSetTemplate",
         )
-    before, subsets = (
-        entries(snapshot.before),
-        {subset_template.subset.name for subset_template in checked.subset_templates},
-    )
+    before, subsets = entries(snapshot.before), {each.name for each in checked.spec.topology.subsets}
 
     def rank(each: SubsetWorkload) -> tuple[object, ...]:
         known = each.name == before[each.subset].workload

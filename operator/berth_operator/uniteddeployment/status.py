@@ -3,22 +3,22 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from berth_core.apis.conditions import Condition, Health, find, transition
+from berth_core.apis.conditions import Condition, Health, HealthReason, find, transition
+from berth_core.apis.subsets import FailureReason
 from berth_core.apis.uniteddeployment.records import SubsetWorkload, WorkloadStatus
 from berth_core.apis.uniteddeployment.statusmodels import (
     FAILURE,
+    PROGRESSING,
     SHIFTING,
-    Mistake,
+    SpecWarning,
     SubsetStatus,
     UnitedDeploymentStatus,
     UpdateStatus,
 )
-from berth_core.objects.records import timestamp
+from berth_operator.subsets.counts import PodCounts
+from berth_operator.subsets.specs import SubsetFailure
 from berth_operator.uniteddeployment import health, pod_counts
-from berth_operator.uniteddeployment.adaptive.deadlines import NEVER
-from berth_operator.uniteddeployment.failures import FailureReason, SubsetFailure
 from berth_operator.uniteddeployment.plan import ReconcilePlan, SubsetStep, WorkloadAction
-from berth_operator.uniteddeployment.pod_counts import PodCounts
 from berth_operator.uniteddeployment.snapshot import UnitedDeploymentSnapshot
 
 
@@ -41,15 +41,15 @@ def after(
     lines = []
     for step in plan.steps:
         workload = step.state.workload
-        applied = step.state.progress.applied and not step.state.held
-        entry = _entry(plan, step, digests.get(step.rendering.subset, step.digest))
+        applied = step.state.progress.applied and not step.state.frozen
+        entry = _entry(plan, step, digests.get(step.rendering.subset, step.digest), snapshot.now)
         lines.append(_count(entry, workload, step.state.counts, plan.history.name if applied else None))
     provisioned = all(s.action is not WorkloadAction.CREATE or s.rendering.subset in digests for s in plan.steps)
     retiring = [each.progress for each, _ in plan.retiring]
     totals = _total(snapshot, lines, retiring, plan.history.name, plan.checked.selector_text)
     conditions = _conditions(snapshot, totals, provisioned, failure, health.of_plan(snapshot, plan, failure))
     conditions += _notices(snapshot, plan, unknown_fields)
-    return totals.model_copy(update={"conditions": conditions, "rollout": plan.stage.status})
+    return totals.model_copy(update={"conditions": conditions, "rollout": plan.rollout.status})
 
 
 def halted(snapshot: UnitedDeploymentSnapshot, failure: SubsetFailure) -> UnitedDeploymentStatus:
@@ -63,35 +63,40 @@ def halted(snapshot: UnitedDeploymentSnapshot, failure: SubsetFailure) -> United
         lines.append(_count(entry, workload, counts, newest if workload and workload.revision == newest else None))
     totals = _total(snapshot, lines, (), newest, snapshot.before.label_selector)
     conditions = _conditions(snapshot, totals, None, failure, health.of_failure(failure))
-    conditions += [each for each in snapshot.before.conditions if each.type in (SHIFTING, *Mistake)]
+    conditions += [each for each in snapshot.before.conditions if each.type in (SHIFTING, *SpecWarning)]
     return totals.model_copy(update={"conditions": conditions, "rollout": snapshot.before.rollout})
 
 
 def forbidden(plan: ReconcilePlan) -> SubsetFailure | None:
     refused = (step for step in plan.steps if step.state.refusal and not step.shrinks)
     return next(
-        (SubsetFailure(FailureReason.FORBIDDEN, f"subset {s.rendering.subset}: {s.state.refusal}") for s in refused),
+        (
+            SubsetFailure(FailureReason.PODS_FORBIDDEN, f"subset {s.rendering.subset}: {s.state.refusal}")
+            for s in refused
+        ),
         None,
     )
 
 
-def _entry(plan: ReconcilePlan, step: SubsetStep, digest: str) -> SubsetStatus:
-    schedulability, before = step.schedulability, step.state.before
-    condition = schedulability.condition
-    if condition is not None and step.state.stuck is not None and plan.fails_over(step):
-        condition = condition.model_copy(update={"message": step.state.stuck.message})
+def _entry(plan: ReconcilePlan, step: SubsetStep, digest: str, now: float) -> SubsetStatus:
+    stored, before = step.schedulability.stored(), step.state.before
+    if step.state.stuck is not None and plan.fails_over(step):
+        stored["conditions"] = [
+            c.model_copy(update={"message": step.state.stuck.message}) for c in stored["conditions"]
+        ]
+    if step.state.progress.deadline <= now:
+        old = find(before.conditions, PROGRESSING)
+        stored["conditions"].append(transition(old, PROGRESSING, False, now, HealthReason.DEADLINE_EXCEEDED))
     return SubsetStatus(
         name=step.rendering.subset,
         replicas=step.rendering.replicas,
         updated_replicas=before.updated_replicas,
         partition=step.rendering.partition,
-        reserved_pods=step.state.reserved.pods or step.state.stranded,
-        conditions=[condition] if condition else [],
-        skip_cause=schedulability.cause,
-        skipped_until=timestamp(schedulability.until) if schedulability.until < NEVER else None,
+        reserved_pods=step.state.kept.pods or step.state.stranded,
         workload=step.name,
         workload_digest=digest,
         failback=step.failback.status,
+        **stored,
     )
 
 
@@ -161,7 +166,7 @@ def _conditions(
 
     updated = totals.current_revision == totals.updated_revision if totals.updated_revision else None
     said = (failure.reason.value, failure.message) if failure else ("", "")
-    clean = failure is None or failure.reason is FailureReason.FORBIDDEN
+    clean = failure is None or failure.reason is FailureReason.PODS_FORBIDDEN
     conditions = (
         condition("SubsetProvisioned", True) if provisioned else condition("SubsetProvisioned", provisioned, *said),
         condition("SubsetUpdated", True) if clean else condition("SubsetUpdated", False, *said),
@@ -176,11 +181,11 @@ def _notices(snapshot: UnitedDeploymentSnapshot, plan: ReconcilePlan, unknown_fi
     """The conditions that are there only while they are True."""
     messages = {
         SHIFTING: plan.shifting and "replicas move between subsets as fast as the template's rolling update allows",
-        Mistake.UNKNOWN_FIELDS.value: unknown_fields,
-        Mistake.PARTITION_IGNORED.value: _ignores_partitions(plan)
+        SpecWarning.UNKNOWN_FIELDS.value: unknown_fields,
+        SpecWarning.PARTITION_IGNORED.value: _ignores_partitions(plan)
         and "a Deployment has no partition, so spec.updateStrategy.manualUpdate.partitions does nothing:"
-        " to hold subsets back, use updateStrategy.type Sequential with sequential.pauseAfter",
-        Mistake.SELECTOR_OVERLAP.value: snapshot.overlap
+        " to keep subsets on the old template, use updateStrategy.type Sequential with sequential.pauseAfter",
+        SpecWarning.SELECTOR_OVERLAP.value: snapshot.overlap
         and f"spec.selector also matches the pods of {snapshot.overlap}, which an autoscaler would count:"
         " give one of the two other labels",
     }

@@ -2,56 +2,48 @@
 
 from dataclasses import dataclass, replace
 
-from berth_core.apis.conditions import State, holding
+from berth_core.apis.conditions import HealthReason, HealthState, find, find_true
 from berth_core.apis.uniteddeployment import kinds
-from berth_core.apis.uniteddeployment.models import Adaptive
 from berth_core.apis.uniteddeployment.records import SubsetWorkload
-from berth_core.apis.uniteddeployment.statusmodels import DEADLINE_EXCEEDED, SubsetStatus
-from berth_core.objects.pods import Pod
-from berth_operator.uniteddeployment import pod_counts
-from berth_operator.uniteddeployment.adaptive import dead_nodes, deadlines, failover, reserve
-from berth_operator.uniteddeployment.adaptive.deadlines import NEVER, Deadline, StuckReplicas
-from berth_operator.uniteddeployment.adaptive.failover import Schedulability
-from berth_operator.uniteddeployment.adaptive.reserve import ReservedPods
-from berth_operator.uniteddeployment.allocation import Share
-from berth_operator.uniteddeployment.pod_counts import PodCounts
+from berth_core.apis.uniteddeployment.statusmodels import PROGRESSING, SubsetStatus
+from berth_operator.subsets import assessment, deadlines, failover
+from berth_operator.subsets.allocation import Share
+from berth_operator.subsets.assessment import SubsetAssessment
+from berth_operator.subsets.counts import PodCounts
+from berth_operator.subsets.deadlines import NEVER, Deadline, StuckReplicas
+from berth_operator.subsets.failover import Schedulability
+from berth_operator.uniteddeployment import kept_pods, pod_counts
+from berth_operator.uniteddeployment.kept_pods import KeptPods
 from berth_operator.uniteddeployment.rollout import progress
-from berth_operator.uniteddeployment.rollout.progress import Progress
-from berth_operator.uniteddeployment.snapshot import SubsetMemory, UnitedDeploymentSnapshot
+from berth_operator.uniteddeployment.rollout.progress import SubsetProgress
+from berth_operator.uniteddeployment.snapshot import UnitedDeploymentSnapshot, WorkloadMemory
 from berth_operator.uniteddeployment.template.rendering import Rendering
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class SubsetState:
-    """What one pass has found out about a subset: its pods, whether they are stuck, and whether it is skipped."""
+class SubsetState(SubsetAssessment):
+    """A subset's assessment, with all else that one pass has found out about its workload."""
 
     rendering: Rendering
-    held: bool
+    frozen: bool
     """It keeps an older template for now. That is `rendering`, unless its revision is lost."""
     before: SubsetStatus
     workload: SubsetWorkload | None
-    counts: PodCounts
     available: int
     """Its pods that have been ready for `minReadySeconds`."""
-    progress: Progress
-    stuck: StuckReplicas | None
+    progress: SubsetProgress
     moving: int
     """Outside reserve mode: how many of its replicas should go elsewhere."""
     stranded: int
     """Lost replicas of a StatefulSet that lie below a running one, so that it cannot shed them."""
-    abandoned: tuple[Pod, ...]
-    """Lost pods to delete, so that their workload replaces or sheds them and no other."""
     refusal: str
     """Why its pods cannot be created, even if that has not lasted long enough to fail over."""
     ask_at: float
     """When to read the workload's events for such a reason."""
-    schedulability: Schedulability
-    reserved: ReservedPods
+    kept: KeptPods
     added: bool
     """In reserve mode: it is new to a UnitedDeployment that was already running."""
-    next_at: float
-    """When time alone may change this state."""
-    memory: SubsetMemory
+    memory: WorkloadMemory
     """For the next pass."""
 
     @property
@@ -63,10 +55,10 @@ class SubsetState:
             minimum=subset.min_replicas,
             maximum=subset.max_replicas,
             current=self.counts.replicas,
-            ready=self.available if _is_failing_back(self.before) else self.counts.ready,
+            ready=self.available if self.before.failing_back else self.counts.ready,
             placed=self.counts.placed,
             skipped=self.schedulability.skipped or self.added,
-            stuck=self.reserved.replicas or self.moving,
+            stuck=self.kept.replicas or self.moving,
             refused=bool(self.counts.refused),
             stranded=self.stranded,
         )
@@ -77,81 +69,57 @@ def assess(
     rendering: Rendering,
     before: SubsetStatus,
     workload: SubsetWorkload | None,
-    memory: SubsetMemory,
+    memory: WorkloadMemory,
     *,
-    held: bool = False,
+    frozen: bool = False,
 ) -> SubsetState:
-    """`memory` is left as it is: the result has its successor."""
-    spec, now = rendering.checked.spec, snapshot.now
+    """The subset's state. `memory` is left as it is: the result has its successor."""
+    spec, now, policy = rendering.checked.spec, snapshot.now, rendering.failover_policy
     counts = _count(snapshot, rendering, before, workload)
     ask_at, memory = _follow_shortage(rendering, workload, counts, memory, now)
-    refusal = workload.refusal or memory.refusal if workload else ""
-    deadline, schedulability, reserved = (
-        Deadline(),
-        Schedulability(before.schedulable, before.skip_cause),
-        ReservedPods(),
-    )
-    abandoned: tuple[Pod, ...] = ()
-    if spec.adaptive is not None:
-        deadline, memory = _deadline(snapshot, rendering, counts, memory, refusal, spec.adaptive)
-        deadline, abandoned, memory = _with_lost_pods(snapshot, rendering, counts, deadline, memory, spec.adaptive)
-    if spec.adaptive is None or spec.reserves:
-        watch = memory.watch.stopped()
-    else:
-        schedulability, watch = failover.decide(
-            schedulability,
-            counts,
-            deadline.stuck,
-            memory.watch,
-            spec=rendering.subset_template.pod_spec,
-            nodes=snapshot.nodes,
-            duration=spec.adaptive.duration,
-            now=now,
+    refusal, uncreated, kept = workload.refusal or memory.refusal if workload else "", Deadline(), KeptPods()
+    if policy is not None:
+        # A terminating pod still uses its quota and its name, and a StatefulSet lets each pod settle before the next.
+        settling = rendering.checked.pacing.min_ready_seconds or 0 if policy.ordinal else 0
+        timeout = policy.timeout + (policy.grace if counts.leaving else 0) + settling
+        uncreated = deadlines.uncreated(counts, memory.shortage, refusal, timeout=timeout, now=now)
+    stored = Schedulability(before.schedulable, before.skip_cause)
+    found, memory = assessment.assess(snapshot, policy, counts, stored, memory, uncreated)
+    stranded, moving = _stranded(rendering, before, counts, found.stuck), 0
+    if policy is not None and spec.keeps_stuck_pods:
+        kept = kept_pods.review(
+            counts, found.stuck, skipped=before.skipped, revision=rendering.revision, duration=policy.duration, now=now
         )
-    if spec.adaptive is not None and spec.reserves:
-        reserved = reserve.review(
-            counts,
-            deadline.stuck,
-            skipped=before.skipped,
-            revision=rendering.revision,
-            duration=spec.adaptive.duration,
-            now=now,
-        )
-    stranded = _stranded(rendering, before, counts, deadline.stuck)
-    moving = 0
-    if deadline.stuck is not None and not spec.reserves:
-        pod_spec = rendering.subset_template.pod_spec
-        moving = counts.movable if stranded else failover.replicas_to_move(counts, pod_spec, snapshot.nodes)
+    elif policy is not None and found.stuck is not None:
+        moving = counts.movable if stranded else failover.replicas_to_move(counts, policy.spec, snapshot.nodes)
     available, available_at = progress.available(counts, rendering.checked.pacing.min_ready_seconds, now)
-    unready = 0 if _is_failing_back(before) else max(0, counts.replicas - reserved.replicas - stranded - available)
-    made = Progress()
-    if workload is not None and (held or rendering.is_applied_to(workload)):
-        made, memory = _progress(snapshot, rendering, workload, counts, unready, memory)
-    timers = (deadline.next_at, schedulability.until, reserved.next_at, ask_at, available_at)
+    unready = 0 if before.failing_back else max(0, counts.replicas - kept.replicas - stranded - available)
+    made, best = SubsetProgress(), memory.best
+    if workload is not None and (frozen or rendering.is_applied_to(workload)):
+        made, best = progress.assess(rendering, workload, counts, unready, best, now)
+    # A restart starts the progress deadline anew, unless it had passed.
+    if made.deadline < NEVER and not memory.best.spec_digest and _had_stalled(snapshot, before):
+        made, best = replace(made, deadline=0.0), replace(best, since=0.0)
     return SubsetState(
+        counts=counts,
+        schedulability=found.schedulability,
+        stuck=found.stuck,
+        abandoned=found.abandoned,
+        next_at=min(found.next_at, kept.next_at, ask_at, available_at, made.deadline if made.deadline > now else NEVER),
         rendering=rendering,
-        held=held,
+        frozen=frozen,
         before=before,
         workload=workload,
-        counts=counts,
-        stuck=deadline.stuck,
         available=available,
         progress=made,
         moving=moving,
         stranded=stranded,
-        abandoned=abandoned,
         refusal=refusal,
         ask_at=ask_at,
-        schedulability=schedulability,
-        reserved=reserved,
-        added=spec.reserves and workload is None and not before.name and bool(snapshot.before.subset_statuses),
-        next_at=min(*timers, made.deadline if made.deadline > now else NEVER),
-        memory=replace(memory, watch=watch),
+        kept=kept,
+        added=spec.keeps_stuck_pods and not (workload or before.name) and bool(snapshot.before.subset_statuses),
+        memory=replace(memory, best=best),
     )
-
-
-def _is_failing_back(entry: SubsetStatus) -> bool:
-    return entry.failback is not None and entry.failback.active
 
 
 def _count(
@@ -162,32 +130,20 @@ def _count(
     spec = rendering.checked.spec
     lost = snapshot.lost if spec.adaptive and not rendering.subset_template.waits_for_dead_nodes else ()
     counts = pod_counts.count(workload, snapshot.pods[workload.uid], snapshot.migrating, lost)
-    if spec.reserves:
+    if spec.keeps_stuck_pods:
         return counts
     taken_down = rendering.max_unavailable(workload.replicas)
     return pod_counts.allowing_for_rollout(workload, counts, rendering.revision, taken_down)
 
 
-def _progress(
-    snapshot: UnitedDeploymentSnapshot,
-    rendering: Rendering,
-    workload: SubsetWorkload,
-    counts: PodCounts,
-    unready: int,
-    memory: SubsetMemory,
-) -> tuple[Progress, SubsetMemory]:
-    """A restart starts the deadline anew, unless the status says that it has passed."""
-    made, headway = progress.assess(rendering, workload, counts, unready, memory.headway, snapshot.now)
-    told = holding(snapshot.before.conditions, State.STALLED)
-    if (
-        told is not None
-        and (told.reason, snapshot.before.observed_generation) == (DEADLINE_EXCEEDED, snapshot.ud.generation)
-        and told.message.startswith(f"subset {rendering.subset} ")
-        and not memory.headway.spec_digest
-        and made.deadline < NEVER
-    ):
-        made, headway = replace(made, deadline=0.0), replace(headway, since=0.0)
-    return made, replace(memory, headway=headway)
+def _had_stalled(snapshot: UnitedDeploymentSnapshot, entry: SubsetStatus) -> bool:
+    """Whether the stored status says that the subset has passed its progress deadline under the present spec."""
+    before = snapshot.before
+    stalled = find_true(before.conditions, HealthState.STALLED)
+    marked = [each.name for each in before.subset_statuses if find(each.conditions, PROGRESSING)]
+    # A status of format 2 marks no subset, so it may mean any.
+    any_subset = not marked and stalled is not None and stalled.reason == HealthReason.DEADLINE_EXCEEDED
+    return before.observed_generation == snapshot.ud.generation and (any_subset or entry.name in marked)
 
 
 def _stranded(rendering: Rendering, before: SubsetStatus, counts: PodCounts, stuck: StuckReplicas | None) -> int:
@@ -199,35 +155,9 @@ def _stranded(rendering: Rendering, before: SubsetStatus, counts: PodCounts, stu
     return max(0, lost, min(before.reserved_pods, counts.gaps))
 
 
-def _with_lost_pods(
-    snapshot: UnitedDeploymentSnapshot,
-    rendering: Rendering,
-    counts: PodCounts,
-    others: Deadline,
-    memory: SubsetMemory,
-    adaptive: Adaptive,
-) -> tuple[Deadline, tuple[Pod, ...], SubsetMemory]:
-    """The deadline with that of the pods on dead nodes, and those of them to delete."""
-    if not (counts.lost or memory.lost_at):
-        return others, (), memory
-    deadline, abandoned, lost_at = dead_nodes.assess(
-        counts,
-        others,
-        memory.lost_at,
-        spec=rendering.subset_template.pod_spec,
-        nodes=snapshot.nodes,
-        outage=snapshot.outage,
-        # A StatefulSet's pod must never run twice, so only its kubelet or its node's deletion may end it.
-        deletable=not (rendering.kind.ordinal or rendering.checked.spec.reserves),
-        timeout=adaptive.reschedule_critical_seconds,
-        now=snapshot.now,
-    )
-    return deadline, abandoned, replace(memory, lost_at=lost_at)
-
-
 def _follow_shortage(
-    rendering: Rendering, workload: SubsetWorkload | None, counts: PodCounts, memory: SubsetMemory, now: float
-) -> tuple[float, SubsetMemory]:
+    rendering: Rendering, workload: SubsetWorkload | None, counts: PodCounts, memory: WorkloadMemory, now: float
+) -> tuple[float, WorkloadMemory]:
     """When to read the workload's events next.
 
     Only a Deployment's conditions say why pods are missing. For the rest, ask ever more rarely.
@@ -239,30 +169,3 @@ def _follow_shortage(
     if state is None or memory.refusal or rendering.kind is kinds.DEPLOYMENT:
         return NEVER, memory
     return memory.asked_at + min(max(memory.asked_at - memory.shortage.since, 0.5), 60.0), memory
-
-
-def _deadline(
-    snapshot: UnitedDeploymentSnapshot,
-    rendering: Rendering,
-    counts: PodCounts,
-    memory: SubsetMemory,
-    refusal: str,
-    adaptive: Adaptive,
-) -> tuple[Deadline, SubsetMemory]:
-    timeout = adaptive.reschedule_critical_seconds
-    node_is_coming = any(pod.uid in snapshot.expected for pod in counts.refused)
-    patience = timeout + (adaptive.autoscaler_wait_seconds if node_is_coming else 0)
-    grace, now = rendering.subset_template.grace, snapshot.now
-    cleared, old_pods = deadlines.room_cleared(
-        counts, memory.old_pods, ordinal=rendering.kind.ordinal, grace=grace, now=now
-    )
-    migrated_at = deadlines.migrations_ended(counts, memory.migrated_at, now)
-    waiting = deadlines.unscheduled(
-        counts, snapshot.first_seen, migrated_at, timeout=patience, not_before=cleared, now=now
-    )
-    # A terminating pod holds its quota and its name, and a StatefulSet lets each pod settle before the next.
-    settling = rendering.checked.pacing.min_ready_seconds or 0 if rendering.kind.ordinal else 0
-    extra = (grace if counts.leaving else 0) + settling
-    missing = deadlines.uncreated(counts, memory.shortage, refusal, timeout=timeout + extra, now=now)
-    first = Deadline(waiting.stuck or missing.stuck, min(waiting.next_at, missing.next_at))
-    return first, replace(memory, old_pods=old_pods, migrated_at=migrated_at)

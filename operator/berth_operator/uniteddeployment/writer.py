@@ -2,29 +2,32 @@
 
 import asyncio
 import contextlib
-import logging
-import time
 from collections.abc import Coroutine, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
 from typing import Any
 
+from berth_core.apis.subsets import FailureReason
 from berth_core.apis.uniteddeployment import names, records
 from berth_core.apis.uniteddeployment.records import OwnedObject, SubsetWorkload, UnitedDeployment
 from berth_core.kube import mergepatch, writes
 from berth_core.kube.client import ApiError
 from berth_core.kube.resources import CONTROLLER_REVISIONS, PODS, UNITED_DEPLOYMENTS, Resource
 from berth_core.kube.writes import Lane, Write
+from berth_core.objects.pods import Pod
 from berth_core.objects.records import Document, Record, identify, key_of
+from berth_core.runtime.informer import Informer
 from berth_operator.framework.manager import Manager
-from berth_operator.uniteddeployment.failures import FailureReason, NameTaken, StaleSnapshot, SubsetFailure
+from berth_operator.framework.removal import RemovalCause, remove_pod
+from berth_operator.subsets.specs import SubsetFailure
+from berth_operator.uniteddeployment.failures import NameTaken, StaleSnapshot
 from berth_operator.uniteddeployment.informers import UnitedDeploymentInformers
 from berth_operator.uniteddeployment.plan import REVERT_WINDOW, ReconcilePlan, SubsetStep, WorkloadAction
-from berth_operator.uniteddeployment.snapshot import SubsetMemory
+from berth_operator.uniteddeployment.snapshot import WorkloadMemory
 from berth_operator.uniteddeployment.template import rendering, revisions
 
-log = logging.getLogger(__name__)
+_ARRIVAL_TIMEOUT = 2.0
 _TRIES = 5  # a workload's controller writes its status often, and each time the version moves
 
 
@@ -36,17 +39,18 @@ class PlanWriter:
 
     def __init__(
         self,
-        cluster: Manager,
+        manager: Manager,
         informers: UnitedDeploymentInformers,
         ud: UnitedDeployment,
         plan: ReconcilePlan,
-        memory: dict[str, SubsetMemory],
+        memory: dict[str, WorkloadMemory],
         at_a_time: int,
     ) -> None:
         self._at_a_time, self._all = at_a_time, partial(_all, at_a_time)
-        self._cluster, self._informers, self._ud, self._plan, self._memory = cluster, informers, ud, plan, memory
+        self._manager, self._informers, self._ud, self._plan, self._memory = manager, informers, ud, plan, memory
         self.digests: dict[str, str] = {}
-        """Of each workload written, by subset."""
+        """The digest of each workload that was written, by subset."""
+        self.deleted_pods: set[str] = set()
 
     async def dry_run(self) -> None:
         """Make sure that the spec is the latest, and that the API server would take every new workload spec."""
@@ -70,32 +74,33 @@ class PlanWriter:
             await self._all(
                 self._send(writes.patch(PODS, pod, {"metadata": {"labels": {names.RESERVED: value}}}), gone_ok=True)
                 for step in self._plan.steps
-                for pod, value in step.state.reserved.relabel
+                for pod, value in step.state.kept.relabel
             )
 
     async def apply(self) -> None:
         """Nothing is taken away until what replaces it has been asked for."""
         steps = [step for step in self._plan.steps if step.action is not WorkloadAction.NONE]
         await self._all(self._write(step) for step in steps if not step.shrinks)
-        await self._all(self._abandon(step) for step in self._plan.steps if step.state.abandoned)
+        with _failing(FailureReason.WRITE, "cannot delete a pod on a dead node"):
+            await self._all(self._delete_pod(pod) for step in self._plan.steps for pod in step.state.abandoned)
         await self._all(self._write(step) for step in steps if step.shrinks)
         await self._all(self._shrink(each, kept) for each, kept in self._plan.retiring if kept != each.replicas)
         await self._all(self._remove(workload) for workload in self._plan.surplus)
         with _failing(FailureReason.WRITE, "cannot delete a pod that blocks the rollout"):
-            await self._all(self._delete(PODS, pod) for step in self._plan.steps for pod in step.blocking)
+            await self._all(self._delete_pod(pod) for step in self._plan.steps for pod in step.blocking)
         with _failing(FailureReason.REVISION, "cannot delete an old revision"):
             await self._all(
                 self._delete(CONTROLLER_REVISIONS, self._latest(each)) for each in self._plan.history.expired
             )
 
     async def _send(self, write: Write, *, gone_ok: bool = False) -> bytes:
-        outcome = await self._cluster.dispatcher.submit(write)
+        outcome = await self._manager.dispatcher.submit(write)
         if outcome.gone and not gone_ok:
             raise StaleSnapshot(f"{write.key} is gone")
         return b"" if outcome.gone else outcome.require()
 
     async def _require_latest(self) -> None:
-        live = await self._cluster.api.get(UNITED_DEPLOYMENTS, self._ud.key)
+        live = await self._manager.api.get(UNITED_DEPLOYMENTS, self._ud.key)
         meta = live["metadata"] if live else {}
         found = meta.get("uid"), meta.get("generation"), meta.get("deletionTimestamp")
         if found != (self._ud.uid, self._ud.generation, None):
@@ -103,7 +108,7 @@ class PlanWriter:
 
     async def _dry_run(self, step: SubsetStep) -> None:
         async def send(write: Write) -> bytes:
-            return await self._cluster.api.request(*write.request(), params={"dryRun": "All"})
+            return await self._manager.api.request(*write.request(), params={"dryRun": "All"})
 
         resource, workload = step.rendering.kind.resource, step.state.workload
         for attempt in range(1, _TRIES + 1):
@@ -124,19 +129,18 @@ class PlanWriter:
 
     async def _replacement(self, step: SubsetStep, workload: SubsetWorkload) -> Write:
         resource = workload.kind.resource
-        live = await self._cluster.api.get(resource, workload.key)
+        live = await self._manager.api.get(resource, workload.key)
         meta = live["metadata"] if live else {}
         owners = [each["uid"] for each in meta.get("ownerReferences", ()) if each.get("controller")]
-        if live is None or (meta["uid"], meta["generation"]) != (workload.uid, workload.generation):
-            raise _stale(workload)
-        if owners not in ([], [self._ud.uid]):
+        unchanged = (meta.get("uid"), meta.get("generation")) == (workload.uid, workload.generation)
+        if live is None or not unchanged or owners not in ([], [self._ud.uid]):
             raise _stale(workload)
         return writes.put(resource, _identity(live), step.rendering.over(live))
 
     async def _adopt(self, orphan: OwnedObject) -> None:
         resource = self._informers.store_of(orphan).resource
         with _failing(FailureReason.ADOPTION, f"cannot adopt {resource.kind} {orphan.name}"):
-            live = await self._cluster.api.get(resource, orphan.key)
+            live = await self._manager.api.get(resource, orphan.key)
             meta = live["metadata"] if live else {}
             owners = meta.get("ownerReferences", [])
             same = meta.get("uid") == orphan.uid and meta.get("labels", {}) == orphan.labels
@@ -151,11 +155,8 @@ class PlanWriter:
     async def _store_revision(self) -> None:
         history, cause = self._plan.history, self._ud.change_cause
         if history.existing is not None:
-            await self._amend(
-                CONTROLLER_REVISIONS,
-                self._latest(history.existing),
-                {"revision": history.number, "metadata": revisions.annotated(cause)},
-            )
+            body = {"revision": history.number, "metadata": revisions.annotated(cause)}
+            await self._amend(CONTROLLER_REVISIONS, self._latest(history.existing), body)
         else:
             await self._create_revision(revisions.document(self._ud, self._plan.checked, history, cause))
 
@@ -163,12 +164,11 @@ class PlanWriter:
         try:
             await self._send(writes.patch(resource, record, body, lane=Lane.URGENT, if_unchanged=True))
         except ApiError as error:
-            if resource != CONTROLLER_REVISIONS or "data" not in [
-                c.get("field") for c in error.details.get("causes", ())
-            ]:
+            fields = [cause.get("field") for cause in error.details.get("causes", ())]
+            if resource != CONTROLLER_REVISIONS or "data" not in fields:
                 raise
             # No patch can touch a revision that a client stored in a spelling other than Go's: copy it.
-            live = await self._cluster.api.get(resource, record.key)
+            live = await self._manager.api.get(resource, record.key)
             if live is None or not await self._delete(resource, record):
                 raise _stale(record) from error
             fresh = {"metadata": {"uid": None, "resourceVersion": None, "managedFields": None}}
@@ -177,7 +177,7 @@ class PlanWriter:
 
     async def _create_revision(self, document: Document) -> None:
         reply = await self._create(CONTROLLER_REVISIONS, document)
-        await self._informers.arrival(self._informers.revisions, identify(reply))
+        await _arrival(self._informers.revisions, identify(reply))
 
     async def _create(self, resource: Resource, document: Document) -> bytes:
         try:
@@ -186,7 +186,7 @@ class PlanWriter:
             if error.reason != "AlreadyExists":
                 raise
         meta = document["metadata"]
-        live = await self._cluster.api.get(resource, key_of(meta["namespace"], meta["name"]))
+        live = await self._manager.api.get(resource, key_of(meta["namespace"], meta["name"]))
         if live is not None:
             owners = [each["uid"] for each in live["metadata"].get("ownerReferences", ())]
             if "deletionTimestamp" in live["metadata"]:
@@ -206,9 +206,8 @@ class PlanWriter:
             if workload is None:
                 reply = await self._create(kind.resource, wanted.created(self._ud, step.name))
             elif step.action is WorkloadAction.SCALE:
-                reply = await self._send(
-                    writes.patch(kind.resource, workload, {"spec": wanted.scale()}, lane=Lane.URGENT)
-                )
+                body = {"spec": wanted.scale()}
+                reply = await self._send(writes.patch(kind.resource, workload, body, lane=Lane.URGENT))
             else:
                 reply = await self._replace(step, workload)
         written = records.decode_workload(kind, reply)
@@ -223,9 +222,9 @@ class PlanWriter:
         self._memory[wanted.subset] = memory
         if workload is None:
             self._event("SuccessfulUpdateSubset", f"Created {label} for subset {wanted.subset}")
-            await self._informers.arrival(self._informers.workloads[kind], written)
+            await _arrival(self._informers.workloads[kind], written)
         elif step.action is WorkloadAction.REVERT and self.digests[wanted.subset] != wanted.digest(workload):
-            now = time.time()
+            now = self._manager.now()
             reverts = memory.reverts + 1 if now - memory.reverted_at < REVERT_WINDOW else 1
             self._memory[wanted.subset] = replace(memory, reverts=reverts, reverted_at=now)
             self._event("RevertedSubset", f"Reverted an edit to {label}: change the UnitedDeployment instead")
@@ -240,16 +239,10 @@ class PlanWriter:
                     raise
         return await self._send(await self._replacement(step, workload))
 
-    async def _abandon(self, step: SubsetStep) -> None:
-        """With their grace period, as Kubernetes itself would after five minutes."""
-        subset, pods = step.rendering.subset, step.state.abandoned
-        with _failing(FailureReason.WRITE, f"subset {subset}: cannot delete a pod on a dead node"):
-            await self._all(self._delete(PODS, pod) for pod in pods)
-        message = (
-            f"Deleted {len(pods)} pods of subset {subset}, as node {min(pod.node_name for pod in pods)} is not Ready"
-        )
-        log.info("UnitedDeployment %r: %r", self._ud.key, message)
-        self._event("DeletedLostPods", message)
+    async def _delete_pod(self, pod: Pod) -> None:
+        """Delete the pod, but only as it was seen: it may have become ready since."""
+        if await remove_pod(self._manager, pod, RemovalCause.STUCK, if_unchanged=True):
+            self.deleted_pods.add(pod.uid)
 
     async def _shrink(self, workload: SubsetWorkload, replicas: int) -> None:
         resource = workload.kind.resource
@@ -276,7 +269,14 @@ class PlanWriter:
         return bool(await self._send(writes.delete(resource, record, if_unchanged=True), gone_ok=True))
 
     def _event(self, reason: str, message: str) -> None:
-        self._cluster.events.normal(UNITED_DEPLOYMENTS, self._ud, reason, message)
+        self._manager.events.normal(UNITED_DEPLOYMENTS, self._ud, reason, message)
+
+
+async def _arrival(store: Informer[Any], created: Record) -> None:
+    """Wait for the watch to show a new object, so that the next pass does not take it for missing."""
+    if (known := store.get(created.key)) is None or known.uid != created.uid:
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(store.reach(created.version), _ARRIVAL_TIMEOUT)
 
 
 def _identity(live: Document) -> Record:

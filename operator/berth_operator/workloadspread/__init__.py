@@ -17,7 +17,7 @@ The decisions are pure:
     checked_spec, target   the spread and its workload, validated
     ranking                the order in which the subsets grow, from UnitedDeployment's allocation
     census                 which pods are in which subset, by revision
-    choice, pod_patch      a gated pod's subset, and the patch that puts it there; `anchors` reads what overrules it
+    choice, pod_patch      a gated pod's subset, and the patch that puts it there; `volumes` reads what overrules it
     review                 which subsets are skipped, by UnitedDeployment's failover; which pods to replace
     failback               which running pods move back, and when
     status                 the conditions

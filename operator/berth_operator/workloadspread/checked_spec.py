@@ -1,46 +1,21 @@
 """A spec that has passed the checks that the schema cannot make, with what each subset does to a pod."""
 
 from dataclasses import dataclass
-from enum import StrEnum
 from typing import Any
 
 import msgspec
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
 from berth_core.apis.uniteddeployment.names import digest
 from berth_core.apis.workloadspread.models import SpreadSubset, WorkloadSpreadSpec
-from berth_core.objects import selectors
 from berth_core.objects.nodes import Node
 from berth_core.objects.records import Document
 from berth_core.objects.selectors import LabelSelector, NodeSelectorTerm
-from berth_operator.uniteddeployment.adaptive import turns
+from berth_operator.subsets import specs
+from berth_operator.subsets.specs import invalid, plain
 from berth_operator.workloadspread.ranking import Limits
 
 LARGEST_SPEC = 64 * 1024
-
-
-class StallReason(StrEnum):
-    """Why a spread can do nothing until someone acts: the reason of its condition Stalled."""
-
-    INVALID = "InvalidSpec"
-    UNSUPPORTED = "UnsupportedTarget"
-    NOT_FOUND = "TargetNotFound"
-    TAKEN = "TargetTaken"
-    FORBIDDEN = "Forbidden"
-    NO_GATE = "MissingGate"
-    REFUSED = "PlacementRefused"
-
-
-class SpreadFailure(Exception):
-    """A problem that the user should hear of. It becomes the condition Stalled and a Warning event."""
-
-    def __init__(self, reason: StallReason, message: str) -> None:
-        super().__init__(message)
-        self.reason, self.message = reason, message[:1024]
-
-
-def invalid(path: str, problem: object) -> SpreadFailure:
-    return SpreadFailure(StallReason.INVALID, f"{path}: {problem}")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -64,7 +39,7 @@ class CheckedSubset:
     pool: str
     """Where it takes its turn to probe. A UnitedDeployment's subset with the same term and tolerations has the same."""
 
-    def holds(self, node: Node) -> bool:
+    def contains(self, node: Node) -> bool:
         return (self.nodes is None or self.nodes.matches(node.key, node.labels)) and all(
             node.labels.get(key) == value for key, value in self.node_selector.items()
         )
@@ -82,32 +57,22 @@ class CheckedSpread:
 
 
 def read(encoded_spec: bytes) -> CheckedSpread:
-    """Raises `SpreadFailure` with the field and the fix."""
+    """Raises `SubsetFailure` with the field and the fix."""
     if len(encoded_spec) > LARGEST_SPEC:
         raise invalid("spec", f"is larger than {LARGEST_SPEC // 1024} KiB: shorten its selectors and patches")
     try:
         spec = WorkloadSpreadSpec.model_validate_json(encoded_spec)
     except ValidationError as error:
-        first = error.errors()[0]
-        raise invalid(".".join(map(str, ("spec", *first["loc"]))), first["msg"]) from None
+        raise specs.first_error(error) from None
+    specs.check_unique("spec.subsets", [each.name for each in spec.subsets])
     subsets = {each.name: _subset(each) for each in spec.subsets}
-    if len(subsets) < len(spec.subsets):
-        raise invalid("spec.subsets", "two subsets have the same name: rename one")
-    selector = msgspec.convert(_plain(spec.target_filter.selector), LabelSelector)
-    try:
-        selector.text()
-    except selectors.SelectorError as error:
-        raise invalid("spec.targetFilter.selector", error) from None
+    selector = specs.label_selector("spec.targetFilter.selector", spec.target_filter.selector)
     limits = tuple(Limits(each.name, each.min_replicas, each.max_replicas) for each in spec.subsets)
     return CheckedSpread(encoded=encoded_spec, spec=spec, selector=selector, subsets=subsets, limits=limits)
 
 
 def patch_path(subset: str) -> str:
     return f"spec.subsets[{subset}].patch"
-
-
-def _plain(model: BaseModel | None) -> Document:
-    return model.model_dump(by_alias=True, exclude_defaults=True) if model else {}
 
 
 class _Patch:
@@ -141,26 +106,20 @@ class _Patch:
         return [f"{self.path}.{each}" for each in (*self._top, *left, *self._ignored)]
 
     def _typed(self, path: str, value: Any, shape: Any) -> Any:
-        try:
-            return msgspec.convert(value, shape)
-        except ValueError as error:
-            raise invalid(f"{self.path}.{path}", error) from None
+        return specs.typed(f"{self.path}.{path}", value, shape)
 
 
 def _subset(subset: SpreadSubset) -> CheckedSubset:
     patch = _Patch(subset)
-    term = _plain(subset.required_node_selector_term or subset.required_node_selector)
+    term = plain(subset.required_node_selector_term or subset.required_node_selector)
     preferred = (*(subset.preferred_node_selector_terms or ()), *(subset.preferred_node_selector or ()))
-    tolerations = [*map(_plain, subset.tolerations or ()), *(patch.take("spec", "tolerations", list[Document]) or ())]
+    tolerations = [*map(plain, subset.tolerations or ()), *(patch.take("spec", "tolerations", list[Document]) or ())]
     node_selector, labels = patch.mapping("spec", "nodeSelector", str), patch.mapping("metadata", "labels", str | None)
-    for key, value in labels.items():
-        if not (selectors.is_label_key(key) and selectors.is_label_value(value or "")):
-            problem = f"{key!r}: {value!r} is not a legal label: use letters, digits, '-', '_' and '.'"
-            raise invalid(f"{patch.path}.metadata.labels", problem)
+    specs.check_labels(f"{patch.path}.metadata.labels", labels)
     return CheckedSubset(
         name=subset.name,
         term=term,
-        preferred=[{"weight": each.weight, "preference": _plain(each.preference)} for each in preferred],
+        preferred=[{"weight": each.weight, "preference": plain(each.preference)} for each in preferred],
         tolerations=tolerations,
         node_selector=node_selector,
         labels=labels,
@@ -169,5 +128,5 @@ def _subset(subset: SpreadSubset) -> CheckedSubset:
         ignored=patch.ignored(),
         nodes=msgspec.convert(term, NodeSelectorTerm) if term else None,
         digest=digest([term, tolerations, node_selector], 8),
-        pool=turns.pool(digest([term, tolerations, node_selector] if node_selector else [term, tolerations])),
+        pool=digest([term, tolerations, node_selector] if node_selector else [term, tolerations]),
     )

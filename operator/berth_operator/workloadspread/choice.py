@@ -8,16 +8,16 @@ from berth_core.apis.workloadspread.names import Release
 from berth_core.kube.resources import DEPLOYMENTS, REPLICA_SETS, STATEFUL_SETS
 from berth_core.objects.nodes import Node
 from berth_core.objects.pods import Pod
-from berth_operator.uniteddeployment.pod_counts import ordinal
-from berth_operator.workloadspread.census import Revision
+from berth_operator.subsets.counts import ordinal
 from berth_operator.workloadspread.ranking import horizon
+from berth_operator.workloadspread.spread_pods import RevisionPods
 from berth_operator.workloadspread.target import Target
 
 SURPLUS_COST = -1_000_000
 """Of a pod far beyond its subset's share, or in no subset. Any other pod's cost is minus its rank."""
 
 
-class Choice(NamedTuple):
+class SubsetChoice(NamedTuple):
     """Where a gated pod goes."""
 
     pod: Pod
@@ -28,12 +28,12 @@ class Choice(NamedTuple):
 
 def choose(
     target: Target,
-    revision: Revision,
+    revision: RevisionPods,
     skipped: Container[str],
     reachable: Mapping[str, Collection[str] | None],
     reserved: Mapping[str, Node],
     last: Container[str] = (),
-) -> Iterator[Choice]:
+) -> Iterator[SubsetChoice]:
     """`reachable` has the UIDs of the pods to choose for, each with the subsets that reach its volumes, or None.
 
     `reserved` has the nodes on which a migration holds room for some of them. Those in `last` get the ranks left over.
@@ -44,8 +44,8 @@ def choose(
     for pod in sorted(pods, key=lambda pod: (pod.uid in last, ordinal(pod), pod.key)):
         subset, how = subset_for(target, pod, counts, total, skipped), Release.PLACED
         if (node := reserved.get(pod.uid)) is not None:
-            holding = [each.name for each in target.checked.subsets.values() if each.holds(node)]
-            subset = subset if subset in holding else next(iter(holding), None)
+            matching = [each.name for each in target.checked.subsets.values() if each.contains(node)]
+            subset = subset if subset in matching else next(iter(matching), None)
         elif (allowed := reachable[pod.uid]) is not None and (subset not in allowed or subset in skipped):
             roomy = (name for name in allowed if target.ranking.has_room(name, counts[name], total))
             subset = next((name for name in roomy if name not in skipped), next(iter(allowed), None))
@@ -53,14 +53,14 @@ def choose(
         elif allowed is not None and len(allowed) == 1:
             how = Release.VOLUME
         if subset is None:
-            yield Choice(pod, None, Release.FULL)
+            yield SubsetChoice(pod, None, Release.FULL)
             continue
         counts[subset] += 1
         cost = None
         if has_costs(target):
             free = (each for each in _costs(target, subset, counts[subset], total) if each not in taken)
             taken.add(cost := next(free, SURPLUS_COST))
-        yield Choice(pod, subset, how, cost)
+        yield SubsetChoice(pod, subset, how, cost)
 
 
 def subset_for(target: Target, pod: Pod, counts: Mapping[str, int], total: int, skipped: Container[str]) -> str | None:
@@ -74,7 +74,7 @@ def subset_for(target: Target, pod: Pod, counts: Mapping[str, int], total: int, 
 
 
 def subset_after(
-    target: Target, revision: Revision, pod: Pod, own: str, closed: Container[str], promised: Collection[str]
+    target: Target, revision: RevisionPods, pod: Pod, own: str, closed: Container[str], promised: Collection[str]
 ) -> str | None:
     """Where the replacement of a pod in `own` would fail over to. Its siblings have been `promised` those subsets."""
     counts = revision.counts
@@ -89,7 +89,7 @@ def has_costs(target: Target) -> bool:
     return target.key.resource in (DEPLOYMENTS, REPLICA_SETS)
 
 
-def wrong_costs(target: Target, revision: Revision) -> Iterator[tuple[Pod, int]]:
+def wrong_costs(target: Target, revision: RevisionPods) -> Iterator[tuple[Pod, int]]:
     """The pods whose cost should change, so that each subset's pods hold its lowest ranks. The rest keep theirs."""
     for subset, pods in revision.members.items():
         wanted = _costs(target, subset, len(pods), revision.size(target.replicas)) if subset is not None else []

@@ -1,47 +1,45 @@
 """The WorkloadSpread controller: one queue releases gated pods, and another reviews the rest a few times a second."""
 
 import asyncio
-import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
 
 from berth_core.apis.config.migration import MigrationSettings
 from berth_core.apis.config.workloadspread import WorkloadSpreadSettings
+from berth_core.apis.subsets import FailureReason
 from berth_core.apis.workloadspread import names
 from berth_core.apis.workloadspread.records import WorkloadSpread
+from berth_core.apis.workloadspread.statusmodels import WorkloadSpreadStatus
 from berth_core.kube import writes
 from berth_core.kube.client import ApiError
 from berth_core.kube.resources import PODS
 from berth_core.kube.writes import Lane
 from berth_core.objects.pods import Pod
-from berth_core.podspec import PodSpec
 from berth_core.runtime.workqueue import Backoff
-from berth_core.scheduling.capacity import NodeEvent
 from berth_core.state import Need
 from berth_operator.framework.controller import Controller
 from berth_operator.framework.manager import Manager
+from berth_operator.subsets.assessment import SubsetMemory
 from berth_operator.subsets.contract import SubsetFailovers
-from berth_operator.uniteddeployment.adaptive.deadlines import NEVER
-from berth_operator.uniteddeployment.adaptive.turns import FailbackTurns
-from berth_operator.workloadspread import failback, gate, ranking, review, status, stuck_pods
-from berth_operator.workloadspread.anchors import ReservedNodes
-from berth_operator.workloadspread.checked_spec import SpreadFailure, StallReason
+from berth_operator.subsets.controller import SubsetsController
+from berth_operator.subsets.deadlines import NEVER
+from berth_operator.subsets.specs import SubsetFailure
+from berth_operator.workloadspread import gate, ranking, returns, review, status, stuck_pods
 from berth_operator.workloadspread.gate import GateBatch, GateMemory
-from berth_operator.workloadspread.held_room import SpreadSubsets
 from berth_operator.workloadspread.informers import SpreadInformers
+from berth_operator.workloadspread.migration_failover import SpreadSubsets
 from berth_operator.workloadspread.mover import Mover
-from berth_operator.workloadspread.reporter import SpreadReporter
-from berth_operator.workloadspread.review import Review, SubsetMemory
+from berth_operator.workloadspread.reporter import SpreadReporter, problems
+from berth_operator.workloadspread.review import SpreadReview
 from berth_operator.workloadspread.target import Target
 from berth_operator.workloadspread.unclaimed import UnclaimedPods
 
-_REVIEW_EVERY = 0.25
 _FAILING_FOR = 2.0  # then a spread's gated pods are released without it
 _RANKS_AT_A_TIME = 16
 
 
 @dataclass(slots=True)
-class _Memory:
+class _SpreadMemory:
     """What one pass over a spread hands to the next."""
 
     target: Target | None = None
@@ -50,8 +48,8 @@ class _Memory:
     gate: GateMemory = field(default_factory=GateMemory)
     blocked: str = ""
     """The error that the pods at the gate wait out."""
-    subsets: dict[str, SubsetMemory] = field(default_factory=dict)
-    awaits_room: list[PodSpec] = field(default_factory=list)
+    problems: dict[str, str] | None = None
+    """The problems that events have told of. OpenKruise's CRD drops the conditions that would record them."""
     review_at: float = 0.0
     failing_since: float = NEVER
 
@@ -65,8 +63,8 @@ class _Reviews(Controller):
 
     name, error_backoff = "workloadspread_review", Backoff(0.01, 2.0)
 
-    def __init__(self, cluster: Manager, workers: int, review: Callable[[str], Awaitable[None]]) -> None:
-        super().__init__(cluster)
+    def __init__(self, manager: Manager, workers: int, review: Callable[[str], Awaitable[None]]) -> None:
+        super().__init__(manager)
         self.workers, self._review = workers, review
 
     def start(self) -> None:
@@ -76,93 +74,72 @@ class _Reviews(Controller):
         await self._review(key)
 
 
-class WorkloadSpreadController(Controller):
-    """Reconciles WorkloadSpreads by key."""
+class WorkloadSpreadController(SubsetsController[WorkloadSpread, SubsetMemory]):
+    name, error_backoff, burst = "workloadspread", Backoff(0.01, 2.0), 0.25
 
-    name, error_backoff = "workloadspread", Backoff(0.01, 2.0)
-
-    def __init__(self, cluster: Manager, settings: WorkloadSpreadSettings, migration: MigrationSettings) -> None:
-        super().__init__(cluster)
-        cluster.need(*[Need.MIGRATION_JOBS] if migration.enabled else ())
-        self._cluster, self.workers = cluster, settings.workers
-        self._reviews = _Reviews(cluster, settings.workers, self._review).queue
-        self._informers = SpreadInformers(cluster, self._changed)
-        self._reporter = SpreadReporter(cluster, self._informers.spreads, self._changed)
-        self._mover = (
-            Mover(cluster, migration, cluster.shared(FailbackTurns), self._changed) if migration.enabled else None
-        )
-        self._reserved = ReservedNodes(cluster)
-        self._unclaimed = UnclaimedPods(cluster, settings.unclaimed_seconds, self._claims)
-        self._memory: dict[str, _Memory] = {}
-        cluster.shared(SubsetFailovers).provider = SpreadSubsets(cluster, self._informers, self._working_target)
+    def __init__(self, manager: Manager, settings: WorkloadSpreadSettings, migration: MigrationSettings) -> None:
+        manager.need(*[Need.MIGRATION_JOBS] if migration.enabled else ())
+        self._informers, self.workers = SpreadInformers(manager, self.changed), settings.workers
+        super().__init__(manager, self._informers.spreads)
+        self._reviews = _Reviews(manager, settings.workers, self._review).queue
+        self._reporter = SpreadReporter(manager, self.objects, self.changed)
+        self._mover = Mover(manager, migration, self.changed) if migration.enabled else None
+        self._spreads: dict[str, _SpreadMemory] = {}
+        UnclaimedPods(manager, settings.unclaimed_seconds, self._claims)
+        manager.shared(SubsetFailovers).provider = SpreadSubsets(manager, self._informers, self._working_target)
 
     def start(self) -> None:
-        self._informers.spreads.subscribe(self._spread_changed, replay=True)
-        self._cluster.capacity.subscribe(self._node_improved)
+        super().start()
+        self._informers.start()
+        if self._mover:
+            self._mover.start()
 
-    def _spread_changed(self, old: WorkloadSpread | None, new: WorkloadSpread | None) -> None:
-        if new is None or new.terminating:
-            for spread in filter(None, (old, new)):
-                self.queue.forget(spread.key)
-                self._reviews.forget(spread.key)
-                self._reporter.forget(spread.key)
-                self._memory.pop(spread.key, None)
-                self._stop_failback(spread, "is deleted")
-        elif old is None or old.generation != new.generation:
-            self.queue.add(new.key)
-        elif not self._cluster.dispatcher.busy(new.uid) and old.stored_status != new.stored_status:
-            self._changed(new.key)  # someone else wrote the status
+    def pod_changed(self, pod: Pod) -> None:
+        if (spread := self._informers.spread_of(pod)) is not None:
+            (self.queue.wake if names.is_gated(pod) else self.changed)(spread.key)  # a gated pod is served at once
+
+    def forget(self, gone: WorkloadSpread) -> None:
+        super().forget(gone)
+        self._reviews.forget(gone.key)
+        self._reporter.forget(gone.key)
+        self._spreads.pop(gone.key, None)
+        self._stop_failback(gone, "is deleted")
 
     def _stop_failback(self, spread: WorkloadSpread, why: str) -> None:
+        self.slots.update(spread.uid)
         if self._mover:
-            self._mover.stop(spread, f"WorkloadSpread {spread.key} {why}")
-
-    def _changed(self, key: str, gated: bool = False) -> None:
-        """A gated pod is served at once. Other pods change in bursts, and one review serves a whole burst."""
-        if gated:
-            self.queue.wake(key)
-        elif self._informers.spreads.get(key) is not None:
-            self.queue.add_after(key, _REVIEW_EVERY)
-
-    def _node_improved(self, event: NodeEvent) -> None:
-        for key, memory in self._memory.items():
-            if any(map(event.opens_for, memory.awaits_room)):
-                self._reviews.wake(key, event.cause)
-            for name, subset in memory.subsets.items():
-                if (watch := subset.watch.after(event)) is not subset.watch:
-                    memory.subsets[name] = replace(subset, watch=watch)
-                    self._reviews.wake(key, event.cause)
+            self._mover.abort(self._mover.jobs(spread), f"WorkloadSpread {spread.key} {why}")
 
     def _working_target(self, key: str) -> Target | None:
-        memory = self._memory.get(key)
+        memory = self._spreads.get(key)
         return memory.target if memory and not memory.failing else None
 
     def _claims(self, pod: Pod) -> bool:
         """Whether a spread is going to release the pod."""
         if (spread := self._informers.spread_of(pod)) is None:
             return False
-        memory = self._memory.get(spread.key, _Memory())
+        memory = self._spreads.get(spread.key, _SpreadMemory())
         selected = memory.target is None or memory.target.checked.selector.matches(pod.labels)
-        return selected and time.monotonic() < memory.failing_since + _FAILING_FOR
+        return selected and self.manager.clock() < memory.failing_since + _FAILING_FOR
 
     async def reconcile(self, key: str) -> None:
         """Releases the spread's gated pods, and asks for a review."""
-        spread = self._informers.spreads.get(key)
+        spread = self.objects.get(key)
         if spread is None or spread.terminating:
             return
-        memory = self._memory.setdefault(key, _Memory())
+        memory = self._spreads.setdefault(key, _SpreadMemory())
         try:
             await self._release(spread, memory)
             memory.failing_since, memory.blocked = NEVER, ""
         except Exception as error:
             self._failed(spread, memory, error)
-            if not isinstance(error, SpreadFailure):
+            if not isinstance(error, SubsetFailure):
                 raise
         finally:
-            self._reviews.add_after(key, memory.review_at - time.monotonic())
+            self._reviews.add_after(key, memory.review_at - self.manager.clock())
 
-    async def _target(self, spread: WorkloadSpread, memory: _Memory) -> Target:
-        """With its ranks worked out. Raises `SpreadFailure`."""
+    async def _target(self, spread: WorkloadSpread, memory: _SpreadMemory) -> Target:
+        """With its ranks worked out. Raises `SubsetFailure`."""
         target = memory.target = await self._informers.target(spread, memory.target)
         needed = ranking.horizon(self._informers.most_pods(target))
         while (known := target.ranking.known) < needed:
@@ -170,7 +147,7 @@ class WorkloadSpreadController(Controller):
             await asyncio.sleep(0)  # many pods in many subsets take seconds, which no other spread should wait
         return target
 
-    async def _catch_up(self, spread: WorkloadSpread, target: Target, memory: _Memory) -> None:
+    async def _catch_up(self, spread: WorkloadSpread, target: Target, memory: _SpreadMemory) -> None:
         """The last leader may have released pods that this one's watch has not shown yet. The pass then starts anew.
 
         Only a spread that has work to do asks, or a takeover would list all pods again.
@@ -179,21 +156,20 @@ class WorkloadSpreadController(Controller):
         memory.caught_up_with = target.uid
         self.queue.wake(spread.key)
 
-    async def _release(self, spread: WorkloadSpread, memory: _Memory) -> None:
+    async def _release(self, spread: WorkloadSpread, memory: _SpreadMemory) -> None:
         target = await self._target(spread, memory)
         pods = self._informers.pods(target)
         gated = [pod for pod in pods if names.is_gated(pod) and target.checked.selector.matches(pod.labels)]
         if gated and memory.caught_up_with != target.uid:
             await self._catch_up(spread, target, memory)
         elif gated:
-            batch = GateBatch(self._cluster, spread, target, memory.gate)
+            batch = GateBatch(self.manager, spread, target, memory.gate)
             await batch.read(gated)
-            counted = self._informers.census(spread, target)
-            await batch.release(counted, self._informers.skipped(spread, target), self._reserved.of(counted.gated))
+            await batch.release(self._informers.grouped_pods(spread, target), self._informers.skipped(spread, target))
             if len(gated) > gate.BATCH:
                 self.queue.wake(spread.key)
 
-    def _failed(self, spread: WorkloadSpread, memory: _Memory, error: Exception) -> None:
+    def _failed(self, spread: WorkloadSpread, memory: _SpreadMemory, error: Exception) -> None:
         """An outage or a conflict passes, and pods wait for that. Any other fault must not keep them at the gate."""
         if isinstance(error, ApiError):
             if error.transient or gate.blames_webhook(error):
@@ -202,82 +178,90 @@ class WorkloadSpreadController(Controller):
             if error.status == 409:
                 return
             if error.status == 403:
-                error = SpreadFailure(StallReason.FORBIDDEN, f"{error.message}: `berth doctor` checks the permissions")
+                error = SubsetFailure(
+                    FailureReason.FORBIDDEN, f"{error.message}: `berth doctor` checks the permissions"
+                )
             elif error.status in gate.REFUSALS:
-                error = SpreadFailure(StallReason.REFUSED, f"a gate cannot be lifted: {error.message}")
-        memory.failing_since = min(memory.failing_since, time.monotonic())
-        if isinstance(error, SpreadFailure):
+                error = SubsetFailure(FailureReason.REFUSED, f"a gate cannot be lifted: {error.message}")
+        memory.failing_since = min(memory.failing_since, self.manager.clock())
+        if isinstance(error, SubsetFailure):
             self._stop_failback(spread, f"has stalled: {error.reason}")
-            before, now = self._informers.status(spread), time.time()
+            before, now = self._informers.status(spread), self.manager.now()
             halted = status.halted(spread, before, error, now)
-            if before.foreign:
-                self._reporter.warn(spread, before, halted)
-            else:
-                self._reporter.write(spread, before, halted, Lane.STATUS)
+            self._warn(spread, memory, before, halted)
+            if not before.foreign:
+                self._reporter.write(spread, halted, Lane.STATUS)
             if (wait := spread.created + status.TARGET_PATIENCE - now) > 0:
                 self.queue.add_after(spread.key, wait)
 
+    def _warn(
+        self, spread: WorkloadSpread, memory: _SpreadMemory, before: WorkloadSpreadStatus, after: WorkloadSpreadStatus
+    ) -> None:
+        told, memory.problems = problems(before) if memory.problems is None else memory.problems, problems(after)
+        for reason in memory.problems.keys() - told.keys():
+            self._reporter.warn(spread, reason, memory.problems[reason])
+
     async def _review(self, key: str) -> None:
-        spread, memory = self._informers.spreads.get(key), self._memory.get(key)
+        spread, memory = self.objects.get(key), self._spreads.get(key)
         if spread is None or memory is None or memory.failing:
             return
-        memory.review_at = time.monotonic() + _REVIEW_EVERY
+        memory.review_at = self.manager.clock() + self.burst
         try:
             target = await self._target(spread, memory)
-        except SpreadFailure:
+        except SubsetFailure:
             self.queue.wake(key)  # which reports it
             return
-        await stuck_pods.track_again(self._cluster, target, self._informers.pods(target))
-        latest = self._informers.spreads.get(key)
+        await stuck_pods.track_again(self.manager, target, self._informers.pods(target))
+        latest = self.objects.get(key)
         # An edit or a failure meanwhile leads to another pass.
         if latest and (latest.uid, latest.generation) == (spread.uid, spread.generation) and not memory.failing:
             await self._decide_and_act(latest, target, memory)
 
-    async def _decide_and_act(self, spread: WorkloadSpread, target: Target, memory: _Memory) -> None:
+    async def _decide_and_act(self, spread: WorkloadSpread, target: Target, memory: _SpreadMemory) -> None:
         mover = self._mover
         snapshot = self._informers.snapshot(spread, target, mover.jobs(spread) if mover else None, memory.blocked)
-        found = review.decide(snapshot, memory.subsets)
-        plan = failback.decide(snapshot, found, mover.taken(spread, snapshot.now) if mover else ())
+        found = review.decide(snapshot, self.memory.get(spread.key, {}))
+        plan = returns.decide(snapshot, found)
         summary = status.after(snapshot, found, plan)
+        self._warn(spread, memory, snapshot.before, summary)
         if snapshot.before.foreign and snapshot.gate_missing:
-            # OpenKruise may still be spreading these pods, and its webhook decides by that status.
-            self._reporter.warn(spread, snapshot.before, summary)
-            return
+            return  # OpenKruise may still be spreading these pods, and its webhook decides by that status
         if (found.replace or plan.moves) and memory.caught_up_with != target.uid:
             await self._catch_up(spread, target, memory)
             return
-        memory.subsets = {name: each.memory for name, each in found.subsets.items()}
-        memory.awaits_room = plan.awaits_room
-        if (next_at := min(found.next_at, plan.next_at)) < NEVER:
-            self._reviews.add_after(spread.key, next_at - time.time())
-        if mover:
-            mover.take_turn(spread, plan, snapshot.now)
+        awaited = {name: step.awaits_room for name, step in plan.steps.items()}
+        self.remember(spread.key, {name: replace(m, awaits_room=awaited.get(name)) for name, m in found.memory.items()})
+        places = [place for step in plan.steps.values() for place in step.places]
+        self.slots.update(spread.uid, places, under_way=bool(plan.running))
+        if (next_at := min(plan.next_at, *(each.next_at for each in found.subsets.values()))) < NEVER:
+            self._reviews.add_after(spread.key, next_at - self.manager.now())
+        if has_outcome := any(step.outcome for step in plan.steps.values()):
+            self.changed(spread.key)  # no other change need follow the end of an attempt
         self._set_costs(spread, found.costs)
-        changed = [each for each in found.subsets.values() if each.changed]
-        if not (changed or found.replace or plan.acts):
-            self._reporter.write(spread, snapshot.before, summary, Lane.STATUS)
-            return
-        # Stored before any pod goes, as its replacement must find the subset skipped, whichever operator leads.
-        (await self._reporter.write(spread, snapshot.before, summary, Lane.URGENT)).require()
-        for subset in changed:
-            self._reporter.announce(spread, subset)
-        if mover:
-            await mover.carry_out(spread, plan)
-        stuck = [pod for pod in found.replace if not plan.takes_back(snapshot.census.surged, pod)]
-        await self._delete(spread, target, found, stuck[: gate.BATCH])
+        acts = has_outcome or found.changed or found.replace or plan.moves or plan.abort
+        skipped = sum(each.skipped for each in summary.subset_statuses)
+        written = self._reporter.write(spread, summary, Lane.URGENT if acts else Lane.STATUS, skipped)
+        if acts:
+            # Stored before any pod goes, as its replacement must find the subset skipped, whichever operator leads.
+            (await written).require()
+            self._reporter.announce(spread, found, plan)
+            if mover:
+                await mover.carry_out(spread, plan)
+            stuck = [pod for pod in found.replace if not plan.takes_back(snapshot.pods.surged, pod)]
+            await self._delete(spread, target, found, stuck[: gate.BATCH])
 
-    async def _delete(self, spread: WorkloadSpread, target: Target, found: Review, pods: list[Pod]) -> None:
+    async def _delete(self, spread: WorkloadSpread, target: Target, found: SpreadReview, pods: list[Pod]) -> None:
         """Reports only what was deleted, as a refused deletion is tried again and again. Raises the first error."""
-        deletions = (stuck_pods.delete(self._cluster, target, pod) for pod in pods)
+        deletions = (stuck_pods.delete(self.manager, target, pod) for pod in pods)
         results = await asyncio.gather(*deletions, return_exceptions=True)
         deleted = {pod.uid for pod, result in zip(pods, results, strict=True) if result is True}
-        for subset in found.subsets.values():
-            self._reporter.announce_deletion(spread, subset, deleted)
+        for name, subset in found.subsets.items():
+            self._reporter.deleted_lost_pods(spread, name, [pod for pod in subset.abandoned if pod.uid in deleted])
         if errors := [each for each in results if isinstance(each, BaseException)]:
             raise errors[0]
 
     def _set_costs(self, spread: WorkloadSpread, costs: list[tuple[Pod, int]]) -> None:
         for pod, cost in costs:
-            if not self._cluster.dispatcher.busy(pod.uid):
+            if not self.manager.dispatcher.busy(pod.uid):
                 body = {"metadata": {"annotations": {names.DELETION_COST: str(cost)}}}
-                self._cluster.dispatcher.submit(writes.patch(PODS, pod, body), lambda: self._changed(spread.key))
+                self.manager.dispatcher.submit(writes.patch(PODS, pod, body), lambda: self.changed(spread.key))

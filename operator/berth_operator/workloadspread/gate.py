@@ -2,8 +2,7 @@
 
 import asyncio
 import math
-import time
-from collections.abc import Collection, Container, Mapping, Sequence
+from collections.abc import Collection, Container, Sequence
 from dataclasses import dataclass, field, replace
 
 import msgspec
@@ -18,10 +17,11 @@ from berth_core.kube.resources import PODS
 from berth_core.kube.writes import Lane
 from berth_core.objects.nodes import Node
 from berth_core.objects.pods import Pod
+from berth_core.reserved_room import Room
 from berth_operator.framework.manager import Manager
-from berth_operator.workloadspread import anchors, choice, pod_patch
-from berth_operator.workloadspread.census import Census
-from berth_operator.workloadspread.choice import Choice
+from berth_operator.workloadspread import choice, pod_patch, volumes
+from berth_operator.workloadspread.choice import SubsetChoice
+from berth_operator.workloadspread.spread_pods import SpreadPods
 from berth_operator.workloadspread.target import Target
 from berth_operator.workloadspread.unclaimed import RELEASES
 
@@ -59,8 +59,8 @@ class GateBatch:
     is killed, the next one counts exactly what has happened, once its informer has caught up.
     """
 
-    def __init__(self, cluster: Manager, spread: WorkloadSpread, target: Target, memory: GateMemory) -> None:
-        self._cluster, self._spread, self._target, self._memory = cluster, spread, target, memory
+    def __init__(self, manager: Manager, spread: WorkloadSpread, target: Target, memory: GateMemory) -> None:
+        self._manager, self._spread, self._target, self._memory = manager, spread, target, memory
         self._pods: dict[str, Whole] = {}
         self._reachable: dict[str, Collection[str] | None] = {}
 
@@ -74,38 +74,46 @@ class GateBatch:
         left_out = (pod for pod in ordered[BATCH:] if pod.uid in memory.failed)
         await asyncio.gather(*map(self._read, ordered[:BATCH]), *map(self._refresh, left_out))
 
-    async def release(self, census: Census, skipped: Container[str], reserved: Mapping[str, Node]) -> None:
+    async def release(self, pods: SpreadPods, skipped: Container[str]) -> None:
         """Waits for every patch, so that the next census counts them. Raises the first error."""
-        refused = self._memory.refused
+        refused, reserved = self._memory.refused, self._reserved_nodes(pods.gated)
         choices = [
             chosen
-            for revision in census.revisions.values()
+            for revision in pods.revisions.values()
             if revision.gated
             for chosen in choice.choose(self._target, revision, skipped, self._reachable, reserved, last=refused)
         ]
         results = await asyncio.gather(*map(self._release, choices), return_exceptions=True)
         failed = {chosen.pod.uid: why for chosen, why in zip(choices, results, strict=True) if why is not None}
-        self._memory.failed, now = set(failed), time.monotonic()
+        self._memory.failed, now = set(failed), self._manager.clock()
         self._memory.refused = {uid: at for uid, at in refused.items() if uid not in self._pods} | {
             uid: now for uid, why in failed.items() if _is_refusal(why)
         }
         if failed:
             raise next(iter(failed.values()))
 
+    def _reserved_nodes(self, gated: Sequence[Pod]) -> dict[str, Node]:
+        """The node on which a migration has reserved room for each pod, by the pod's UID. No two pods get one room."""
+        given: dict[Room, str] = {}
+        for pod in gated:
+            if free := [room for room in self._manager.reserved_room.rooms_for(pod) if room not in given]:
+                given[free[0]] = pod.uid
+        return {uid: node for room, uid in given.items() if (node := self._manager.nodes.get(room.node))}
+
     async def _refresh(self, pod: Pod) -> Whole | None:
-        found = await reading.whole(self._cluster.api, PODS, pod)
+        found = await reading.whole(self._manager.api, PODS, pod)
         if found is not None and found.record.version != pod.version:
             # An earlier patch may have arrived though its reply did not, and the census must count it.
-            self._cluster.pods.absorb(msgspec.json.encode(found.document))
+            self._manager.pods.absorb(msgspec.json.encode(found.document))
         return found
 
     async def _read(self, pod: Pod) -> None:
         if (found := await self._refresh(pod)) is None:
             return
         self._pods[pod.uid] = found
-        self._reachable[pod.uid] = await anchors.subsets_at_volumes(self._cluster, self._target, found.document)
+        self._reachable[pod.uid] = await volumes.subsets_at_volumes(self._manager, self._target, found.document)
 
-    async def _release(self, chosen: Choice) -> None:
+    async def _release(self, chosen: SubsetChoice) -> None:
         refusal = await self._place(chosen, chosen.subset) if chosen.subset is not None else ""
         if chosen.subset is not None and not refusal:
             return
@@ -114,10 +122,10 @@ class GateBatch:
         if refusal:
             said = f"pod {chosen.pod.name} was released as it was, not into subset {chosen.subset}: {refusal[:600]}"
             body["metadata"]["annotations"][names.REFUSAL] = f"{self._spread.generation}:{said}"
-        await self._cluster.patch(PODS, chosen.pod, body, if_unchanged=True)
+        await self._manager.patch(PODS, chosen.pod, body, if_unchanged=True)
         RELEASES.labels(how).inc()
 
-    async def _place(self, chosen: Choice, subset: str) -> str:
+    async def _place(self, chosen: SubsetChoice, subset: str) -> str:
         """Returns why the subset's changes were refused, if they were."""
         record, document = self._pods[chosen.pod.uid]
         try:
@@ -126,10 +134,10 @@ class GateBatch:
             )
         except ValueError as unfit:
             return str(unfit)
-        began, refused_since = time.monotonic(), self._memory.refused_since
+        began, refused_since = self._manager.clock(), self._memory.refused_since
         # Few attempts, since the whole batch waits, and a webhook may take 10 s to fail.
         write = replace(writes.patch(PODS, record, body, lane=Lane.URGENT, if_unchanged=True), attempts=2)
-        outcome = await self._cluster.dispatcher.submit(write)
+        outcome = await self._manager.dispatcher.submit(write)
         error = outcome.error
         if error is None:
             refused_since.pop(subset, None)
@@ -140,7 +148,7 @@ class GateBatch:
         if blames_webhook(error):
             if not await self._could_lift(chosen.pod):
                 refused_since.pop(subset, None)  # nothing would be gained, and the pod is placed once it is back
-            elif time.monotonic() - refused_since.setdefault(subset, began) >= _WEBHOOK_PATIENCE:
+            elif self._manager.clock() - refused_since.setdefault(subset, began) >= _WEBHOOK_PATIENCE:
                 return error.message
         elif outcome.gone:
             return ""
@@ -149,7 +157,7 @@ class GateBatch:
     async def _could_lift(self, pod: Pod) -> bool:
         body, trial = pod_patch.released(pod.gates, Release.REFUSED), {"dryRun": "All"}
         try:
-            await self._cluster.api.request("PATCH", PODS.path(pod.key), body, params=trial, content_type=MERGE_PATCH)
+            await self._manager.api.request("PATCH", PODS.path(pod.key), body, params=trial, content_type=MERGE_PATCH)
         except ApiError:
             return False
         return True

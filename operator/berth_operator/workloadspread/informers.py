@@ -1,27 +1,25 @@
 """The informers that the controller reads, and which WorkloadSpread each change concerns."""
 
-import time
 from collections.abc import Callable
 from functools import cached_property, partial
 
 from berth_core.apis.podmigrationjob.jobs import Job
+from berth_core.apis.subsets import FailureReason
 from berth_core.apis.workloadspread import names, records
 from berth_core.apis.workloadspread.records import Generation, TargetKey, WorkloadSpread
 from berth_core.apis.workloadspread.statusmodels import WorkloadSpreadStatus
 from berth_core.kube import reading
 from berth_core.kube.resources import PODS, WORKLOAD_SPREADS, Resource
 from berth_core.objects.namespaces import Namespace
-from berth_core.objects.nodes import Node, is_ready
 from berth_core.objects.pods import Pod
 from berth_core.runtime.store import Index
 from berth_core.state import Need
 from berth_operator.framework.manager import Manager
-from berth_operator.uniteddeployment.adaptive.migrations import MigratingPods
-from berth_operator.uniteddeployment.informers import ClusterNodes
-from berth_operator.workloadspread import census, checked_spec, target
-from berth_operator.workloadspread.census import Census
-from berth_operator.workloadspread.checked_spec import SpreadFailure, StallReason
+from berth_operator.subsets.controller import ClusterFacts
+from berth_operator.subsets.specs import SubsetFailure
+from berth_operator.workloadspread import checked_spec, spread_pods, target
 from berth_operator.workloadspread.review import SpreadSnapshot, may_skip
+from berth_operator.workloadspread.spread_pods import SpreadPods
 from berth_operator.workloadspread.target import Target
 
 _KINDS = ", ".join(f"{each.api_version} {each.kind}" for each in records.TARGET_KINDS.values())
@@ -30,22 +28,22 @@ _KINDS = ", ".join(f"{each.api_version} {each.kind}" for each in records.TARGET_
 class SpreadInformers:
     """The informers of WorkloadSpreads and of all that they depend on.
 
-    `changed` is called with a spread's key, and whether one of its pods waits at the gate.
+    `changed` is called with a spread's key when its workload, its namespace or a rival spread changes.
     """
 
-    def __init__(self, cluster: Manager, changed: Callable[[str, bool], None]) -> None:
-        self._cluster, self._changed = cluster, changed
-        cluster.need(Need.NAMESPACES)
-        self.spreads = cluster.informer(WORKLOAD_SPREADS, records.decode_spread, optional=True)
+    def __init__(self, manager: Manager, changed: Callable[[str], None]) -> None:
+        self._manager, self._changed = manager, changed
+        manager.need(Need.NAMESPACES)
+        self.spreads = manager.informer(WORKLOAD_SPREADS, records.decode_spread, optional=True)
         self._spreads_of = self.spreads.index(lambda each: [each.target] if not each.terminating else ())
         self._spreads_in = self.spreads.index(lambda each: [each.namespace])
-        self._namespaces = cluster.namespaces
+        self._namespaces = manager.namespaces
         self._workloads = {
-            each: cluster.informer(each, records.decode_generation) for each in records.TARGET_KINDS.values()
+            each: manager.informer(each, records.decode_generation) for each in records.TARGET_KINDS.values()
         }
-        self._migrations = MigratingPods(cluster, self._pod_concerns)
-        cluster.pods.subscribe(self._pod_changed)
-        cluster.nodes.subscribe(self._node_changed)
+        self._facts = manager.shared(ClusterFacts)
+
+    def start(self) -> None:
         self.spreads.subscribe(self._spread_changed)
         self._namespaces.subscribe(self._namespace_changed)
         for resource, informer in self._workloads.items():
@@ -54,50 +52,39 @@ class SpreadInformers:
     @cached_property
     def _pods_of(self) -> Index[Pod]:
         """Built on first use, so that a cluster without spreads pays nothing for it."""
-        return self._cluster.pods.index(records.targets_of)
-
-    @cached_property
-    def _pods_on(self) -> Index[Pod]:
-        return self._cluster.pods.index(lambda pod: [pod.node_name] if pod.node_name else ())
+        return self._manager.pods.index(records.targets_of)
 
     async def catch_up(self, spread: WorkloadSpread, workload: Target) -> None:
         """Wait until the pod informer shows all that has happened to the workload's pods so far."""
         labels = workload.selector.text()
-        await self._cluster.pods.reach(await reading.newest_version(self._cluster.api, PODS, spread.namespace, labels))
+        await self._manager.pods.reach(await reading.newest_version(self._manager.api, PODS, spread.namespace, labels))
 
-    def holder(self, workload: TargetKey) -> WorkloadSpread | None:
+    def oldest_spread(self, workload: TargetKey) -> WorkloadSpread | None:
         """Of several spreads with one target, the oldest."""
         return min(self._spreads_of[workload], key=lambda each: (each.created, each.key), default=None)
 
     def spread_of(self, pod: Pod) -> WorkloadSpread | None:
         """A ReplicaSet's own spread goes before its Deployment's."""
-        return next(filter(None, map(self.holder, records.targets_of(pod))), None) if len(self.spreads) else None
+        return next(filter(None, map(self.oldest_spread, records.targets_of(pod))), None) if len(self.spreads) else None
 
     async def target(self, spread: WorkloadSpread, known: Target | None) -> Target:
-        """`known`, unless the spread or its workload has changed since. Raises `SpreadFailure`."""
+        """`known`, unless the spread or its workload has changed since. Raises `SubsetFailure`."""
         checked = known.checked if known and known.checked.encoded == spread.spec else checked_spec.read(spread.spec)
         key = spread.target
         if key is None:
             named = checked.spec.target_ref
-            message = (
-                f"spec.targetRef: cannot spread {named.api_version} {named.kind} {named.name}: use one of {_KINDS}"
-            )
-            raise SpreadFailure(StallReason.UNSUPPORTED, message)
-        if (holder := self.holder(key)) is not None and holder.uid != spread.uid:
-            message = f"the older WorkloadSpread {holder.name} already spreads {key}: delete one of the two"
-            raise SpreadFailure(StallReason.TAKEN, message)
+            message = f"cannot spread {named.api_version} {named.kind} {named.name}: use one of {_KINDS}"
+            raise SubsetFailure(FailureReason.UNSUPPORTED, f"spec.targetRef: {message}")
+        if (oldest := self.oldest_spread(key)) is not None and oldest.uid != spread.uid:
+            message = f"the older WorkloadSpread {oldest.name} already spreads {key}: delete one of the two"
+            raise SubsetFailure(FailureReason.TAKEN, message)
         seen = self._workloads[key.resource].get(key.key)
-        if (
-            known
-            and seen
-            and known.checked is checked
-            and known.uid == seen.uid
-            and known.generation >= seen.generation
-        ):
+        same_workload = known and seen and known.uid == seen.uid and known.generation >= seen.generation
+        if known and same_workload and known.checked is checked:
             return known
-        if (document := await self._cluster.api.get(key.resource, key.key)) is None:
+        if (document := await self._manager.api.get(key.resource, key.key)) is None:
             message = f"there is no {key} in this namespace: create it, or correct spec.targetRef"
-            raise SpreadFailure(StallReason.NOT_FOUND, message)
+            raise SubsetFailure(FailureReason.NOT_FOUND, message)
         return target.read(key, document, checked, known)
 
     def pods(self, workload: Target) -> list[Pod]:
@@ -113,13 +100,13 @@ class SpreadInformers:
         """No fewer than `pods` gives."""
         return len(self._pods_of[workload.key])
 
-    def census(self, spread: WorkloadSpread, workload: Target) -> Census:
-        return census.take(spread.name, workload, self.pods(workload), self._cluster.nodes.get)
+    def grouped_pods(self, spread: WorkloadSpread, workload: Target) -> SpreadPods:
+        return spread_pods.group(spread.name, workload, self.pods(workload), self._manager.nodes.get)
 
     def status(self, spread: WorkloadSpread) -> WorkloadSpreadStatus:
         """As the writes under way will leave it."""
         latest = self.spreads.get(spread.key) or spread
-        pending = self._cluster.dispatcher.overlay(spread.uid, {"status": latest.stored_status or {}})
+        pending = self._manager.dispatcher.overlay(spread.uid, {"status": latest.stored_status or {}})
         return WorkloadSpreadStatus.read(pending.get("status"))
 
     def skipped(self, spread: WorkloadSpread, workload: Target) -> set[str]:
@@ -128,56 +115,34 @@ class SpreadInformers:
     def snapshot(
         self, spread: WorkloadSpread, workload: Target, jobs: list[Job] | None, blocked: str
     ) -> SpreadSnapshot:
-        counted, nodes = self.census(spread, workload), self._cluster.nodes
-        lost = {pod.uid for pod in counted.released if pod.node_name and not is_ready(nodes.get(pod.node_name))}
+        grouped = self.grouped_pods(spread, workload)
         return SpreadSnapshot(
             spread=spread,
             before=self.status(spread),
             target=workload,
-            census=counted,
-            migrating={pod.uid for pod in counted.released if self._migrations.has_room(pod)},
+            pods=grouped,
             namespace_gated=_is_labelled(self._namespaces.get(spread.namespace)),
             jobs=jobs,
-            lost=lost,
-            outage=bool(lost) and not any(node.ready for node in nodes.values()),
             blocked=blocked,
-            nodes=ClusterNodes(nodes, self._cluster.capacity),
-            now=time.time(),
+            **self._facts.about(spread, grouped.released),
         )
 
-    def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
-        if old is not None and (new is None or new.controller != old.controller):
-            self._pod_concerns(old)
-        if new is not None:
-            self._pod_concerns(new)
-
-    def _pod_concerns(self, pod: Pod) -> None:
-        if (spread := self.spread_of(pod)) is not None:
-            self._changed(spread.key, names.is_gated(pod))
-
-    def _node_changed(self, old: Node | None, new: Node | None) -> None:
-        if (node := new or old) is not None and is_ready(old) != is_ready(new) and len(self.spreads):
-            for pod in self._pods_on[node.key]:
-                self._pod_concerns(pod)
-
     def _spread_changed(self, old: WorkloadSpread | None, new: WorkloadSpread | None) -> None:
-        """A spread that leaves its target makes way for another."""
-        if old is not None and (new is None or new.terminating or new.target != old.target):
-            for each in self._spreads_of[old.target]:
-                self._changed(each.key, False)
-        elif old is None and new is not None:
-            for each in self._spreads_of[new.target]:
-                self._changed(each.key, False)
+        """Queue the spreads of a target that one has joined or left, since only the oldest of them applies."""
+        targets = [{each.target} if each and not each.terminating else set() for each in (old, new)]
+        for key in targets[0] ^ targets[1]:
+            for each in self._spreads_of[key]:
+                self._changed(each.key)
 
     def _workload_changed(self, resource: Resource, old: Generation | None, new: Generation | None) -> None:
         if (workload := new or old) and not (old and new and old.generation == new.generation):
             for each in self._spreads_of[TargetKey(resource, workload.key)]:
-                self._changed(each.key, False)
+                self._changed(each.key)
 
     def _namespace_changed(self, old: Namespace | None, new: Namespace | None) -> None:
         if new is not None and _is_labelled(old) != _is_labelled(new):
             for each in self._spreads_in[new.key]:
-                self._changed(each.key, False)
+                self._changed(each.key)
 
 
 def _is_labelled(namespace: Namespace | None) -> bool:

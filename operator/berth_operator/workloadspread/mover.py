@@ -1,9 +1,7 @@
 """Carries out failback by PodMigrationJobs, which the migration controller then arbitrates and runs."""
 
 import asyncio
-from collections.abc import Callable, Container, Iterable
-
-from prometheus_client import Counter
+from collections.abc import Callable, Iterable
 
 from berth_core.apis.config.migration import MigrationSettings
 from berth_core.apis.podmigrationjob import jobs
@@ -15,15 +13,11 @@ from berth_core.apis.uniteddeployment.names import digest
 from berth_core.apis.workloadspread import names
 from berth_core.apis.workloadspread.records import WorkloadSpread
 from berth_core.kube import writes
-from berth_core.kube.resources import MIGRATION_JOBS, WORKLOAD_SPREADS
+from berth_core.kube.resources import MIGRATION_JOBS
 from berth_core.objects.records import key_of
 from berth_operator.framework.manager import Manager
-from berth_operator.uniteddeployment.adaptive.turns import FailbackTurns, TakenPlaces
-from berth_operator.workloadspread.failback import FailbackPlan, Move
+from berth_operator.workloadspread.returns import FailbackMove, FailbackPlan
 
-FAILBACKS = Counter("berth_workloadspread_failbacks_total", "Attempts to return pods to a subset.", ["outcome"])
-for _outcome in ("completed", "withdrawn"):
-    FAILBACKS.labels(_outcome)
 _INTENT = Intent(Origin.AUTOMATIC, empty_dir=True)  # a rollout, which the spread's author may start, loses it too
 _TTL = "30m"
 _ARRIVAL_TIMEOUT = 10.0
@@ -32,63 +26,34 @@ _ARRIVAL_TIMEOUT = 10.0
 class Mover:
     """Creates and aborts a spread's jobs. `changed` is called with a spread's key when one of its jobs ends."""
 
-    def __init__(
-        self, cluster: Manager, settings: MigrationSettings, turns: FailbackTurns, changed: Callable[[str], None]
-    ) -> None:
-        self._cluster, self._turns, self._changed = cluster, turns, changed
-        self._jobs = cluster.migration_jobs
+    def __init__(self, manager: Manager, settings: MigrationSettings, changed: Callable[[str], None]) -> None:
+        self._manager, self._changed = manager, changed
+        self._jobs = manager.migration_jobs
         self._jobs_of = self._jobs.index(lambda job: filter(None, [job.labels.get(names.FAILBACK_OF)]))
-        self._jobs.subscribe(self._job_changed)
         self._arrivals: dict[str, asyncio.Event] = {}
         # The default limiter, of one eviction in minutes, is for moves that nothing else paces.
         self._unlimited = {} if settings.paces_failback else {job_names.FORCE: "true"}
 
+    def start(self) -> None:
+        self._jobs.subscribe(self._job_changed)
+
     def jobs(self, spread: WorkloadSpread) -> list[Job]:
         return list(self._jobs_of[spread.uid])
 
-    def taken(self, spread: WorkloadSpread, now: float) -> Container[str]:
-        return TakenPlaces(self._turns, spread.uid, now)
-
-    def take_turn(self, spread: WorkloadSpread, plan: FailbackPlan, now: float) -> None:
-        """Call it with no `await` since the plan was made."""
-        if plan.moves:
-            self._turns.take(spread.uid, plan.places, now)
-        elif not plan.running:
-            self._turns.release(spread.uid)
-
-    def stop(self, spread: WorkloadSpread, why: str) -> None:
-        self._turns.release(spread.uid)
-        self._abort(self.jobs(spread), why)
-
     async def carry_out(self, spread: WorkloadSpread, plan: FailbackPlan) -> None:
-        """The plan's progress must be stored first."""
-        self._announce(spread, plan)
-        self._abort(plan.abort, f"WorkloadSpread {spread.key} has withdrawn its failback")
-        await asyncio.gather(
-            *(self._create(spread, move, plan.progress[move.to].stepped_at or "") for move in plan.moves)
-        )
+        """Abort and create the plan's jobs. Its steps must be stored first."""
+        self.abort(plan.abort, f"WorkloadSpread {spread.key} has withdrawn its failback")
+        marks = {name: step.status.stepped_at for name, step in plan.steps.items() if step.status}
+        await asyncio.gather(*(self._create(spread, move, marks[move.to] or "") for move in plan.moves))
 
-    def _abort(self, unwanted: Iterable[Job], why: str) -> None:
-        """Each job gives its pod back, unless it has already evicted it."""
+    def abort(self, unwanted: Iterable[Job], why: str) -> None:
+        """Ask the jobs to end. Each gives its pod back, unless it has already evicted it."""
         for job in unwanted:
             if job.live and job_names.ABORT not in job.annotations:
                 body = {"metadata": {"annotations": {job_names.ABORT: why}}}
-                self._cluster.dispatcher.submit(writes.patch(MIGRATION_JOBS, job, body, lane=writes.Lane.URGENT))
+                self._manager.dispatcher.submit(writes.patch(MIGRATION_JOBS, job, body, lane=writes.Lane.URGENT))
 
-    def _announce(self, spread: WorkloadSpread, plan: FailbackPlan) -> None:
-        events = self._cluster.events
-        for name, why in plan.withdrawn.items():
-            FAILBACKS.labels("withdrawn").inc()
-            message = f"Pods stop returning to subset {name} until {plan.progress[name].retry_at}: {why}"
-            events.warning(WORKLOAD_SPREADS, spread, "FailbackWithdrawn", message)
-        for name in plan.completed:
-            FAILBACKS.labels("completed").inc()
-            events.normal(WORKLOAD_SPREADS, spread, "FailbackCompleted", f"Subset {name} has its share again")
-        if plan.moves:
-            moves = ", ".join(f"{move.pod.name} to {move.to}" for move in plan.moves)
-            events.normal(WORKLOAD_SPREADS, spread, "FailbackStep", f"Replacing pods: {moves}")
-
-    async def _create(self, spread: WorkloadSpread, move: Move, step: str) -> None:
+    async def _create(self, spread: WorkloadSpread, move: FailbackMove, step: str) -> None:
         """Waits for the watch to show the job, so that the next review does not move another pod in its place."""
         name = f"failback-{digest([move.pod.uid, step])}"
         document = jobs.document(
@@ -104,7 +69,7 @@ class Mover:
         )
         arrived = self._arrivals[name] = asyncio.Event()
         try:
-            await self._cluster.write(writes.create(MIGRATION_JOBS, document))
+            await self._manager.write(writes.create(MIGRATION_JOBS, document))
             await asyncio.wait_for(arrived.wait(), _ARRIVAL_TIMEOUT)
         finally:
             del self._arrivals[name]

@@ -7,10 +7,10 @@ import msgspec
 from berth_core.apis.uniteddeployment.kinds import dig, nest
 from berth_core.apis.workloadspread import names
 from berth_core.apis.workloadspread.names import Release
-from berth_core.kube import mergepatch
+from berth_core.kube import mergepatch, strategic_merge
 from berth_core.objects import selectors
 from berth_core.objects.records import Document
-from berth_operator.uniteddeployment.template import placement, strategic_merge
+from berth_operator.subsets import placement
 from berth_operator.workloadspread.checked_spec import CheckedSubset
 
 _PREFERRED = ("affinity", "nodeAffinity", "preferredDuringSchedulingIgnoredDuringExecution")

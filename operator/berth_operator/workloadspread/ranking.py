@@ -9,8 +9,8 @@ from collections.abc import Container, Mapping
 from typing import NamedTuple
 
 from berth_core.apis.counts import rounded_up
-from berth_operator.uniteddeployment import allocation
-from berth_operator.uniteddeployment.allocation import Share
+from berth_operator.subsets import allocation
+from berth_operator.subsets.allocation import Share
 
 
 class Limits(NamedTuple):

@@ -11,42 +11,40 @@ from berth_core.apis.workloadspread import names
 from berth_core.kube import reading, writes
 from berth_core.kube.resources import JOBS, PODS
 from berth_core.kube.writes import Lane
-from berth_core.objects.pods import Pod
-from berth_core.objects.records import Document, Record, identify
+from berth_core.objects.pods import Pod, decode
+from berth_core.objects.records import Document
 from berth_operator.framework.manager import Manager
+from berth_operator.framework.removal import RemovalCause, remove_pod
 from berth_operator.workloadspread.target import Target
 
 _JOB_TRACKING = "batch.kubernetes.io/job-tracking"
 
 
-async def delete(cluster: Manager, target: Target, pod: Pod) -> bool:
+async def delete(manager: Manager, target: Target, pod: Pod) -> bool:
     """False if the pod was gone already. Fails with 409 if the pod has changed, as it does when it gets a node."""
-    seen: Record = pod
     if target.key.resource is JOBS:
-        if (found := await reading.whole(cluster.api, PODS, pod)) is None:
+        if (found := await reading.whole(manager.api, PODS, pod)) is None:
             return False
         if _JOB_TRACKING in found.document["metadata"].get("finalizers", ()):
             body = _tracking(found.document, tracked=False)
-            outcome = await cluster.dispatcher.submit(
-                writes.patch(PODS, pod, body, lane=Lane.URGENT, if_unchanged=True)
-            )
-            if outcome.gone:
+            done = await manager.dispatcher.submit(writes.patch(PODS, pod, body, lane=Lane.URGENT, if_unchanged=True))
+            if done.gone:
                 return False
-            seen = identify(outcome.require())
-    return await cluster.write(writes.delete(PODS, seen, if_unchanged=True))
+            pod = decode(done.require())
+    return await remove_pod(manager, pod, RemovalCause.STUCK, if_unchanged=True)
 
 
-async def track_again(cluster: Manager, target: Target, pods: Iterable[Pod]) -> None:
+async def track_again(manager: Manager, target: Target, pods: Iterable[Pod]) -> None:
     """Gives the finalizer back to those of the pods whose deletion was refused, or cut short by a kill."""
     if target.key.resource is JOBS:
         untracked = [pod for pod in pods if names.UNTRACKED in pod.annotations and not pod.finished]
-        await asyncio.gather(*(_track(cluster, pod) for pod in untracked))
+        await asyncio.gather(*(_track(manager, pod) for pod in untracked))
 
 
-async def _track(cluster: Manager, pod: Pod) -> None:
-    found = await reading.whole(cluster.api, PODS, pod)
+async def _track(manager: Manager, pod: Pod) -> None:
+    found = await reading.whole(manager.api, PODS, pod)
     if found is not None and "deletionTimestamp" not in found.document["metadata"]:
-        await cluster.patch(PODS, found.record, _tracking(found.document, tracked=True), if_unchanged=True)
+        await manager.patch(PODS, found.record, _tracking(found.document, tracked=True), if_unchanged=True)
 
 
 def _tracking(pod: Document, *, tracked: bool) -> Document:

@@ -14,9 +14,10 @@ from berth_core.kube.resources import JOBS
 from berth_core.objects.records import Document
 from berth_core.objects.selectors import LabelSelector
 from berth_core.podspec import PodSpec
-from berth_operator.uniteddeployment.adaptive import dead_nodes
+from berth_operator.subsets import dead_nodes
+from berth_operator.subsets.specs import invalid
 from berth_operator.workloadspread import pod_patch
-from berth_operator.workloadspread.checked_spec import CheckedSpread, CheckedSubset, invalid, patch_path
+from berth_operator.workloadspread.checked_spec import CheckedSpread, CheckedSubset, patch_path
 from berth_operator.workloadspread.ranking import Limits, Ranking
 
 _CONTROLLERS_LABELS = (TEMPLATE_HASH, "controller-revision-hash", "batch.kubernetes.io/job-completion-index")
@@ -49,7 +50,7 @@ class Target:
 
 
 def read(key: TargetKey, document: Document, checked: CheckedSpread, known: Target | None = None) -> Target:
-    """Raises `SpreadFailure` if the spread does not suit the workload. `known` lends its ranks if they still hold."""
+    """Raises `SubsetFailure` if the spread does not suit the workload. `known` lends its ranks if they still hold."""
     spec = document["spec"]
     template, paths = spec["template"], checked.spec.target_filter.replicas_path_list
     replicas, limits = spec.get("parallelism" if key.resource is JOBS else "replicas", 1), checked.limits

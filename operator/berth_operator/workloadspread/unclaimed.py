@@ -1,7 +1,6 @@
 """Releases the gated pods that no spread claims, as they are. It runs even while the controller is off."""
 
-import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 
 from prometheus_client import Counter, Gauge
 
@@ -9,6 +8,7 @@ from berth_core.apis.workloadspread import names
 from berth_core.apis.workloadspread.names import Release
 from berth_core.kube.resources import PODS
 from berth_core.objects.pods import Pod
+from berth_core.runtime.workqueue import RequeueAfter, Result
 from berth_operator.framework.controller import Controller
 from berth_operator.framework.manager import Manager
 from berth_operator.workloadspread import pod_patch
@@ -29,32 +29,26 @@ class UnclaimedPods(Controller):
 
     name = "unclaimed_pods"
 
-    def __init__(self, cluster: Manager, patience: float, claimed: Callable[[Pod], bool]) -> None:
-        super().__init__(cluster)
-        self._cluster, self._patience, self._claimed = cluster, patience, claimed
-        self._index = cluster.pods.index(lambda pod: (names.GATE,) if names.is_gated(pod) else ())
-        GATED.set_function(lambda: len(self._gated))
-        OLDEST.set_function(lambda: max((time.time() - pod.created for pod in self._gated), default=0))
-
-    @property
-    def _gated(self) -> Collection[Pod]:
-        return self._index[names.GATE]
+    def __init__(self, manager: Manager, patience: float, claimed: Callable[[Pod], bool]) -> None:
+        super().__init__(manager)
+        self._patience, self._claimed = patience, claimed
+        gated = manager.pods.index(lambda pod: (names.GATE,) if names.is_gated(pod) else ())
+        GATED.set_function(lambda: len(gated[names.GATE]))
+        OLDEST.set_function(lambda: max((manager.now() - pod.created for pod in gated[names.GATE]), default=0))
 
     def start(self) -> None:
-        self._cluster.pods.subscribe(self._pod_changed)
-        for pod in self._gated:
-            self._pod_changed(None, pod)
+        self.manager.pods.subscribe(self._pod_changed, replay=True)
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         if old is None and new is not None and names.is_gated(new):
             self.queue.add_after(new.key, self._patience if new.controller else 0)
 
-    async def reconcile(self, key: str) -> None:
-        pod = self._cluster.pods.get(key)
+    async def reconcile(self, key: str) -> Result:
+        pod = self.manager.pods.get(key)
         if pod is None or not names.is_gated(pod):
-            return
+            return None
         if self._claimed(pod):
-            self.queue.add_after(key, _LOOK_AGAIN)
-        else:
-            await self._cluster.patch(PODS, pod, pod_patch.released(pod.gates, Release.UNCLAIMED), if_unchanged=True)
-            RELEASES.labels(Release.UNCLAIMED).inc()
+            return RequeueAfter(_LOOK_AGAIN)
+        await self.manager.patch(PODS, pod, pod_patch.released(pod.gates, Release.UNCLAIMED), if_unchanged=True)
+        RELEASES.labels(Release.UNCLAIMED).inc()
+        return None

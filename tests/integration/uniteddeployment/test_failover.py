@@ -120,7 +120,7 @@ def test_a_subset_recovers_as_soon_as_a_node(cluster, kube, pools, change, recor
     wait_until(lambda: state(web, "a"), equals="True", every=0.01, timeout=2 + SLACK)
 
     record_property("recovery_seconds", round(time.monotonic() - began, 3))
-    assert web.schedulable("a")["message"] == f"node {node} can hold its pod"
+    assert web.schedulable("a")["message"] == f"node {node} has room for its pod"
     assert web.pod_uids() == before
     web.edit(replicas=2, topology={"scheduleStrategy": adaptive(30)})
     web.settle(a=1, b=1)

@@ -7,9 +7,9 @@ import pytest
 import yaml
 
 from berth_core.apis.uniteddeployment import canonical, crd, kinds, models
+from berth_core.kube import strategic_merge
 from berth_core.kube.client import ApiError
 from berth_core.kube.resources import UNITED_DEPLOYMENTS
-from berth_operator.uniteddeployment.template import strategic_merge
 from tests.support import kruise, manual
 from tests.support.cluster import API_SERVER_ALONE
 from tests.support.united import adaptive, manifest, subset

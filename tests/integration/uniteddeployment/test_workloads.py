@@ -375,7 +375,7 @@ class LaggingProxy(FaultyProxy):
 
 def test_a_stale_cache_doubles_nothing_and_adopts_nothing_for_a_deleted_object(cluster, kube):
     def failed_passes():
-        return cluster.metrics().value("berth_queue_runs_total", queue="uniteddeployment", outcome="error")
+        return cluster.metrics().value("berth_queue_runs_total", queue="uniteddeployment", outcome="requeue")
 
     with LaggingProxy(cluster) as proxy:
         cluster.run("operator", kubeconfig=proxy.kubeconfig)

@@ -52,4 +52,4 @@ def test_it_refuses_what_kubectl_refuses(verb, paused, words):
 def test_a_verdict_on_an_older_spec_is_not_believed():
     stale = {"observedGeneration": 1, "conditions": [{"type": "Stalled", "status": "True"}]}
 
-    assert rollouts.standing(united(status=stale))[0] is False
+    assert rollouts.progress(united(status=stale))[0] is False

@@ -7,10 +7,10 @@ import random
 import pytest
 
 from berth_core import podspec
+from berth_core.kube import strategic_merge
 from berth_core.ledger import samples, shared_verdicts
 from berth_core.numa import encoding, shape
 from berth_extender.filters import fast_path
-from berth_operator.uniteddeployment.template import strategic_merge
 from tests.support import costly
 from tests.support.objects import encoded
 

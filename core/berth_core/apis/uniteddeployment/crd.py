@@ -4,6 +4,7 @@ from pydantic import Field
 
 from berth_core.apis import crd
 from berth_core.apis.conditions import UNOBSERVED_STATUS
+from berth_core.apis.subsets import crd_of
 from berth_core.apis.uniteddeployment.models import UnitedDeploymentSpec
 from berth_core.apis.uniteddeployment.statusmodels import UnitedDeploymentStatus
 from berth_core.kube.resources import UNITED_DEPLOYMENTS
@@ -26,18 +27,9 @@ class _Object(crd.Model):
 
 
 def definition() -> Document:
-    shared = {
-        "served": True,
-        "schema": {"openAPIV3Schema": crd.schema(_Object)},
-        "additionalPrinterColumns": [{"name": name, "type": kind, "jsonPath": path} for name, kind, path in _COLUMNS],
-        "subresources": {
-            "status": {},
-            "scale": {
-                "specReplicasPath": ".spec.replicas",
-                "statusReplicasPath": ".status.replicas",
-                "labelSelectorPath": ".status.labelSelector",
-            },
-        },
+    scale = {
+        "specReplicasPath": ".spec.replicas",
+        "statusReplicasPath": ".status.replicas",
+        "labelSelectorPath": ".status.labelSelector",
     }
-    versions = [{"name": name, "storage": name == "v1beta1"} | shared for name in ("v1alpha1", "v1beta1")]
-    return crd.definition(UNITED_DEPLOYMENTS, versions, namespaced=True, short_names=["ud"])
+    return crd_of(UNITED_DEPLOYMENTS, _Object, "ud", _COLUMNS, scale=scale)

@@ -1,14 +1,15 @@
 """The spec of a UnitedDeployment, with the rules that the API server checks at `kubectl apply`."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field
 
 from berth_core.apis.config.common import DNS_LABEL
 from berth_core.apis.counts import Count, Natural
-from berth_core.apis.crd import FreeForm, Int32, Int64, IntOrString, Model, rule, rules
+from berth_core.apis.crd import FreeForm, Int32, IntOrString, Model, rule, rules
 from berth_core.apis.failback import Failback
+from berth_core.apis.subsets import MIN_WITHIN_MAX, NULLABLE, LabelRequirement, SubsetNodeTerm, SubsetToleration
 from berth_core.apis.uniteddeployment import kinds
 
 MOST_SUBSETS = 500  # the API server prices each rule by the longest list that the schema allows
@@ -27,17 +28,6 @@ def _unchanged(*paths: str) -> str:
         f" : !{filled('oldSelf', path)})"
         for path in paths
     )
-
-
-_NULLABLE: dict[str, Any] = {"nullable": True}  # server-side apply does not prune a null, and manifests have them
-
-
-class LabelRequirement(Model):
-    """A condition on one label."""
-
-    key: str = Field(max_length=317)
-    operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
-    values: list[str] = Field([])
 
 
 class Selector(Model):
@@ -61,31 +51,6 @@ class Selector(Model):
     match_expressions: list[LabelRequirement] = Field([])
 
 
-class NodeRequirement(Model):
-    """A condition on one label or field of a node."""
-
-    key: str = Field(max_length=317)
-    operator: Literal["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"]
-    values: list[str] = Field([])
-
-
-class NodeSelectorTerm(Model):
-    """Selects the nodes that meet all of its conditions."""
-
-    match_expressions: list[NodeRequirement] = Field([], max_length=128)
-    match_fields: list[NodeRequirement] = Field([], max_length=128)
-
-
-class Toleration(Model):
-    """Lets the subset's pods run on nodes with a matching taint."""
-
-    key: str = ""
-    operator: str = ""
-    value: str = ""
-    effect: Literal["", "NoSchedule", "PreferNoSchedule", "NoExecute"] = ""
-    toleration_seconds: Int64 | None = None
-
-
 class Subset(Model):
     """A group of nodes that gets a workload of its own."""
 
@@ -101,20 +66,15 @@ class Subset(Model):
                 "cannot change: set tolerations in the subset's patch, or add a subset with a new name",
                 ".tolerations",
             ),
-            rule(
-                "!has(self.minReplicas) || !has(self.maxReplicas) || type(self.minReplicas) in [string]"
-                " || type(self.maxReplicas) in [string] || int(self.minReplicas) <= int(self.maxReplicas)",
-                "must not exceed maxReplicas: lower it or raise maxReplicas",
-                ".minReplicas",
-            ),
+            MIN_WITHIN_MAX,
         )
     )
 
     name: str = Field(pattern=DNS_LABEL, max_length=63)
     """A DNS label, unique among the subsets."""
-    node_selector_term: NodeSelectorTerm | None = Field(None, json_schema_extra=_NULLABLE)
+    node_selector_term: SubsetNodeTerm | None = Field(None, json_schema_extra=NULLABLE)
     """The subset's nodes. It is added to every required node affinity term of the pod. Immutable."""
-    tolerations: list[Toleration] | None = Field(None, max_length=128, json_schema_extra=_NULLABLE)
+    tolerations: list[SubsetToleration] | None = Field(None, max_length=128, json_schema_extra=NULLABLE)
     """Added to the pod's tolerations. Immutable."""
     replicas: Count | None = None
     """Pins the subset to a number, or to a percentage of spec.replicas."""
@@ -122,7 +82,7 @@ class Subset(Model):
     """Filled before any subset gets more than its own minimum."""
     max_replicas: Count | None = None
     """The most replicas that the subset takes; unlimited if unset."""
-    patch: FreeForm | None = Field(None, json_schema_extra=_NULLABLE)
+    patch: FreeForm | None = Field(None, json_schema_extra=NULLABLE)
     """A strategic merge patch of the pod template (metadata, spec), applied last."""
 
 
@@ -306,7 +266,7 @@ def total_of(replicas: int, pins: Sequence[object]) -> int:
     return sum(numbers) if replicas == 1 and pins and len(numbers) == len(pins) else replicas
 
 
-NO_RESERVE = "works only with deploymentTemplate and cloneSetTemplate: turn it off"
+CANNOT_KEEP_PODS = "works only with deploymentTemplate and cloneSetTemplate: turn it off"
 
 
 class UnitedDeploymentSpec(Model):
@@ -325,7 +285,7 @@ class UnitedDeploymentSpec(Model):
                 "self.topology.?scheduleStrategy.?type.orValue('') != 'Adaptive'"
                 " || !self.topology.?scheduleStrategy.?adaptive.?reserveUnschedulablePods.orValue(false)"
                 " || has(self.template.deploymentTemplate) || has(self.template.cloneSetTemplate)",
-                NO_RESERVE,
+                CANNOT_KEEP_PODS,
                 ".topology.scheduleStrategy.adaptive.reserveUnschedulablePods",
             ),
             _names_subsets("order"),
@@ -365,5 +325,5 @@ class UnitedDeploymentSpec(Model):
         return strategy.adaptive if strategy.type == "Adaptive" else None
 
     @property
-    def reserves(self) -> bool:
+    def keeps_stuck_pods(self) -> bool:
         return self.adaptive is not None and self.adaptive.reserve_unschedulable_pods

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct, field
 
+from berth_core.apis.subsets import SubsetOwner, WireSubsetOwner
 from berth_core.apis.uniteddeployment import canonical, kinds, names
 from berth_core.apis.uniteddeployment.kinds import Kind
 from berth_core.kube import mergepatch, nesting
@@ -16,13 +17,9 @@ from berth_core.objects.selectors import LabelSelector
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
-class UnitedDeployment(Record, frozen=True, kw_only=True, gc=False):
-    """A UnitedDeployment. Spec and status stay JSON: that is small, and an invalid object still gets a record."""
+class UnitedDeployment(SubsetOwner, frozen=True, kw_only=True, gc=False):
+    """The record of a UnitedDeployment."""
 
-    generation: int
-    terminating: bool
-    spec: bytes
-    status: bytes
     selector: LabelSelector | None = None
     """None if it is malformed."""
     resumed: str = ""
@@ -30,21 +27,15 @@ class UnitedDeployment(Record, frozen=True, kw_only=True, gc=False):
     change_cause: str = ""
 
     @property
-    def stored_status(self) -> Document | None:
-        return msgspec.json.decode(self.status, type=Document | None)
-
-
-class _UnitedDeployment(Struct, gc=False):
-    metadata: Metadata
-    spec: Raw = Raw(b"{}")
-    status: Raw = Raw(b"null")
+    def request(self) -> tuple[int, str]:
+        return self.generation, self.resumed
 
 
 class _Selecting(Struct, gc=False):
     selector: LabelSelector | None = None
 
 
-_UNITED = msgspec.json.Decoder(_UnitedDeployment)
+_UNITED = msgspec.json.Decoder(WireSubsetOwner)
 
 
 def decode_united(encoded: Encoded) -> UnitedDeployment:
@@ -53,11 +44,7 @@ def decode_united(encoded: Encoded) -> UnitedDeployment:
     with contextlib.suppress(msgspec.ValidationError, RecursionError):
         selector = msgspec.json.decode(wire.spec, type=_Selecting).selector
     return UnitedDeployment(
-        **wire.metadata.identity(),
-        generation=wire.metadata.generation,
-        terminating=wire.metadata.deletion_timestamp is not None,
-        spec=bytes(wire.spec),
-        status=bytes(wire.status),
+        **wire.fields(),
         selector=selector,
         resumed=wire.metadata.annotations.get(names.RESUMED, ""),
         change_cause=wire.metadata.annotations.get(names.CHANGE_CAUSE, ""),
@@ -197,14 +184,12 @@ def fingerprint(template: Document) -> Fingerprint | None:
     )
 
 
-class Revision(OwnedObject, frozen=True, kw_only=True, gc=False):
+class TemplateRevision(OwnedObject, frozen=True, kw_only=True, gc=False):
     """A ControllerRevision: a stored template, whose name the pods carry in a label."""
 
     number: int
     template: Fingerprint | None
     """None for the revision of anything but a UnitedDeployment."""
-    size: int
-    """Of the template, in bytes."""
 
 
 def template_of(revision: Document) -> Document:
@@ -218,14 +203,13 @@ class _Revision(Struct, gc=False):
     data: Raw = Raw(b"null")
 
 
-def decode_revision(encoded: Encoded) -> Revision:
+def decode_revision(encoded: Encoded) -> TemplateRevision:
     wire = msgspec.json.decode(encoded, type=_Revision)
     owner, template = wire.metadata.controller, None
     if owner is None or owner.kind == "UnitedDeployment":
         template = kinds.dig(msgspec.json.decode(wire.data), ("spec", "template"))
-    return Revision(
+    return TemplateRevision(
         **_child(wire.metadata),
         number=wire.revision,
         template=fingerprint(template) if isinstance(template, dict) else None,
-        size=len(msgspec.json.encode(template)),
     )

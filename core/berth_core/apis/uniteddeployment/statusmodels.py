@@ -6,57 +6,22 @@ from pydantic import Field
 
 from berth_core.apis.conditions import Condition, Status, find
 from berth_core.apis.crd import Int32, Int64, Model, Timestamp
-from berth_core.apis.failback import FailbackStatus
+from berth_core.apis.subsets import AdaptiveStatus
 from berth_core.objects.records import Document
 
-SCHEDULABLE = "Schedulable"
 FAILURE = "SubsetFailure"
 SHIFTING = "Shifting"
-"""A condition that is there while replicas move between subsets step by step."""
-PAUSED = "Paused"
-DEADLINE_EXCEEDED = "ProgressDeadlineExceeded"
-FAILED_OVER = "FailedOver"
-"""Three reasons of the health conditions."""
+"""The type of a condition that is there while replicas move between subsets step by step."""
+PROGRESSING = "Progressing"
+"""The type of a subset's condition that is there, and False, once the subset has passed its progress deadline."""
 
 
-class Mistake(StrEnum):
+class SpecWarning(StrEnum):
     """What is probably wrong with an object that runs all the same. Each is a condition and a Warning event."""
 
     UNKNOWN_FIELDS = "UnknownFields"
     PARTITION_IGNORED = "PartitionIgnored"
     SELECTOR_OVERLAP = "SelectorOverlap"
-
-
-class SkipCause(StrEnum):
-    """Why a subset is skipped, which decides what can end the skipping early."""
-
-    NO_ROOM = "NoRoom"
-    """The scheduler refused a pod, and Berth saw no node for it either."""
-    REFUSED = "Refused"
-    """The scheduler refused a pod for a reason that Berth does not model."""
-    FORBIDDEN = "Forbidden"
-    """A quota or an admission rule kept a pod from being created."""
-    NODE_LOST = "NodeLost"
-    """A pod's node is not Ready, or is gone."""
-
-
-class AdaptiveStatus(Model):
-    """How a subset's failover and failback stand, in a UnitedDeployment or a WorkloadSpread."""
-
-    conditions: list[Condition] = Field([])
-    skip_cause: str = ""
-    """While the subset is skipped: NoRoom, Refused, Forbidden or NodeLost."""
-    skipped_until: Timestamp | None = None
-    """When the subset is tried again at the latest."""
-    failback: FailbackStatus | None = None
-
-    @property
-    def schedulable(self) -> Condition | None:
-        return find(self.conditions, SCHEDULABLE)
-
-    @property
-    def skipped(self) -> bool:
-        return self.schedulable is not None and self.schedulable.status == "False"
 
 
 class SubsetStatus(AdaptiveStatus):

@@ -4,18 +4,12 @@ import re
 
 import msgspec
 
-from berth_core.apis.conditions import find, health_of
+from berth_core.apis.conditions import find
 from berth_core.apis.config.common import DNS_NAME
 from berth_core.apis.uniteddeployment.kinds import dig
 from berth_core.apis.uniteddeployment.models import total_of
 from berth_core.apis.uniteddeployment.records import UnitedDeployment
-from berth_core.apis.uniteddeployment.statusmodels import (
-    FAILURE,
-    AdaptiveStatus,
-    Mistake,
-    SubsetStatus,
-    UnitedDeploymentStatus,
-)
+from berth_core.apis.uniteddeployment.statusmodels import FAILURE, SpecWarning, SubsetStatus, UnitedDeploymentStatus
 from berth_core.kube import nesting
 from berth_core.objects.records import Document
 
@@ -30,20 +24,18 @@ def of(ud: UnitedDeployment) -> Document:
     """It reads the spec loosely, because an invalid object is the one that most needs showing."""
     spec, status = nesting.decode(_SPEC, ud.spec), UnitedDeploymentStatus.read(ud.stored_status)
     strategy = dig(spec, ("topology", "scheduleStrategy", "type")) or "Fixed"
-    failure, health = find(status.conditions, FAILURE), health_of(status.conditions)
+    failure = find(status.conditions, FAILURE)
     pins = [dig(subset, ("replicas",)) for subset in dig(spec, ("topology", "subsets")) or ()]
-    return {
-        "namespace": ud.namespace,
-        "name": ud.name,
+    return ud.summary(status.observed_generation, status.conditions) | {
         "strategy": strategy,
         "replicas": total_of(dig(spec, ("replicas",)), pins),
         "ready": status.ready_replicas,
         "updated": status.updated_replicas,
-        "observed": status.observed_generation == ud.generation,
         "failure": {"reason": failure.reason, "message": failure.message} if failure else None,
-        "health": health.summary() if health else None,
         "warnings": [
-            {"reason": each.type, "message": each.message} for each in status.conditions if each.type in tuple(Mistake)
+            {"reason": each.type, "message": each.message}
+            for each in status.conditions
+            if each.type in tuple(SpecWarning)
         ],
         "subsets": [_subset(entry, adaptive=strategy == "Adaptive") for entry in status.subset_statuses],
     }
@@ -57,20 +49,4 @@ def _subset(entry: SubsetStatus, *, adaptive: bool) -> Document:
         "ready": entry.ready_replicas,
         "pending": entry.pending_replicas,
         "reserved": entry.reserved_pods,
-    } | adaptation(entry, may_skip=adaptive)
-
-
-def adaptation(entry: AdaptiveStatus, *, may_skip: bool = True) -> Document:
-    """The keys `skipped` and `failback` of a subset."""
-    skipped, back = None, entry.failback
-    if may_skip and entry.skipped and (condition := entry.schedulable):
-        skipped = {
-            "cause": entry.skip_cause or None,
-            "message": condition.message,
-            "since": condition.last_transition_time,
-            "until": entry.skipped_until,
-        }
-    return {
-        "skipped": skipped,
-        "failback": {"active": back.active, "failures": back.failures, "retryAt": back.retry_at} if back else None,
-    }
+    } | entry.summary(may_skip=adaptive)

@@ -4,6 +4,7 @@ from pydantic import Field
 
 from berth_core.apis import crd
 from berth_core.apis.conditions import UNOBSERVED_STATUS
+from berth_core.apis.subsets import crd_of
 from berth_core.apis.workloadspread.models import WorkloadSpreadSpec
 from berth_core.apis.workloadspread.statusmodels import WorkloadSpreadStatus
 from berth_core.kube.resources import WORKLOAD_SPREADS
@@ -27,11 +28,4 @@ class _Object(crd.Model):
 
 
 def definition() -> Document:
-    shared = {
-        "served": True,
-        "schema": {"openAPIV3Schema": crd.schema(_Object)},
-        "additionalPrinterColumns": [{"name": name, "type": kind, "jsonPath": path} for name, kind, path in _COLUMNS],
-        "subresources": {"status": {}},
-    }
-    versions = [{"name": name, "storage": name == "v1beta1"} | shared for name in ("v1alpha1", "v1beta1")]
-    return crd.definition(WORKLOAD_SPREADS, versions, namespaced=True, short_names=["ws"])
+    return crd_of(WORKLOAD_SPREADS, _Object, "ws", _COLUMNS)

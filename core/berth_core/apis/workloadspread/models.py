@@ -1,16 +1,15 @@
 """The spec of a WorkloadSpread, with the rules that the API server checks at `kubectl apply`."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field
 
 from berth_core.apis.counts import Count, Natural
 from berth_core.apis.crd import FreeForm, Model, rule, rules
 from berth_core.apis.failback import Failback
-from berth_core.apis.uniteddeployment.models import LabelRequirement, NodeSelectorTerm, Toleration
+from berth_core.apis.subsets import MIN_WITHIN_MAX, NULLABLE, LabelRequirement, SubsetNodeTerm, SubsetToleration
 
 MOST_SUBSETS = 64
-_NULLABLE: dict[str, Any] = {"nullable": True}
 
 
 class TargetReference(Model):
@@ -41,7 +40,7 @@ class PreferredTerm(Model):
     """Nodes that the scheduler should favour."""
 
     weight: int = Field(ge=1, le=100, json_schema_extra={"format": "int32"})
-    preference: NodeSelectorTerm
+    preference: SubsetNodeTerm
 
 
 PreferredTerms = Annotated[list[PreferredTerm], Field(max_length=128)]
@@ -57,32 +56,27 @@ class SpreadSubset(Model):
                 "is another name for requiredNodeSelectorTerm: set only one",
                 ".requiredNodeSelector",
             ),
-            rule(
-                "!has(self.minReplicas) || !has(self.maxReplicas) || type(self.minReplicas) in [string]"
-                " || type(self.maxReplicas) in [string] || int(self.minReplicas) <= int(self.maxReplicas)",
-                "must not exceed maxReplicas: lower it or raise maxReplicas",
-                ".minReplicas",
-            ),
+            MIN_WITHIN_MAX,
         )
     )
 
     name: str = Field(min_length=1, max_length=253)
     """Unique among the subsets."""
-    required_node_selector_term: NodeSelectorTerm | None = Field(None, json_schema_extra=_NULLABLE)
+    required_node_selector_term: SubsetNodeTerm | None = Field(None, json_schema_extra=NULLABLE)
     """The subset's nodes. It is added to every required node affinity term of the pod."""
-    required_node_selector: NodeSelectorTerm | None = Field(None, json_schema_extra=_NULLABLE)
+    required_node_selector: SubsetNodeTerm | None = Field(None, json_schema_extra=NULLABLE)
     """What v1beta1 calls requiredNodeSelectorTerm."""
-    preferred_node_selector_terms: PreferredTerms | None = Field(None, json_schema_extra=_NULLABLE)
+    preferred_node_selector_terms: PreferredTerms | None = Field(None, json_schema_extra=NULLABLE)
     """Added to the pod's preferred node affinity."""
-    preferred_node_selector: PreferredTerms | None = Field(None, json_schema_extra=_NULLABLE)
+    preferred_node_selector: PreferredTerms | None = Field(None, json_schema_extra=NULLABLE)
     """What v1beta1 calls preferredNodeSelectorTerms."""
-    tolerations: list[Toleration] | None = Field(None, max_length=128, json_schema_extra=_NULLABLE)
+    tolerations: list[SubsetToleration] | None = Field(None, max_length=128, json_schema_extra=NULLABLE)
     """Added to the pod's tolerations."""
     min_replicas: Count | None = None
     """Filled before any subset gets more than its own minimum. A percentage is rounded up."""
     max_replicas: Count | None = None
     """The most pods of one revision that the subset takes; unlimited if unset. A percentage is rounded up."""
-    patch: FreeForm | None = Field(None, json_schema_extra=_NULLABLE)
+    patch: FreeForm | None = Field(None, json_schema_extra=NULLABLE)
     """A patch of the pod. A gate can change its labels, annotations, images, nodeSelector and tolerations."""
 
 

@@ -3,11 +3,12 @@
 from typing import NamedTuple
 
 import msgspec
-from msgspec import Raw, Struct, field
+from msgspec import Struct, field
 
+from berth_core.apis.subsets import SubsetOwner, WireSubsetOwner
 from berth_core.kube.resources import DEPLOYMENTS, JOBS, REPLICA_SETS, STATEFUL_SETS, Resource
 from berth_core.objects.pods import Pod
-from berth_core.objects.records import Document, Encoded, Metadata, Record, key_of
+from berth_core.objects.records import Encoded, Metadata, Record, key_of
 
 TARGET_KINDS = {(each.group, each.kind): each for each in (DEPLOYMENTS, REPLICA_SETS, STATEFUL_SETS, JOBS)}
 TEMPLATE_HASH = "pod-template-hash"
@@ -41,25 +42,11 @@ def targets_of(pod: Pod) -> list[TargetKey]:
     return [direct]
 
 
-class WorkloadSpread(Record, frozen=True, kw_only=True, gc=False):
-    """A WorkloadSpread. Spec and status stay JSON, so that an invalid object still gets a record."""
+class WorkloadSpread(SubsetOwner, frozen=True, kw_only=True, gc=False):
+    """The record of a WorkloadSpread."""
 
-    generation: int
     created: float
-    terminating: bool
     target: TargetKey | None
-    spec: bytes
-    status: bytes
-
-    @property
-    def stored_status(self) -> Document | None:
-        return msgspec.json.decode(self.status, type=Document | None)
-
-
-class _Object(Struct, gc=False):
-    metadata: Metadata
-    spec: Raw = Raw(b"{}")
-    status: Raw = Raw(b"null")
 
 
 class _Reference(Struct, rename="camel", gc=False):
@@ -73,17 +60,10 @@ class _Spec(Struct, rename="camel", gc=False):
 
 
 def decode_spread(encoded: Encoded) -> WorkloadSpread:
-    wire = msgspec.json.decode(encoded, type=_Object)
+    wire = msgspec.json.decode(encoded, type=WireSubsetOwner)
     meta, named = wire.metadata, msgspec.json.decode(wire.spec, type=_Spec).target_ref
-    return WorkloadSpread(
-        **meta.identity(),
-        generation=meta.generation,
-        created=meta.created,
-        terminating=meta.deletion_timestamp is not None,
-        target=target_key(named.api_version, named.kind, meta.namespace, named.name),
-        spec=bytes(wire.spec),
-        status=bytes(wire.status),
-    )
+    target = target_key(named.api_version, named.kind, meta.namespace, named.name)
+    return WorkloadSpread(**wire.fields(), created=meta.created, target=target)
 
 
 class Generation(Record, frozen=True, kw_only=True, gc=False):

@@ -1,16 +1,26 @@
 """The status of a WorkloadSpread: OpenKruise's fields, and a few of Berth's."""
 
+from enum import StrEnum
+
 from pydantic import Field
 
 from berth_core.apis.conditions import Condition, Status
 from berth_core.apis.crd import Int32, Int64, Timestamp
-from berth_core.apis.uniteddeployment.statusmodels import AdaptiveStatus
+from berth_core.apis.subsets import AdaptiveStatus
 from berth_core.objects.records import Document
 
 BALANCED = "Balanced"
 """False while some pods are outside their subset's share."""
 FULLY_APPLIED = "FullyApplied"
 """False, with their paths, while some fields of the spec have no effect."""
+
+
+class SpreadReason(StrEnum):
+    """The reasons of the conditions Balanced and FullyApplied."""
+
+    AS_SPECIFIED = "AsSpecified"
+    PODS_ELSEWHERE = "PodsElsewhere"
+    FIELDS_IGNORED = "FieldsIgnored"
 
 
 class SpreadSubsetStatus(AdaptiveStatus):

@@ -2,9 +2,7 @@
 
 import msgspec
 
-from berth_core.apis.conditions import health_of
 from berth_core.apis.uniteddeployment.kinds import dig
-from berth_core.apis.uniteddeployment.summary import adaptation
 from berth_core.apis.workloadspread.records import WorkloadSpread
 from berth_core.apis.workloadspread.statusmodels import (
     BALANCED,
@@ -21,16 +19,11 @@ _SPEC = msgspec.json.Decoder()
 def of(spread: WorkloadSpread) -> Document:
     """It reads the spec loosely, because an invalid object is the one that most needs showing."""
     spec, status = nesting.decode(_SPEC, spread.spec), WorkloadSpreadStatus.read(spread.stored_status)
-    health = health_of(status.conditions)
-    return {
-        "namespace": spread.namespace,
-        "name": spread.name,
+    return spread.summary(status.observed_generation, status.conditions) | {
         "target": {field: dig(spec, ("targetRef", field)) for field in ("kind", "name")},
         "strategy": dig(spec, ("scheduleStrategy", "type")) or "Fixed",
         "replicas": status.replicas,
         "ready": status.ready_replicas,
-        "observed": status.observed_generation == spread.generation,
-        "health": health.summary() if health else None,
         "warnings": [
             {"reason": each.reason, "message": each.message}
             for each in status.conditions
@@ -46,4 +39,4 @@ def _subset(entry: SpreadSubsetStatus) -> Document:
         "target": entry.target_replicas,
         "ready": entry.ready_replicas,
         "pending": entry.pending_replicas,
-    } | adaptation(entry)
+    } | entry.summary()

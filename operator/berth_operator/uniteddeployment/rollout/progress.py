@@ -4,14 +4,14 @@ import math
 from dataclasses import dataclass, replace
 
 from berth_core.apis.uniteddeployment.records import SubsetWorkload
+from berth_operator.subsets.counts import PodCounts
+from berth_operator.subsets.deadlines import NEVER, ROUNDING
 from berth_operator.uniteddeployment import pod_counts
-from berth_operator.uniteddeployment.adaptive.deadlines import NEVER, ROUNDING
-from berth_operator.uniteddeployment.pod_counts import PodCounts
 from berth_operator.uniteddeployment.template.rendering import Rendering
 
 
 @dataclass(frozen=True, slots=True)
-class Progress:
+class SubsetProgress:
     """What a subset has yet to do."""
 
     applied: bool = False
@@ -31,7 +31,7 @@ class Progress:
 
 
 @dataclass(frozen=True, slots=True)
-class Headway:
+class BestProgress:
     """The closest that a workload has come to its spec, and when. A pod that flaps gets no closer, and stalls."""
 
     spec_digest: str = ""
@@ -50,23 +50,23 @@ def available(counts: PodCounts, min_ready: int | None, now: float) -> tuple[int
 
 
 def assess(
-    rendering: Rendering, workload: SubsetWorkload, counts: PodCounts, unready: int, before: Headway, now: float
-) -> tuple[Progress, Headway]:
+    rendering: Rendering, workload: SubsetWorkload, counts: PodCounts, unready: int, before: BestProgress, now: float
+) -> tuple[SubsetProgress, BestProgress]:
     if before.spec_digest != workload.spec_digest:
-        before = Headway(workload.spec_digest, workload.replicas, old=workload.replicas)
+        before = BestProgress(workload.spec_digest, workload.replicas, old=workload.replicas)
     old = before.old  # stands until the workload's status catches up
     if workload.observed:
         lost = {pod.uid for pod in counts.lost}
         alive = [pod for pod in counts.active if pod.uid not in lost]
-        old = max(0, pod_counts.outdated(workload, alive, workload.revision) - rendering.kept)
+        old = max(0, pod_counts.outdated(workload, alive, workload.revision) - rendering.wanted_partition)
     rolling = bool(old) and rendering.kind.replaces_pods(rendering.checked.workload_spec)
     left = 2 * old * rolling + unready  # so that taking an old pod down is a step forward
     if not left or rendering.checked.spec.paused:
-        headway = Headway(workload.spec_digest, workload.replicas, old)
+        best = BestProgress(workload.spec_digest, workload.replicas, old)
     elif before.since == NEVER or left < before.least_left:
-        headway = Headway(workload.spec_digest, workload.replicas, old, left, now)
+        best = BestProgress(workload.spec_digest, workload.replicas, old, left, now)
     elif workload.replicas != before.replicas:  # a scale moves the goal, and is no progress
-        headway = replace(before, replicas=workload.replicas, old=old, least_left=left)
+        best = replace(before, replicas=workload.replicas, old=old, least_left=left)
     else:
-        headway = replace(before, old=old)
-    return Progress(True, old, unready, rolling, headway.since + rendering.checked.progress_deadline), headway
+        best = replace(before, old=old)
+    return SubsetProgress(True, old, unready, rolling, best.since + rendering.checked.progress_deadline), best

@@ -4,15 +4,16 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from berth_core.apis.conditions import HealthReason
 from berth_core.apis.uniteddeployment.models import Sequential
-from berth_core.apis.uniteddeployment.statusmodels import FAILED_OVER, PAUSED, RolloutStatus
+from berth_core.apis.uniteddeployment.statusmodels import RolloutStatus
 from berth_core.objects.records import seconds, timestamp
-from berth_operator.uniteddeployment.adaptive.deadlines import NEVER, ROUNDING
-from berth_operator.uniteddeployment.rollout.progress import Progress
+from berth_operator.subsets.deadlines import NEVER, ROUNDING
+from berth_operator.uniteddeployment.rollout.progress import SubsetProgress
 
 
 @dataclass(frozen=True, slots=True)
-class Stage:
+class RolloutStep:
     """Where a rollout stands. `reason` and `message` are set while it waits for anything but pods."""
 
     status: RolloutStatus | None = None
@@ -25,7 +26,7 @@ class Stage:
     """The subset that must have a pod on the template, if need be beyond the total."""
 
 
-class Evidence(NamedTuple):
+class TemplateEvidence(NamedTuple):
     """What a subset that may fail over says about its template. Being done says nothing if its pods have left."""
 
     expected: bool
@@ -38,70 +39,72 @@ class Evidence(NamedTuple):
 def decide(
     settings: Sequential,
     before: RolloutStatus | None,
-    progress: Mapping[str, Progress],
-    held: Collection[str],
+    progress: Mapping[str, SubsetProgress],
+    frozen: Collection[str],
     *,
     empty: Collection[str],
-    evidence: Mapping[str, Evidence],
+    evidence: Mapping[str, TemplateEvidence],
     revision: int,
     rollback: bool,
     resumed: str,
     now: float,
-) -> Stage:
+) -> RolloutStep:
     """`progress` has every subset, in list order. A `rollback` returns to a proven template, so it never lingers.
 
     `evidence` has the subsets that may fail over, and whose limits allow a pod on the template.
     """
     last = before if before is not None and before.revision == revision and before.subset in progress else None
-    waiting = [name for name in dict.fromkeys((*settings.order, *progress)) if name in held]
+    waiting = [name for name in dict.fromkeys((*settings.order, *progress)) if name in frozen]
     expected = {name for name, each in evidence.items() if each.expected}
 
-    def release(subset: str) -> Stage:
+    def release(subset: str) -> RolloutStep:
         status = RolloutStatus(revision=revision, subset=subset, started_at=timestamp(now), unproven=subset in expected)
-        return Stage(status, subset)
+        return RolloutStep(status, subset)
 
     if last is None:
         # Only the status says whose turn it is. Without it, wait for whichever subset is being updated.
-        if not waiting or any(each.rolling for name, each in progress.items() if name not in held):
-            return Stage()
+        if not waiting or any(each.rolling for name, each in progress.items() if name not in frozen):
+            return RolloutStep()
         return release(min(waiting, key=lambda name: rollback and progress[name].done))
-    if last.subset in held:  # its write failed, or its patch was edited
+    if last.subset in frozen:  # its write failed, or its patch was edited
         last = last.model_copy(update={"unproven": last.unproven or last.subset in expected})
-        return release(last.subset) if last.ready_at else Stage(last, last.subset)
+        return release(last.subset) if last.ready_at else RolloutStep(last, last.subset)
     done, found = progress[last.subset].done, evidence.get(last.subset)
     if last.unproven and waiting and not rollback and found and not (done and found.shown):
         return _unproven(last, done=done, skipped=found.skipped)
     last = last.model_copy(update={"unproven": False, "failed_over": False})
     if not done:
-        return Stage(last.model_copy(update={"ready_at": None, "paused": False}))
+        return RolloutStep(last.model_copy(update={"ready_at": None, "paused": False}))
     if not waiting:
-        return Stage()
+        return RolloutStep()
     soak = 0 if last.subset in empty else settings.soak_seconds
     lingering = None if rollback else _lingering(last, soak, last.subset in settings.pause_after, resumed, now)
     # A template may break a subset only after its turn.
-    halted = not rollback and any(each.deadline <= now for name, each in progress.items() if name not in held)
-    return lingering or (Stage(last) if halted else release(waiting[0]))
+    halted = not rollback and any(each.deadline <= now for name, each in progress.items() if name not in frozen)
+    return lingering or (RolloutStep(last) if halted else release(waiting[0]))
 
 
-def _unproven(last: RolloutStatus, *, done: bool, skipped: bool) -> Stage:
+def _unproven(last: RolloutStatus, *, done: bool, skipped: bool) -> RolloutStep:
     """Replicas that have failed over may never return, so the subset gets a trial whenever it is not skipped."""
     trial = "" if skipped else last.subset
     if not (last.failed_over or (done and skipped)):
-        return Stage(last, trial=trial)
+        return RolloutStep(last, trial=trial)
     message = (
         f"subset {last.subset} failed over before it ran the new template, so the rollout waits until it does:"
         " mend the template or the subset's nodes, or go back with `berth rollout undo`"
     )
-    return Stage(last.model_copy(update={"failed_over": True}), reason=FAILED_OVER, message=message, trial=trial)
+    return RolloutStep(
+        last.model_copy(update={"failed_over": True}), reason=HealthReason.FAILED_OVER, message=message, trial=trial
+    )
 
 
-def _lingering(last: RolloutStatus, soak: int, pauses: bool, resumed: str, now: float) -> Stage | None:
+def _lingering(last: RolloutStatus, soak: int, pauses: bool, resumed: str, now: float) -> RolloutStep | None:
     last = last.model_copy(update={"ready_at": last.ready_at or timestamp(now), "paused": False})
     soaked = seconds(last.ready_at) + ROUNDING + soak
     if soak and now < soaked:
         message = f"subset {last.subset} is updated, and must stay ready until {timestamp(soaked)}"
-        return Stage(last, reason="Soaking", message=message, next_at=soaked)
+        return RolloutStep(last, reason=HealthReason.SOAKING, message=message, next_at=soaked)
     if pauses and resumed != last.step:
         message = f"paused after subset {last.subset}: go on with `berth rollout resume`"
-        return Stage(last.model_copy(update={"paused": True}), reason=PAUSED, message=message)
+        return RolloutStep(last.model_copy(update={"paused": True}), reason=HealthReason.PAUSED, message=message)
     return None

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 
-class Standing(NamedTuple):
+class ShiftedWorkload(NamedTuple):
     """A workload's replicas: what it has, and what the allocation wants."""
 
     current: int
@@ -16,23 +16,25 @@ class Standing(NamedTuple):
     """Unready replicas that a StatefulSet can shed only after ready ones. Others may take their place at once."""
 
 
-def paced(total: int, standings: Sequence[Standing], *, unavailable: int, surge: int, under_way: bool) -> list[int]:
+def paced(
+    total: int, workloads: Sequence[ShiftedWorkload], *, unavailable: int, surge: int, under_way: bool
+) -> list[int]:
     """The target of each for now. They equal the goals unless one grows at the cost of another's ready pods.
 
     The end of such a shift looks like a plain scale-down, which is not slowed, so `under_way` tells them apart.
     """
-    goals = [each.goal for each in standings]
-    costly = any(each.goal < each.current - each.spare for each in standings)
-    if not (costly and (under_way or any(each.goal > each.current for each in standings))):
+    goals = [each.goal for each in workloads]
+    costly = any(each.goal < each.current - each.spare for each in workloads)
+    if not (costly and (under_way or any(each.goal > each.current for each in workloads))):
         return goals
-    targets = [min(each.current, max(each.goal, each.current - each.spare)) for each in standings]
-    budget = sum(min(each.available, target) for each, target in zip(standings, targets, strict=True))
+    targets = [min(each.current, max(each.goal, each.current - each.spare)) for each in workloads]
+    budget = sum(min(each.available, target) for each, target in zip(workloads, targets, strict=True))
     budget -= total - max(unavailable, not surge)
     for index in reversed(range(len(targets))):
         step = max(0, min(targets[index] - goals[index], budget))
         targets[index] -= step
         budget -= step
-    gaps = sum(min(each.gaps, max(0, target - each.goal)) for each, target in zip(standings, targets, strict=True))
+    gaps = sum(min(each.gaps, max(0, target - each.goal)) for each, target in zip(workloads, targets, strict=True))
     room = sum(goals) + surge + gaps - sum(targets)
     for index, goal in enumerate(goals):
         step = max(0, min(goal - targets[index], room))

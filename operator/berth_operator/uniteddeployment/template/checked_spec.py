@@ -10,13 +10,13 @@ from berth_core import podspec
 from berth_core.apis.uniteddeployment import kinds, models, names, records
 from berth_core.apis.uniteddeployment.models import Subset, UnitedDeploymentSpec
 from berth_core.apis.uniteddeployment.records import Fingerprint
-from berth_core.objects import selectors
+from berth_core.kube import strategic_merge
 from berth_core.objects.records import Document
 from berth_core.objects.selectors import LabelSelector
 from berth_core.podspec import PodSpec
-from berth_operator.uniteddeployment.adaptive import dead_nodes
-from berth_operator.uniteddeployment.failures import FailureReason, SubsetFailure
-from berth_operator.uniteddeployment.template import limits, placement, strategic_merge
+from berth_operator.subsets import dead_nodes, placement, specs
+from berth_operator.subsets.specs import invalid
+from berth_operator.uniteddeployment.template import limits
 
 _ROLLOUT_COUNT = "deployment.kubernetes.io/revision"  # comes with a copied Deployment, whose controller rewrites it
 
@@ -93,7 +93,7 @@ class CheckedSpec:
 
     @property
     def selector_text(self) -> str:
-        return self.selector.text() + (f",{names.RESERVED}=false" if self.spec.reserves else "")
+        return self.selector.text() + (f",{names.RESERVED}=false" if self.spec.keeps_stuck_pods else "")
 
 
 def read(encoded_spec: bytes) -> CheckedSpec:
@@ -102,12 +102,12 @@ def read(encoded_spec: bytes) -> CheckedSpec:
     template = msgspec.json.decode(encoded_spec)["template"]
     fingerprint = records.fingerprint(template)
     if fingerprint is None or sum(template.get(field) is not None for field in kinds.BY_FIELD) != 1:
-        raise _invalid("spec.template", models.ONE_TEMPLATE)
-    if spec.reserves and kinds.BY_FIELD[fingerprint.field].ordinal:
-        raise _invalid("spec.topology.scheduleStrategy.adaptive.reserveUnschedulablePods", models.NO_RESERVE)
+        raise invalid("spec.template", models.ONE_TEMPLATE)
+    if spec.keeps_stuck_pods and kinds.BY_FIELD[fingerprint.field].ordinal:
+        raise invalid("spec.topology.scheduleStrategy.adaptive.reserveUnschedulablePods", models.CANNOT_KEEP_PODS)
     path, workload = f"spec.template.{fingerprint.field}", template[fingerprint.field]
     selector = _selector(spec)
-    metadata = _typed(f"{path}.metadata", workload.get("metadata") or {}, _Metadata)
+    metadata = specs.typed(f"{path}.metadata", workload.get("metadata") or {}, _Metadata)
     labels = selector.match_labels | (metadata.labels or {})
     _check_labels(f"{path}.metadata.labels", labels, selector)
     pod_template = _without_nulls(workload["spec"]["template"])  # once, so that the subsets share its parts
@@ -119,72 +119,51 @@ def read(encoded_spec: bytes) -> CheckedSpec:
         selector=selector,
         labels=labels,
         annotations={key: value for key, value in (metadata.annotations or {}).items() if key != _ROLLOUT_COUNT},
-        pacing=_typed(f"{path}.spec", workload["spec"], Pacing),
+        pacing=specs.typed(f"{path}.spec", workload["spec"], Pacing),
         subset_templates=tuple(for_subset(subset, pod_template, selector) for subset in spec.topology.subsets),
         pod_template=pod_template,
         digest=names.digest([template, [subset.patch for subset in spec.topology.subsets]]),
     )
 
 
-def _invalid(path: str, problem: object) -> SubsetFailure:
-    return SubsetFailure(FailureReason.INVALID, f"{path}: {problem}")
-
-
 def _validated(encoded_spec: bytes) -> UnitedDeploymentSpec:
-    """The API server has checked all this, unless the object is older than Berth's CRD."""
+    """The parsed spec. The API server has checked it already, unless it was stored under OpenKruise's CRD."""
     try:
         spec = UnitedDeploymentSpec.model_validate_json(encoded_spec)
     except ValidationError as error:
-        first = error.errors()[0]
-        if first["type"] == "json_invalid":  # all else that the API server stores is JSON to pydantic
-            raise limits.too_deep() from None
-        raise _invalid(".".join(map(str, ("spec", *first["loc"]))), first["msg"]) from None
-    subsets = spec.topology.subsets
-    if len({subset.name for subset in subsets}) < len(subsets):
-        raise _invalid("spec.topology.subsets", "two subsets have the same name: rename one")
+        too_deep = error.errors()[0]["type"] == "json_invalid"  # nothing else that the API server stores is refused so
+        raise (limits.too_deep() if too_deep else specs.first_error(error)) from None
+    specs.check_unique("spec.topology.subsets", [subset.name for subset in spec.topology.subsets])
     return spec
 
 
-def _typed(path: str, document: Any, shape: Any) -> Any:
-    try:
-        return msgspec.convert(document, shape)
-    except ValueError as error:
-        raise _invalid(path, error) from None
-
-
 def _selector(spec: UnitedDeploymentSpec) -> LabelSelector:
-    selector = msgspec.convert(spec.selector.model_dump(by_alias=True), LabelSelector)
-    try:
-        text = selector.text()
-    except selectors.SelectorError as error:
-        raise _invalid("spec.selector", error) from None
-    if not text:
-        raise _invalid("spec.selector", "must not be empty: add matchLabels or matchExpressions")
+    selector = specs.label_selector("spec.selector", spec.selector)
     keys = {*selector.match_labels, *(each.key for each in selector.match_expressions)}
+    if not keys:
+        raise invalid("spec.selector", "must not be empty: add matchLabels or matchExpressions")
     if own := keys & {names.SUBSET, names.REVISION, names.RESERVED}:
-        raise _invalid("spec.selector", f"Berth sets the label {min(own)} itself: select by another")
+        raise invalid("spec.selector", f"Berth sets the label {min(own)} itself: select by another")
     return selector
 
 
 def _check_labels(path: str, labels: dict[str, str], selector: LabelSelector) -> None:
-    for key, value in labels.items():
-        if not (selectors.is_label_key(key) and selectors.is_label_value(value)):
-            raise _invalid(path, f"{key!r}: {value!r} is not a legal label: use letters, digits, '-', '_' and '.'")
+    specs.check_labels(path, labels)
     if not selector.matches(labels):
-        raise _invalid(path, f"spec.selector ({selector.text()}) does not match them: add or correct the labels")
+        raise invalid(path, f"spec.selector ({selector.text()}) does not match them: add or correct the labels")
 
 
 def _read_pod(path: str, template: Document, selector: LabelSelector) -> tuple[PodSpec, int]:
-    typed = _typed(path, template, _PodTemplate)
+    typed = specs.typed(path, template, _PodTemplate)
     _check_labels(f"{path}.metadata.labels", (typed.metadata and typed.metadata.labels) or {}, selector)
     try:
         spec = podspec.from_document(_without_nulls(template["spec"]))
     except ValueError as error:
-        raise _invalid(f"{path}.spec", error) from None
+        raise invalid(f"{path}.spec", error) from None
     except OverflowError:
-        raise _invalid(f"{path}.spec", "a number has more than 64 bits: lower it") from None
+        raise invalid(f"{path}.spec", "a number has more than 64 bits: lower it") from None
     if not spec.containers:
-        raise _invalid(f"{path}.spec.containers", "is empty: add a container")
+        raise invalid(f"{path}.spec.containers", "is empty: add a container")
     grace = typed.spec.termination_grace_period_seconds
     return spec, 30 if grace is None else grace
 
@@ -196,16 +175,13 @@ def _without_nulls(value: Any) -> Any:
 
 
 def for_subset(subset: Subset, template: Document, selector: LabelSelector) -> SubsetTemplate:
-    term = (
-        subset.node_selector_term.model_dump(by_alias=True, exclude_defaults=True) if subset.node_selector_term else {}
-    )
-    tolerations = [each.model_dump(by_alias=True, exclude_defaults=True) for each in subset.tolerations or ()]
+    term, tolerations = specs.plain(subset.node_selector_term), [*map(specs.plain, subset.tolerations or ())]
     template = placement.narrowed(template, term, tolerations)
     path = f"spec.topology.subsets[{subset.name}].patch"
     if stray := sorted(key for key in subset.patch or () if key not in ("metadata", "spec", "$patch", "$retainKeys")):
-        raise _invalid(path, f"{stray[0]!r} is no field of a pod template: put it under metadata or spec")
+        raise invalid(path, f"{stray[0]!r} is no field of a pod template: put it under metadata or spec")
     try:
         template = strategic_merge.apply(template, subset.patch or {})
     except strategic_merge.PatchError as error:
-        raise _invalid(path, error) from None
+        raise invalid(path, error) from None
     return SubsetTemplate(subset, template, *_read_pod(path, template, selector), names.digest([term, tolerations]))

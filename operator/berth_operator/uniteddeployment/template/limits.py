@@ -3,8 +3,8 @@
 import msgspec
 
 from berth_core.apis.uniteddeployment import kinds
-from berth_operator.uniteddeployment.failures import FailureReason, SubsetFailure
-from berth_operator.uniteddeployment.template.placement import TERMS
+from berth_operator.subsets.placement import TERMS
+from berth_operator.subsets.specs import SubsetFailure, invalid
 
 DEEPEST = 200  # pydantic's own limit
 LARGE = 200_000
@@ -13,18 +13,12 @@ LARGEST = 64 * 2**20
 
 
 def too_deep() -> SubsetFailure:
-    return SubsetFailure(
-        FailureReason.INVALID,
-        f"spec: is nested deeper than the limit of {DEEPEST} levels: flatten the patch or template",
-    )
+    return invalid("spec", f"is nested deeper than the limit of {DEEPEST} levels: flatten the patch or template")
 
 
 def too_large(size: int) -> SubsetFailure:
-    return SubsetFailure(
-        FailureReason.INVALID,
-        f"spec: the subsets' workloads would total {size >> 20} MiB, above the limit of {LARGEST >> 20} MiB:"
-        " use fewer subsets, or move data out of the template",
-    )
+    problem = f"the subsets' workloads would total {size >> 20} MiB, above the limit of {LARGEST >> 20} MiB"
+    return invalid("spec", f"{problem}: use fewer subsets, or move data out of the template")
 
 
 def rendered_size(encoded_spec: bytes) -> int:

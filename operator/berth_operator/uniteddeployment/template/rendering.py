@@ -12,6 +12,8 @@ from berth_core.apis.uniteddeployment.records import SubsetWorkload
 from berth_core.kube import mergepatch
 from berth_core.kube.resources import UNITED_DEPLOYMENTS
 from berth_core.objects.records import Document, Record
+from berth_operator.subsets import specs
+from berth_operator.subsets.snapshot import FailoverPolicy
 from berth_operator.uniteddeployment.template.checked_spec import CheckedSpec, SubsetTemplate
 
 _RESTARTED = ("template", "metadata", "annotations", names.RESTARTED)
@@ -47,14 +49,14 @@ class Rendering:
         return self.subset_template.subset.name
 
     @property
-    def kept(self) -> int:
+    def wanted_partition(self) -> int:
         """How many pods the user wants to keep the old template."""
         partitions = self.checked.spec.update_strategy.manual_update.partitions
         return partitions.get(self.subset, 0) if self.kind.partitioned else 0
 
     @property
     def partition(self) -> int:
-        return self.replicas if self.paused and self.kind.partitioned else min(self.kept, self.replicas)
+        return self.replicas if self.paused and self.kind.partitioned else min(self.wanted_partition, self.replicas)
 
     @property
     def pauses_workload(self) -> bool:
@@ -71,6 +73,22 @@ class Rendering:
         encoded = "" if patch is None else msgspec.json.encode(patch, order="sorted").decode()
         return self.checked.annotations | {names.PATCH: encoded, names.PLACEMENT: self.subset_template.placement}
 
+    @property
+    def failover_policy(self) -> FailoverPolicy | None:
+        if (adaptive := self.checked.spec.adaptive) is None:
+            return None
+        return FailoverPolicy(
+            spec=self.subset_template.pod_spec,
+            grace=self.subset_template.grace,
+            timeout=adaptive.reschedule_critical_seconds,
+            duration=adaptive.duration,
+            skippable=not adaptive.reserve_unschedulable_pods,
+            autoscaler_wait=adaptive.autoscaler_wait_seconds,
+            # A StatefulSet's pod must never run twice, so only its kubelet or its node's deletion may end it.
+            deletable=not (self.kind.ordinal or adaptive.reserve_unschedulable_pods),
+            ordinal=self.kind.ordinal,
+        )
+
     def scale(self) -> Document:
         """The fields of the spec that change without a rollout."""
         partitioned = self.kind.takes_partition(self.checked.workload_spec)
@@ -84,7 +102,7 @@ class Rendering:
 
     def over(self, live: Document) -> Document:
         """The live object with this spec. It keeps others' labels and annotations, its selector and a restart."""
-        selector = self.checked.spec.selector.model_dump(by_alias=True, exclude_defaults=True)
+        selector = specs.plain(self.checked.spec.selector)
         selector = mergepatch.apply(selector, {"matchLabels": {names.SUBSET: self.subset}})
         widened = self._widened()
         spec = self.checked.workload_spec | {

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import msgspec
 
 from berth_core.apis.uniteddeployment import names
-from berth_core.apis.uniteddeployment.records import Revision, SubsetWorkload
+from berth_core.apis.uniteddeployment.records import SubsetWorkload, TemplateRevision
 from berth_core.objects.records import Document, Record
-from berth_operator.uniteddeployment.failures import FailureReason, SubsetFailure
+from berth_operator.subsets.specs import invalid
 from berth_operator.uniteddeployment.template import rendering
 from berth_operator.uniteddeployment.template.checked_spec import CheckedSpec
 
@@ -22,22 +22,22 @@ class RevisionHistory:
     name: str
     """Of the template's revision."""
     number: int
-    existing: Revision | None
-    expired: tuple[Revision, ...]
+    existing: TemplateRevision | None
+    expired: tuple[TemplateRevision, ...]
 
     @property
     def stored(self) -> bool:
         return self.existing is not None and self.existing.number == self.number
 
 
-def matching(checked: CheckedSpec, revisions: Sequence[Revision]) -> list[Revision]:
+def matching(checked: CheckedSpec, revisions: Sequence[TemplateRevision]) -> list[TemplateRevision]:
     return [each for each in revisions if each.template == checked.fingerprint]
 
 
 def history(
     ud: Record,
     checked: CheckedSpec,
-    revisions: Sequence[Revision],
+    revisions: Sequence[TemplateRevision],
     *,
     in_use: Collection[str],
     current: str,
@@ -83,7 +83,9 @@ def as_go_writes(data: Document) -> msgspec.Raw:
     return msgspec.Raw(msgspec.json.encode(data, order="sorted").decode().translate(_GO_ESCAPES).encode())
 
 
-def check_mutable(checked: CheckedSpec, revisions: Sequence[Revision], workloads: Collection[SubsetWorkload]) -> None:
+def check_mutable(
+    checked: CheckedSpec, revisions: Sequence[TemplateRevision], workloads: Collection[SubsetWorkload]
+) -> None:
     """Raises `SubsetFailure` if the template changes a field that the workloads cannot."""
     new, in_use = checked.fingerprint, {workload.revision for workload in workloads}
     for revision in revisions:
@@ -91,8 +93,5 @@ def check_mutable(checked: CheckedSpec, revisions: Sequence[Revision], workloads
         if old is None or revision.name not in in_use or old.field != new.field:
             continue
         if changed := sorted({key for key, _ in old.immutable.items() ^ new.immutable.items()}):
-            raise SubsetFailure(
-                FailureReason.INVALID,
-                f"spec.template.{new.field}.spec.{changed[0]}: cannot change in a StatefulSet: restore it,"
-                " or delete the StatefulSets so that they are created anew",
-            )
+            fix = "restore it, or delete the StatefulSets so that they are created anew"
+            raise invalid(f"spec.template.{new.field}.spec.{changed[0]}", f"cannot change in a StatefulSet: {fix}")

@@ -2,10 +2,9 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
-from berth_operator.uniteddeployment.failures import SubsetFailure
+from berth_operator.subsets.specs import SubsetFailure
 from berth_operator.uniteddeployment.template import checked_spec, limits
 from berth_operator.uniteddeployment.template.checked_spec import CheckedSpec
 
@@ -13,7 +12,7 @@ _THREAD = ThreadPoolExecutor(1, "large-specs")  # one, so that many large specs 
 
 
 class SpecCache:
-    """The specs that one UnitedDeployment's last pass read: its own, and those that its held subsets still run."""
+    """The specs that one UnitedDeployment's last pass read: its own, and those that its frozen subsets still run."""
 
     def __init__(self) -> None:
         self._earlier: dict[bytes, CheckedSpec | SubsetFailure] = {}
@@ -31,12 +30,12 @@ class SpecCache:
     def begin_pass(self) -> None:
         self._earlier, self._used = self._used, {}
 
-    async def read(self, encoded: bytes, running_size: Callable[[], int]) -> CheckedSpec:
-        """Raises `SubsetFailure`. An object whose `running_size` is above the limit predates it, and is spared."""
+    async def read(self, encoded: bytes) -> CheckedSpec:
+        """The checked spec. Raises `SubsetFailure`."""
         found = self._used.get(encoded) or self._earlier.get(encoded)
         if found is None:
             try:
-                found = await _checked(encoded, self.size(encoded), running_size)
+                found = await _checked(encoded, self.size(encoded))
             except SubsetFailure as failure:
                 found = SubsetFailure(failure.reason, failure.message)  # without the frames, which hold the documents
             except RecursionError:
@@ -47,8 +46,8 @@ class SpecCache:
         return found
 
 
-async def _checked(encoded: bytes, size: int, running_size: Callable[[], int]) -> CheckedSpec:
-    if size > limits.LARGEST and running_size() <= limits.LARGEST:
+async def _checked(encoded: bytes, size: int) -> CheckedSpec:
+    if size > limits.LARGEST:
         raise limits.too_large(size)
     if size < limits.LARGE:
         return checked_spec.read(encoded)

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from berth_core.apis.uniteddeployment import kinds
-from berth_operator.uniteddeployment.allocation import Share, allocate
+from berth_operator.subsets.allocation import Share, allocate
 from tests.support.united import adaptive, manifest, subset
 from tests.support.united_simulation import BAD_IMAGE, Simulation
 
@@ -115,7 +115,7 @@ def test_a_flapping_node_gets_no_replica():
         assert not any(pod.node == "a1" for pod in world.pods.values())
 
 
-def test_many_objects_take_turns_at_one_small_node():
+def test_many_objects_use_one_small_node_one_at_a_time():
     strategy = adaptive(T, 1000, failback={"afterSeconds": 5})
     documents = [manifest(2, [subset("a"), subset("b")], name=f"w{n}", strategy=strategy) for n in range(6)]
     world = Simulation({"b1": 32}, *documents).run(T + 5)

@@ -8,7 +8,7 @@ import pytest
 
 from berth_core.apis.uniteddeployment import kinds, names, records, summary
 from berth_core.kube.resources import UNITED_DEPLOYMENTS
-from berth_operator.uniteddeployment.failures import SubsetFailure
+from berth_operator.subsets.specs import SubsetFailure
 from berth_operator.uniteddeployment.template import limits
 from berth_operator.uniteddeployment.template.spec_cache import SpecCache
 from tests.support import kruise, objects
@@ -30,11 +30,11 @@ async def test_a_spec_of_any_depth_gets_a_record_and_a_refusal_that_names_the_li
 
     assert summary.of(ud)["name"] == "web"
     with pytest.raises(SubsetFailure, match="limit of 200 levels"):
-        await SpecCache().read(ud.spec, int)
+        await SpecCache().read(ud.spec)
 
 
 async def test_a_spec_just_within_the_depth_limit_works():
-    assert await SpecCache().read(records.decode_united(nested(limits.DEEPEST - 10)).spec, int)
+    assert await SpecCache().read(records.decode_united(nested(limits.DEEPEST - 10)).spec)
 
 
 def wide(subsets, size):
@@ -42,11 +42,13 @@ def wide(subsets, size):
     return msgspec.json.encode(manifest(1, [subset(f"s{n}") for n in range(subsets)], workload=template)["spec"])
 
 
-async def test_workloads_above_the_size_limit_are_refused_unless_they_run_already():
+async def test_workloads_above_the_size_limit_are_refused():
     with pytest.raises(SubsetFailure, match="214 MiB, above the limit of 64 MiB"):
-        await SpecCache().read(wide(500, 450_000), lambda: limits.LARGEST)
+        await SpecCache().read(wide(500, 450_000))
 
-    checked = await SpecCache().read(wide(500, 450_000), lambda: 500 * 450_000)
+
+async def test_the_subsets_of_a_large_spec_share_its_template():
+    checked = await SpecCache().read(wide(500, 100_000))
 
     assert len({id(each.pod_template["metadata"]) for each in checked.subset_templates}) == 1
 
@@ -58,7 +60,7 @@ async def test_a_node_term_counts_once_for_each_term_that_it_is_added_to():
     spec = manifest(1, [subset("a", nodeSelectorTerm=term)], workload=workload)["spec"]
 
     with pytest.raises(SubsetFailure, match="limit of 64 MiB"):
-        await SpecCache().read(msgspec.json.encode(spec), int)
+        await SpecCache().read(msgspec.json.encode(spec))
 
 
 def test_an_ownerless_deployment_wakes_only_the_objects_that_select_it():

@@ -66,6 +66,16 @@ def test_nothing_is_deleted_while_no_node_at_all_is_ready():
     assert (world.run(3 * T).split(), len(world.pods), len(world.running())) == ((7, 3), 10, 10)
 
 
+@pytest.mark.parametrize(("alive", "split"), [(2, (7, 3)), (3, (0, 10))])
+def test_nothing_is_deleted_while_most_nodes_are_not_ready(alive, split):
+    world = running({f"a{n}": 8 for n in range(3)} | {f"b{n}": 16 for n in range(alive)})
+
+    for node in ("a0", "a1", "a2"):
+        world.set_ready(node, ready=False)
+
+    assert (world.run(3 * T).split(), len(world.running())) == (split, 10)
+
+
 @pytest.mark.parametrize(("seconds", "split"), [({}, (7, 3)), ({"tolerationSeconds": 300}, (0, 10))])
 def test_pods_that_ask_to_stay_on_an_unreachable_node_for_ever_do(seconds, split):
     toleration = {"key": "node.kubernetes.io/unreachable", "operator": "Exists", "effect": "NoExecute"} | seconds
@@ -111,4 +121,5 @@ def test_a_failover_waits_for_a_node_that_an_autoscaler_says_is_coming(reasons, 
         {"reason": each, "involvedObject": about, "lastTimestamp": str(at)} for at, each in enumerate(reasons)
     ]
 
-    assert [world.run(moves_after - 1).split(), world.run(1).split()] == [(1, 0), (0, 1)]
+    # The controller first sees the pod a second after its creation.
+    assert [world.run(moves_after).split(), world.run(1).split()] == [(1, 0), (0, 1)]

@@ -16,16 +16,16 @@ from berth_operator.uniteddeployment.template.limits import LARGE
 class Passes:
     def __init__(self):
         self.woken, self.running = [], {}
-        self.turns = pacing.Turns(self.woken.append)
+        self.limiter = pacing.SizeLimiter(self.woken.append)
 
     def begin(self, key, size):
-        if self.turns.enter(Record(key=key, uid=key, version=1), size):
+        if self.limiter.enter(Record(key=key, uid=key, version=1), size):
             self.running[key] = size
         return key in self.running
 
     def end(self, key):
         del self.running[key]
-        self.turns.leave(key)
+        self.limiter.leave(key)
 
 
 @pytest.mark.parametrize(
@@ -65,7 +65,7 @@ def test_no_object_waits_for_ever_whatever_is_resized_or_deleted(seed):
     for _ in range(200):
         key = f"{rng.choice('ab')}/{rng.randrange(8)}"
         if rng.random() < 0.1:
-            passes.turns.leave(key)
+            passes.limiter.leave(key)
             parked.pop(key, None)
         elif key in passes.running:
             passes.end(key)
@@ -84,14 +84,14 @@ def test_no_object_waits_for_ever_whatever_is_resized_or_deleted(seed):
 async def test_objects_that_keep_failing_back_off_though_they_wait_for_each_other():
     clock, passes = asyncio.get_running_loop().time, []
     queue = WorkQueue("test", clock=clock, error_backoff=Backoff(0.05, 10), unschedulable_backoff=Backoff(0.02, 0.1))
-    turns = pacing.Turns(queue.wake)
+    limiter = pacing.SizeLimiter(queue.wake)
 
     async def fail(key):
-        if not turns.enter(Record(key=key, uid=key, version=1), 2 * LARGE):
+        if not limiter.enter(Record(key=key, uid=key, version=1), 2 * LARGE):
             return pacing.WAITING
         await asyncio.sleep(0.5)
         passes.append(clock())
-        turns.leave(key)
+        limiter.leave(key)
         return Requeue("refused")
 
     queue.add("a/one")

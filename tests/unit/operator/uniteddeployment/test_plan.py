@@ -12,8 +12,8 @@ from berth_core.objects import nodes, pods
 from berth_core.objects.records import timestamp
 from berth_core.runtime.store import Store
 from berth_core.scheduling.capacity import Capacity
+from berth_operator.subsets.snapshot import NodeFinder
 from berth_operator.uniteddeployment import plan, status
-from berth_operator.uniteddeployment.informers import ClusterNodes
 from berth_operator.uniteddeployment.plan import WorkloadAction
 from berth_operator.uniteddeployment.snapshot import UnitedDeploymentSnapshot, assign_workloads, entries
 from berth_operator.uniteddeployment.template import checked_spec
@@ -31,7 +31,7 @@ class World:
     def __init__(self, replicas, subsets=None, *, reserve=False, **options):
         strategy = adaptive(T, D, reserveUnschedulablePods=reserve)
         self.document = manifest(replicas, subsets or [subset("a"), subset("b")], strategy=strategy, **options)
-        self.now, self.status, self.workloads, self.pods, self.first_seen = START, UnitedDeploymentStatus(), {}, {}, {}
+        self.now, self.status, self.workloads, self.pods = START, UnitedDeploymentStatus(), {}, {}
         self.nodes, bound = Store(NODES, nodes.decode), Store(PODS, pods.decode)
         self.capacity = Capacity(self.nodes, bound)
         self.capacity.subscribe(self._node_improved)
@@ -81,10 +81,9 @@ class World:
             workloads=workloads,
             revisions=[],
             pods={w.uid: [pod for pod in live if pod.labels[names.SUBSET] == w.subset] for w in workloads},
-            first_seen=self.first_seen,
             served=kinds.ALL,
             migrating=self.migrating,
-            nodes=ClusterNodes(self.nodes, self.capacity),
+            nodes=NodeFinder(self.nodes, self.capacity),
             now=self.now,
         )
         self.plan = plan.decide(snapshot, wanted, assign_workloads(snapshot, wanted), self.memory)
@@ -97,7 +96,7 @@ class World:
 
     def _write(self, united, step):
         name, wanted = step.rendering.subset, step.rendering
-        for pod, value in step.state.reserved.relabel:
+        for pod, value in step.state.kept.relabel:
             self.pods[pod.name]["metadata"]["labels"][names.RESERVED] = value
         if step.action in (WorkloadAction.NONE, WorkloadAction.SCALE):
             self.workloads[name]["spec"] = mergepatch.apply(self.workloads[name]["spec"], wanted.scale())
@@ -130,7 +129,7 @@ def test_the_deadline_counts_from_the_pods_true_creation_within_its_rounded_seco
     world = World(1)
     world.pod("p", "refused")
     if seen is not None:
-        world.first_seen["uid-p"] = START + seen
+        world.run(seen)
 
     assert world.run(deadline - 0.01) == (1, 0)
     assert world.next_at == deadline
@@ -156,11 +155,21 @@ def test_a_gated_pod_does_not_fail_over():
     assert world.run(1000) == (1, 0)
 
 
+def test_the_wait_for_a_node_starts_when_the_last_scheduling_gate_is_lifted():
+    world = World(1)
+    world.pod("p", "refused", patch={"spec": {"schedulingGates": [{"name": "quota"}]}, "status": {"conditions": []}})
+    world.run(1000)
+
+    world.pod("p", "refused")
+
+    assert [world.run(2000), world.run(2000 + T - 0.1), world.run(2000 + T)] == [(1, 0), (1, 0), (0, 1)]
+
+
 def test_a_pod_that_waits_for_reserved_room_fails_over_only_a_full_timeout_after_losing_it():
     world = World(1)
     world.pod("p", "refused")
     world.migrating.add("uid-p")
-    assert (world.run(1000), world.skipped()) == ((1, 0), False)
+    assert (world.run(1000), world.skipped(), world.next_at) == ((1, 0), False, 1001)
 
     world.migrating.clear()
 

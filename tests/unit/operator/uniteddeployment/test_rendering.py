@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from berth_core.apis.uniteddeployment import kinds, names, records
 from berth_core.objects.records import Record
-from berth_operator.uniteddeployment.failures import SubsetFailure
+from berth_operator.subsets.specs import SubsetFailure
 from berth_operator.uniteddeployment.template import checked_spec, revisions
 from berth_operator.uniteddeployment.template.rendering import Rendering
 from tests.support.objects import encoded
@@ -127,9 +127,11 @@ def test_a_selector_of_expressions_alone_works():
     ],
 )
 def test_the_partition_is_capped_and_goes_where_the_kind_has_it(kind, written, expected):
-    held = {"spec": {"updateStrategy": {"manualUpdate": {"partitions": {"a": 9}}}}}
+    frozen = {"spec": {"updateStrategy": {"manualUpdate": {"partitions": {"a": 9}}}}}
 
-    assert render(kind=kind, workload={"updateStrategy": written}, patch=held)["spec"].get("updateStrategy") == expected
+    assert (
+        render(kind=kind, workload={"updateStrategy": written}, patch=frozen)["spec"].get("updateStrategy") == expected
+    )
 
 
 @pytest.mark.parametrize(

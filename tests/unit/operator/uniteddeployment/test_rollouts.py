@@ -5,7 +5,7 @@ import itertools
 import pytest
 
 from berth_core.apis.uniteddeployment import kinds, names
-from berth_core.kube.resources import CONTROLLER_REVISIONS
+from berth_core.kube.resources import CONTROLLER_REVISIONS, UNITED_DEPLOYMENTS
 from tests.support.united import adaptive, manifest, subset
 from tests.support.united_simulation import BAD_IMAGE, Simulation
 
@@ -65,6 +65,24 @@ def test_a_bad_image_stalls_in_the_first_subset_and_the_way_back_neither_soaks_n
     world.set_image("app:1")
     assert world.run(1).health()[0] == "Reconciling"
     assert (world.run(10).health(), tags(world)) == (READY, "1 1 1")
+
+
+@pytest.mark.parametrize("marked", [True, False], ids=["as stored now", "in format 2"])
+def test_a_stall_outlasts_a_restart_whatever_its_message_says(marked):
+    world = sequential()
+    world.set_image(BAD_IMAGE)
+    stored = world.run(28).live[UNITED_DEPLOYMENTS, "web"]["status"]
+    assert [each["type"] for entry in stored["subsetStatuses"] for each in entry.get("conditions", ())] == [
+        "Progressing"
+    ]
+    for condition in stored["conditions"]:
+        condition["message"] = "reworded"
+    if not marked:
+        del stored["subsetStatuses"][0]["conditions"]
+
+    world.restart()
+
+    assert world.run(1).health() == STALLED
 
 
 def test_a_rollback_over_several_subsets_does_not_pause():
@@ -195,8 +213,8 @@ def test_an_object_that_is_created_paused_starts_its_pods():
 
 
 def test_pods_that_a_partition_keeps_do_not_keep_the_object_from_ready():
-    held = {"spec": {"updateStrategy": {"manualUpdate": {"partitions": {"a": 1}}}}}
-    world = Simulation(NODES, manifest(2, [subset("a")], kind=kinds.STATEFUL_SET, patch=held)).run(5)
+    frozen = {"spec": {"updateStrategy": {"manualUpdate": {"partitions": {"a": 1}}}}}
+    world = Simulation(NODES, manifest(2, [subset("a")], kind=kinds.STATEFUL_SET, patch=frozen)).run(5)
 
     world.set_image("app:2")
 

@@ -99,6 +99,19 @@ async def test_failback_backs_off_while_its_replacements_cannot_be_placed(monkey
     assert world.nodes() == {"spot": 3, "demand": 1}
 
 
+async def test_failback_waits_until_a_node_has_been_ready_for_after_seconds(monkeypatch):
+    adaptive = {"failback": {"afterSeconds": 20}, "unschedulableDuration": 1}
+    async with World(monkeypatch, "Deployment", 4, open=["demand"], adaptive=adaptive) as world:
+        lose(world, "spot")
+        await world.pass_time(18)  # the subset has long been schedulable again, and no probe is due yet
+        world.set_open("spot", "demand")
+        await world.pass_time(19)
+        assert (world.nodes(), world.objects["podmigrationjobs"]) == ({"demand": 4}, {})
+        await world.pass_time(10)
+
+    assert world.nodes() == {"spot": 3, "demand": 1}
+
+
 async def test_failback_taints_no_node(monkeypatch):
     async with World(monkeypatch, "Deployment", 4, open=["demand"], adaptive=FAILBACK) as world:
         await world.pass_time(5)

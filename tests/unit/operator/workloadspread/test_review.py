@@ -11,9 +11,10 @@ from berth_core.apis.workloadspread.statusmodels import WorkloadSpreadStatus
 from berth_core.kube import mergepatch
 from berth_core.objects import pods
 from berth_core.objects.records import seconds
-from berth_operator.uniteddeployment.adaptive.failover import Opening
-from berth_operator.workloadspread import census, checked_spec, choice, failback, pod_patch, review, status, target
-from berth_operator.workloadspread.checked_spec import SpreadFailure
+from berth_operator.subsets.snapshot import NodeRoom
+from berth_operator.subsets.specs import SubsetFailure
+from berth_operator.workloadspread import checked_spec, choice, pod_patch, returns, review, spread_pods, status, target
+from berth_operator.workloadspread.ranking import horizon
 from tests.support import objects
 from tests.support.spread import spread, subset, workload
 
@@ -40,8 +41,11 @@ class World:
     def find(self, _):
         return self.room
 
-    def openings(self, _):
-        return [Opening(self.room, self.room_for, 0.0)] if self.room else []
+    def last_loss(self, _):
+        return 0.0
+
+    def rooms(self, _):
+        return [NodeRoom(self.room, self.room_for, 0.0)] if self.room else []
 
     def add(self, count, node="", revision="h1", **spec):
         for _ in range(count):
@@ -55,7 +59,7 @@ class World:
         """Gated pods are created, released, and bound unless their subset is in `stuck`."""
         self.add(count, revision=revision, schedulingGates=[{"name": names.GATE}])
         skipped = {each.name for each in self.status.subset_statuses if each.skipped}
-        counted = self.census().revisions[revision]
+        counted = self.grouped_pods().revisions[revision]
         for chosen in choice.choose(self.target, counted, skipped, dict.fromkeys(pod.uid for pod in counted.gated), {}):
             into = self.target.checked.subsets[chosen.subset]
             self.patch(
@@ -66,12 +70,12 @@ class World:
     def patch(self, pod, body):
         self.documents[pod.name] = mergepatch.apply(self.documents[pod.name], body)
 
-    def census(self):
+    def grouped_pods(self):
         present = [pods.decode(objects.encoded(each)) for each in self.documents.values()]
-        return census.take("web", self.target, present, self.nodes.get)
+        return spread_pods.group("web", self.target, present, self.nodes.get)
 
     def split(self):
-        return tuple(len(self.census().members(name)) for name in self.target.checked.subsets)
+        return tuple(len(self.grouped_pods().members(name)) for name in self.target.checked.subsets)
 
     def review(self, after=0, taken=()):
         self.now += after
@@ -79,21 +83,22 @@ class World:
             spread=self.spread,
             before=self.status,
             target=self.target,
-            census=self.census(),
+            pods=self.grouped_pods(),
             jobs=self.jobs,
             nodes=self,
             now=self.now,
+            is_taken=lambda place: place in taken,
         )
         found = review.decide(snapshot, self.memory)
-        plan = failback.decide(snapshot, found, taken)
-        self.memory = {name: each.memory for name, each in found.subsets.items()}
+        plan = returns.decide(snapshot, found)
+        self.memory = found.memory
         self.status = WorkloadSpreadStatus.read(status.after(snapshot, found, plan).document())
         return found, plan
 
     def run_jobs(self, plan, **job_status):
         self.jobs = []
         for pod, to in plan.moves:
-            marks = {names.FAILBACK_TO: to, names.FAILBACK_STEP: plan.progress[to].stepped_at}
+            marks = {names.FAILBACK_TO: to, names.FAILBACK_STEP: plan.steps[to].status.stepped_at}
             document = jobs.document(pod.name, pod.key, pod.uid, ttl="1m", annotations=marks)
             self.jobs.append(jobs.decode(objects.encoded(document | {"status": job_status})))
 
@@ -107,7 +112,7 @@ def test_the_failover_clock_starts_when_the_gate_is_lifted():
     assert not world.review(after=29)[0].replace
     found, _ = world.review(after=2)
 
-    assert (len(found.replace), found.skipped) == (7, {"spot"})
+    assert (len(found.replace), found.changed, found.subsets["spot"].schedulability.skipped) == (7, ["spot"], True)
     assert world.status.subset_statuses[0].schedulable.message == "full"
 
 
@@ -154,7 +159,7 @@ def test_pods_that_were_there_first_get_costs_that_mend_the_split_on_the_way_dow
         world.patch(pod, {"metadata": {"annotations": {names.DELETION_COST: str(cost)}}})
 
     assert not world.review()[0].costs
-    kept = sorted(world.census().released, key=choice.cost_of)[-10:]
+    kept = sorted(world.grouped_pods().released, key=choice.cost_of)[-10:]
     assert sum(pod.node_name == "spot" for pod in kept) == 7
 
 
@@ -180,34 +185,36 @@ def test_failback_waits_then_moves_in_steps_until_the_split_is_whole():
             del world.documents[move.pod.name]
             world.arrive(1)
 
-    assert (steps, world.split(), plan.completed) == ([3, 3, 1], (7, 3), ["spot"])
+    assert (steps, world.split(), plan.steps["spot"].outcome) == ([3, 3, 1], (7, 3), "completed")
 
 
 def test_a_failed_job_withdraws_the_attempt_and_another_pod_is_tried_after_the_back_off():
     world = World(adaptive=FAILBACK)
     world.add(10, "demand")
-    _, probe = world.review(after=100)
+    assert not world.review(after=100)[1].moves, "a probe waits up to a quarter longer, so that objects spread out"
+    _, probe = world.review(after=25)
     assert len(probe.moves) == 1
     world.run_jobs(probe, phase="Failed", reason="ForbiddenMigratePod", message="it is marked")
 
-    assert "it is marked" in world.review()[1].withdrawn["spot"]
+    step = world.review()[1].steps["spot"]
+    assert (step.outcome, "it is marked" in step.message) == ("withdrawn", True)
     _, waiting = world.review(after=99)
-    assert (waiting.moves, len(waiting.awaits_room)) == ([], 1)
+    assert (waiting.moves, waiting.steps["spot"].awaits_room) == ([], world.target.pod_specs["spot"])
     (move,) = world.review(after=30)[1].moves
     assert move.pod != probe.moves[0].pod
 
 
-@pytest.mark.parametrize("busy", ["rollout", "scale", "no gate", "another spread's turn"])
+@pytest.mark.parametrize("busy", ["rollout", "scale", "no gate", "another spread's slot"])
 def test_failback_keeps_out_of_the_way(busy):
     world = World(adaptive=FAILBACK, gated=busy != "no gate")
     world.add(9 if busy == "scale" else 10, "demand")
     world.add(busy == "rollout", "demand", revision="h2")
-    taken = [world.target.checked.subsets["spot"].pool] if "turn" in busy else []
+    taken = ["pool/" + world.target.checked.subsets["spot"].pool] if "slot" in busy else []
 
     assert not world.review(after=1000, taken=taken)[1].moves
 
 
-def test_a_step_takes_its_turn_at_a_node_and_moves_no_more_pods_than_fit_there():
+def test_a_step_takes_the_slot_at_a_node_and_moves_no_more_pods_than_fit_there():
     world = World(adaptive=FAILBACK)
     world.add(10, "demand")
     world.room, world.room_for = "spot-1", 2
@@ -215,7 +222,7 @@ def test_a_step_takes_its_turn_at_a_node_and_moves_no_more_pods_than_fit_there()
     assert not world.review(after=1000, taken=["spot-1"])[1].moves
     _, plan = world.review(after=1)
 
-    assert (len(plan.moves), plan.places) == (2, ["spot-1"])
+    assert (len(plan.moves), plan.steps["spot"].places) == (2, ("spot-1",))
 
 
 @pytest.mark.parametrize(
@@ -230,16 +237,41 @@ def test_failback_of_a_workload_that_cannot_surge_is_named_as_having_no_effect(g
     assert "failback has no effect" in find(world.status.conditions, "FullyApplied").message
 
 
-def test_huge_numbers_cost_no_time():
-    world = World(kind="StatefulSet", replicas=2**31 - 1, adaptive=FAILBACK)
+def test_a_huge_scale_in_the_middle_of_a_failback_ranks_only_the_pods_that_exist():
+    world = World(adaptive=FAILBACK)
+    world.add(10, "demand")
+    world.room = "spot"
+    world.run_jobs(world.review(after=100)[1], phase="Succeeded")
+    world.workload["spec"]["replicas"] = 20_000
+    world.target = target.read(world.spread.target, world.workload, world.target.checked)
+
+    _, plan = world.review(after=1)
+
+    assert (plan.moves, plan.steps["spot"].active) == ([], True)
+    assert world.target.ranking.known <= horizon(10)
+
+
+def test_a_later_subset_starts_no_attempt_while_an_earlier_one_has_the_lowest_free_rank():
+    world = World(subset("spot", maxReplicas=1), subset("more", maxReplicas=1), subset("demand"), adaptive=FAILBACK)
+    world.add(10, "demand")
+
+    _, plan = world.review(after=1000, taken=["pool/" + world.target.checked.subsets["spot"].pool])
+
+    assert (plan.moves, [step.status for step in plan.steps.values()]) == ([], [None] * 3)
+    assert [move.to for move in world.review()[1].moves] == ["spot", "more"]
+
+
+def test_a_huge_ordinal_ranks_only_the_pods_that_exist():
+    world = World(kind="StatefulSet", replicas=2**31 - 1)
     gated = {"spec": {"schedulingGates": [{"name": names.GATE}]}}
     world.documents["web"] = objects.pod_document("web-2000000000", patch=gated)
-    (revision,) = world.census().revisions.values()
+    (revision,) = world.grouped_pods().revisions.values()
 
     (chosen,) = choice.choose(world.target, revision, (), {"uid-web-2000000000": None}, {})
 
     assert chosen.subset == "spot"
     assert world.review()[0].subsets.keys() == {"spot", "demand"}
+    assert world.target.ranking.known <= horizon(1)
 
 
 @pytest.mark.parametrize(
@@ -256,7 +288,7 @@ def test_huge_numbers_cost_no_time():
     ],
 )
 def test_an_invalid_subset_is_named_with_its_field(given, complaint):
-    with pytest.raises(SpreadFailure, match=complaint):
+    with pytest.raises(SubsetFailure, match=complaint):
         World(subset("spot", **given))
 
 

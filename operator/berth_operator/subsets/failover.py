@@ -1,48 +1,32 @@
-"""When a subset is skipped, and when it recovers."""
+"""When a subset is skipped, and when it recovers.
 
-from collections.abc import Iterator
+             a replica is stuck for rescheduleCriticalSeconds
+schedulable ---------------------------------------------------> skipped
+            <---------------------------------------------------
+             a node gains room, the stuck pods are scheduled,
+             or unschedulableDuration ends with no replica stuck
+"""
+
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Protocol
+from enum import StrEnum
+from typing import Any
 
 from berth_core.apis.conditions import Condition, transition
-from berth_core.apis.uniteddeployment.statusmodels import SCHEDULABLE, SkipCause
+from berth_core.apis.subsets import SCHEDULABLE, SchedulableReason, SkipCause
 from berth_core.objects.records import timestamp
 from berth_core.podspec import PodSpec
 from berth_core.scheduling.capacity import Change, NodeEvent
-from berth_operator.uniteddeployment.adaptive.deadlines import NEVER, ROUNDING, StuckReplicas
-from berth_operator.uniteddeployment.pod_counts import PodCounts, ordinal
+from berth_operator.subsets.counts import PodCounts, ordinal
+from berth_operator.subsets.deadlines import NEVER, ROUNDING, StuckReplicas
+from berth_operator.subsets.snapshot import FailoverPolicy, NodeFinder, SubsetsSnapshot
 
 
-class NodeFinder(Protocol):
-    """Answers where a pod fits, so that the decisions here need no store."""
+class Recovery(StrEnum):
+    """What ended the skipping of a subset. The values are metric labels."""
 
-    def eligible(self, node_name: str, spec: PodSpec) -> bool:
-        """Whether the pod could run on the node, given room."""
-
-    def fits(self, node_name: str, spec: PodSpec) -> bool:
-        """Whether the pod could run on the node now."""
-
-    def find(self, spec: PodSpec) -> str | None:
-        """The name of any node that the pod fits. It reads every node."""
-
-
-class Opening(NamedTuple):
-    """A node's room for pods of one spec."""
-
-    node: str
-    pods: int
-    ready_since: float
-    """When the node last turned Ready; 0 if that was before the operator started."""
-
-
-class RoomFinder(NodeFinder, Protocol):
-    """Also answers how many such pods fit."""
-
-    def openings(self, spec: PodSpec) -> Iterator[Opening]:
-        """Each node that the pod fits."""
-
-    def last_loss(self, spec: PodSpec) -> float:
-        """When the last of the dead nodes that the pod selects turned NotReady; 0 if that is not known of any."""
+    NODE = "node"
+    SCHEDULED = "scheduled"
+    EXPIRED = "expired"
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,20 +36,28 @@ class Schedulability:
     condition: Condition | None
     cause: str = ""
     until: float = NEVER
-    recovery: str = ""
-    """What ended the skipping in this pass, as a metric label."""
+    recovery: Recovery | None = None
+    """Set in the pass in which the skipping ends."""
 
     @property
     def skipped(self) -> bool:
         return self.condition is not None and self.condition.status == "False"
+
+    @property
+    def message(self) -> str:
+        return self.condition.message if self.condition else ""
+
+    def stored(self) -> dict[str, Any]:
+        """The fields of the subset's status that record this."""
+        until = timestamp(self.until) if self.until < NEVER else None
+        return {"conditions": [*filter(None, [self.condition])], "skip_cause": self.cause, "skipped_until": until}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RecoveryWatch:
     """The pod that a skipped subset needs room for, and the nodes that have since gained such room.
 
-    `could_help` is the subset's queueing hint. A hint only wakes a key, so `after` also records the node: the
-    subset recovers for a node that changed, never for one that merely seems to fit and that the scheduler refused.
+    A subset recovers only for a node that has changed, never for one that seems to fit but that the scheduler refused.
     """
 
     spec: PodSpec | None = None
@@ -81,21 +73,21 @@ class RecoveryWatch:
     template: PodSpec | None = None
     """The template's pod when the watch began."""
 
-    def could_help(self, event: NodeEvent) -> bool:
-        # Where the fit function has been wrong, each node gets one chance and pods that come and go get none.
-        untried = event.after.node.key not in self.tried and event.changes != Change.ROOM
-        return self.spec is not None and (self.trusted or not self.tried or untried) and event.opens_for(self.spec)
-
     def after(self, event: NodeEvent) -> "RecoveryWatch":
-        return replace(self, candidates=self.candidates | {event.after.node.key}) if self.could_help(event) else self
+        """The watch with the event's node as a candidate, if that node has gained room for the pod."""
+        node = event.after.node.key
+        # Where the fit function has been wrong, each node gets one chance and pods that come and go get none.
+        counts = self.trusted or not self.tried or (node not in self.tried and event.changes != Change.ROOM)
+        helps = self.spec is not None and counts and event.opens_for(self.spec)
+        return replace(self, candidates=self.candidates | {node}) if helps else self
 
     def stopped(self) -> "RecoveryWatch":
-        """The nodes that were tried are kept for the next failover."""
+        """A watch for no pod, which keeps the nodes that were tried for the next failover."""
         return RecoveryWatch(tried=self.tried)
 
 
 def replicas_to_move(counts: PodCounts, spec: PodSpec, nodes: NodeFinder) -> int:
-    """By how much a stuck subset shrinks.
+    """The number of replicas by which a stuck subset shrinks.
 
     A StatefulSet can shed a stuck pod below a running one only by giving up the running one. That is worth it
     if the stuck pod lacks nothing but that room; otherwise it would go on until no pod was left.
@@ -112,56 +104,37 @@ def cause_of(stuck: StuckReplicas, spec: PodSpec, nodes: NodeFinder) -> SkipCaus
     return SkipCause.REFUSED if nodes.find(spec) else SkipCause.NO_ROOM
 
 
-def expiry(condition: Condition, duration: int) -> float:
-    return condition.since + ROUNDING + duration
-
-
 def decide(
+    snapshot: SubsetsSnapshot,
+    policy: FailoverPolicy,
     before: Schedulability,
     counts: PodCounts,
     stuck: StuckReplicas | None,
     watch: RecoveryWatch,
-    *,
-    spec: PodSpec,
-    nodes: NodeFinder,
-    duration: int,
-    now: float,
 ) -> tuple[Schedulability, RecoveryWatch]:
-    """Whether the subset is skipped now, and the watch for the next pass. `spec` is the template's pod."""
-    old = before.condition
-    until = expiry(old, duration) if old is not None and before.skipped else now
+    """Whether the subset is skipped now, and the watch for the next pass."""
+    old, spec, nodes, now = before.condition, policy.spec, snapshot.nodes, snapshot.now
+    until = old.since + ROUNDING + policy.duration if old is not None and before.skipped else now
     if stuck is not None and until <= now:
-        return _skip(stuck, watch, spec, nodes, duration, now)
+        cause = cause_of(stuck, spec, nodes)
+        fresh = RecoveryWatch(template=spec, tried=frozenset() if cause is SkipCause.NO_ROOM else watch.tried)
+        new = transition(None, SCHEDULABLE, False, now, SchedulableReason.RESCHEDULE, stuck.message)
+        skipped = Schedulability(new, cause.value, new.since + ROUNDING + policy.duration)
+        return skipped, _watching(fresh, cause, stuck, spec, nodes)
     if not before.skipped:
         return Schedulability(old), watch.stopped()
     if until <= now:
-        return _recovered("expired", f"it was skipped for {duration} s", now), replace(watch, tried=frozenset())
+        return _recovered(Recovery.EXPIRED, f"it was skipped for {policy.duration} s", now), RecoveryWatch()
     watch = _watching(watch, before.cause, stuck, spec, nodes)
     # While the scheduler refuses a pod, its word stands against any node that looks promising.
     if stuck is None and not (counts.refused and counts.missing):
         if any(pod.uid in watch.stuck_pods and pod.node_name for pod in counts.active):
-            return _recovered("scheduled", "the scheduler has placed its waiting pods", now), watch
+            return _recovered(Recovery.SCHEDULED, "the scheduler has placed its waiting pods", now), watch
         fitting = frozenset(name for name in watch.candidates if nodes.fits(name, watch.spec or spec))
         watch = replace(watch, candidates=fitting, tried=watch.tried | fitting)
         if fitting:
-            return _recovered("node", f"node {min(fitting)} can hold its pod", now), watch
+            return _recovered(Recovery.NODE, f"node {min(fitting)} has room for its pod", now), watch
     return Schedulability(old, before.cause, until), watch
-
-
-def _skip(
-    stuck: StuckReplicas, watch: RecoveryWatch, spec: PodSpec, nodes: NodeFinder, duration: int, now: float
-) -> tuple[Schedulability, RecoveryWatch]:
-    cause = cause_of(stuck, spec, nodes)
-    fresh = RecoveryWatch(template=spec, tried=frozenset() if cause is SkipCause.NO_ROOM else watch.tried)
-    condition = Condition(
-        type=SCHEDULABLE,
-        status="False",
-        last_transition_time=timestamp(now),
-        reason="reschedule",
-        message=stuck.message,
-    )
-    skipped = Schedulability(condition, cause.value, expiry(condition, duration))
-    return skipped, _watching(fresh, cause, stuck, spec, nodes)
 
 
 def _watching(
@@ -179,5 +152,6 @@ def _watching(
     return watch if stuck is None else replace(watch, stuck_pods=frozenset(pod.uid for pod in stuck.pods))
 
 
-def _recovered(recovery: str, message: str, now: float) -> Schedulability:
-    return Schedulability(transition(None, SCHEDULABLE, True, now, "recover", message), recovery=recovery)
+def _recovered(recovery: Recovery, message: str, now: float) -> Schedulability:
+    condition = transition(None, SCHEDULABLE, True, now, SchedulableReason.RECOVER, message)
+    return Schedulability(condition, recovery=recovery)

@@ -4,7 +4,7 @@ import re
 
 from berth_core.apis.conditions import find, health_of
 from berth_core.apis.uniteddeployment.models import Subset
-from berth_core.apis.uniteddeployment.statusmodels import Mistake
+from berth_core.apis.uniteddeployment.statusmodels import SpecWarning
 from berth_core.kube import writes
 from berth_core.kube.client import Api, ApiError
 from berth_core.objects.records import Record
@@ -33,7 +33,7 @@ class UnknownFields:
     async def message(self, snapshot: UnitedDeploymentSnapshot, plan: ReconcilePlan) -> str:
         """Names the unknown fields; empty if there are none."""
         ud, before, digest = snapshot.ud, snapshot.before, plan.checked.digest
-        told = find(before.conditions, Mistake.UNKNOWN_FIELDS)
+        told = find(before.conditions, SpecWarning.UNKNOWN_FIELDS)
         message = told.message if told else ""
         # After a restart, the status still has the answer.
         answered = health_of(before.conditions) and not before.failed

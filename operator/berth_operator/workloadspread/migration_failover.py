@@ -10,7 +10,7 @@ from berth_core.objects.pods import Pod
 from berth_core.objects.records import Document
 from berth_core.state import ClusterState
 from berth_operator.subsets.contract import OtherSubset
-from berth_operator.workloadspread import anchors, choice, pod_patch, review
+from berth_operator.workloadspread import choice, pod_patch, review, volumes
 from berth_operator.workloadspread.informers import SpreadInformers
 from berth_operator.workloadspread.target import Target
 
@@ -34,8 +34,8 @@ class SpreadSubsets:
         spread = self._informers.spread_of(victim)
         if spread is None or (target := self._target_of(spread.key)) is None:
             return None
-        reachable = await anchors.subsets_at_volumes(self._cluster, target, future)
-        if (found := self._informers.census(spread, target).find(victim)) is None:
+        reachable = await volumes.subsets_at_volumes(self._cluster, target, future)
+        if (found := self._informers.grouped_pods(spread, target).find(victim)) is None:
             return None
         revision, own = found
         if not {own, *tried} <= {*review.may_skip(target)}:

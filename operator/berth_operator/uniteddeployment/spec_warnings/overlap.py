@@ -37,8 +37,8 @@ class PodGroups:
     `changed` is called with the namespace and the labels of each group that appears or disappears.
     """
 
-    def __init__(self, pods: Store[Pod], changed: Callable[[str, Mapping[str, str]], None]) -> None:
-        self._pods, self._changed = pods, changed
+    def __init__(self, pods: Store[Pod]) -> None:
+        self.changed: Callable[[str, Mapping[str, str]], None] = lambda *_: None
         self._sizes: Counter[_Group] = Counter()
         self._groups: dict[Hashable, dict[_Group, None]] = {}
         pods.subscribe(self._pod_changed, replay=True)
@@ -55,7 +55,7 @@ class PodGroups:
         return ""
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
-        if old is not None and new is not None and _standing(old) == _standing(new):
+        if old is not None and new is not None and _grouped_by(old) == _grouped_by(new):
             return
         for group, change in ((_group(new), 1), (_group(old), -1)):
             if group is not None:
@@ -74,11 +74,10 @@ class PodGroups:
                     del self._groups[value]
         if not present:
             del self._sizes[group]
-        if self._pods.synced.is_set():
-            self._changed(group.namespace, labels)
+        self.changed(group.namespace, labels)
 
 
-def _standing(pod: Pod) -> object:
+def _grouped_by(pod: Pod) -> object:
     return pod.labels, pod.controller, pod.terminating or pod.finished
 
 

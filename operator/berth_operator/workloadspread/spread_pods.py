@@ -45,7 +45,7 @@ def latest_refusal(pods: Sequence[Pod], generation: int) -> str:
 
 
 @dataclass(slots=True)
-class Revision:
+class RevisionPods:
     """The pods of one template. Each revision is spread by itself, so a rollout ends with the right split."""
 
     members: dict[str | None, list[Pod]] = field(default_factory=lambda: defaultdict(list))
@@ -65,10 +65,10 @@ class Revision:
 
 
 @dataclass(frozen=True, slots=True)
-class Census:
+class SpreadPods:
     """The pods that one spread manages."""
 
-    revisions: dict[str, Revision]
+    revisions: dict[str, RevisionPods]
     """By `pod-template-hash`. Only a Deployment has several."""
     leaving: dict[str | None, list[Pod]]
     """By subset: terminating, and still holding room on a node."""
@@ -76,7 +76,7 @@ class Census:
     def members(self, subset: str | None) -> list[Pod]:
         return [pod for each in self.revisions.values() for pod in each.members.get(subset, ())]
 
-    def find(self, pod: Pod) -> tuple[Revision, str] | None:
+    def find(self, pod: Pod) -> tuple[RevisionPods, str] | None:
         """The pod's revision and subset, if it is in one."""
         for revision in self.revisions.values():
             for subset, pods in revision.members.items():
@@ -97,16 +97,16 @@ class Census:
         return [pod for each in self.revisions.values() for pod in each.surged]
 
 
-def take(spread: str, target: Target, pods: Iterable[Pod], node_named: Callable[[str], Node | None]) -> Census:
+def group(spread: str, target: Target, pods: Iterable[Pod], node_named: Callable[[str], Node | None]) -> SpreadPods:
     """A pod is in the subset that it was put in, unless its node says otherwise."""
     subsets = target.checked.subsets
 
     @cache
     def subset_of(node_name: str, said: Matched) -> str | None:
         node, own = node_named(node_name), subsets.get(said.subset) if said.name == spread else None
-        if node is None or (own is not None and own.holds(node)):
+        if node is None or (own is not None and own.contains(node)):
             return own.name if own else None
-        return next((each.name for each in subsets.values() if each.holds(node)), None)
+        return next((each.name for each in subsets.values() if each.contains(node)), None)
 
     def is_managed(pod: Pod) -> bool:
         """A subset's patch may have changed the very labels by which the pod was selected."""
@@ -114,7 +114,7 @@ def take(spread: str, target: Target, pods: Iterable[Pod], node_named: Callable[
             names.GATE not in pod.gates and matched(pod).name == spread
         )
 
-    revisions, leaving = defaultdict[str, Revision](Revision), defaultdict[str | None, list[Pod]](list)
+    revisions, leaving = defaultdict[str, RevisionPods](RevisionPods), defaultdict[str | None, list[Pod]](list)
     for pod in pods:
         if pod.finished or not is_managed(pod):
             continue
@@ -129,4 +129,4 @@ def take(spread: str, target: Target, pods: Iterable[Pod], node_named: Callable[
             revision.surged.append(pod)
         else:
             revision.members[subset_of(pod.node_name, matched(pod))].append(pod)
-    return Census(dict(revisions), dict(leaving))
+    return SpreadPods(dict(revisions), dict(leaving))

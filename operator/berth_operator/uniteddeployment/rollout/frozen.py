@@ -1,11 +1,11 @@
-"""The spec on which a held subset goes on scaling, failing over and being repaired."""
+"""The spec on which a frozen subset goes on scaling, failing over and being repaired."""
 
 from collections import defaultdict
 from collections.abc import Mapping
 
 import msgspec
 
-from berth_core.apis.uniteddeployment.records import Revision, UnitedDeployment
+from berth_core.apis.uniteddeployment.records import TemplateRevision, UnitedDeployment
 from berth_core.objects.records import Document
 from berth_operator.uniteddeployment.snapshot import UnitedDeploymentSnapshot, WorkloadAssignment
 from berth_operator.uniteddeployment.template.checked_spec import CheckedSpec
@@ -16,7 +16,7 @@ Patches = Mapping[str, Document | None]
 
 def behind(
     snapshot: UnitedDeploymentSnapshot, checked: CheckedSpec, assignment: WorkloadAssignment
-) -> list[tuple[Revision, Patches]]:
+) -> list[tuple[TemplateRevision, Patches]]:
     """The revisions and patches of the subsets that differ from the spec, if the spec holds any subset back.
 
     A subset without a workload starts on the last revision that was rolled out in full.

@@ -4,15 +4,13 @@ import json
 import time
 
 import pytest
-import yaml
 
-from berth_core.apis.uniteddeployment import names, records, summary
+from berth_core.apis.uniteddeployment import records, summary
 from berth_core.kube.resources import UNITED_DEPLOYMENTS
 from berth_core.objects.records import from_document
-from tests.support.manual import ROOT
-from tests.support.united import United, adaptive, manifest, pod_template, subset
+from tests.support.united import United, manifest, pod_template, subset
 from tests.support.vitals import Vitals
-from tests.support.waiting import stays, wait_until
+from tests.support.waiting import wait_until
 
 TWO = [subset("a"), subset("b", "a")]
 
@@ -104,40 +102,3 @@ def test_specs_beyond_the_limits_are_refused_by_name_while_others_are_served(clu
         wait_until(lambda: "limit of 200 levels" in kube.http.get(f"{collection}/deep").text)
     finally:
         kube.http.delete(f"{collection}/deep")  # this client cannot parse the reply
-
-
-def test_under_the_released_crd_everything_that_it_can_express_works_and_settles(cluster, kube):
-    """The last test, as it takes from the CRD every field that the release lacked."""
-    released = set(json.loads((ROOT / "tests/compatibility/v1/surface.json").read_text())["CRD fields"])
-    crd = yaml.safe_load((ROOT / "crds/uniteddeployments.apps.kruise.io.yaml").read_text())
-
-    def pruned(schema, path):
-        kept = {key: value for key, value in schema.items() if key != "x-kubernetes-validations"}
-        if "items" in schema:
-            kept["items"] = pruned(schema["items"], f"{path}[]")
-        if "properties" in schema:
-            known = (
-                name for name in schema["properties"] if any(each.startswith(f"{path}.{name}:") for each in released)
-            )
-            kept["properties"] = {name: pruned(schema["properties"][name], f"{path}.{name}") for name in known}
-        return kept
-
-    for version in crd["spec"]["versions"]:
-        schema = pruned(version["schema"]["openAPIV3Schema"], f"{crd['metadata']['name']}/{version['name']} ")
-        del schema["properties"]["status"]["default"]
-        version["schema"]["openAPIV3Schema"] = schema
-    kube.patch("CustomResourceDefinition", crd["metadata"]["name"], {"spec": {"versions": crd["spec"]["versions"]}})
-    web = United.create(kube, 4, [subset("none"), *TWO], strategy=adaptive(0))
-    wait_until(lambda: "paused" not in web.edit(paused=True)["spec"] or web.edit(paused=None) is None)
-    web.settle(none=0, a=4, b=0)
-
-    web.edit(topology={"subsets": [subset("none"), TWO[0], TWO[1] | {"minReplicas": 3}]})
-
-    web.settle(none=0, a=1, b=3)
-    wait_until(lambda: web.condition("Ready")["status"], equals="True")
-    assert {pod["metadata"]["labels"][names.REVISION] for pod in web.pods()} == {web.status()["currentRevision"]}
-
-    def written():
-        return len(cluster.writes(namespace=kube.namespace))
-
-    wait_until(lambda: stays(written, equals=written(), seconds=1) is None)

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from berth_operator.uniteddeployment.allocation import AllocationError, Share, allocate
+from berth_operator.subsets.allocation import AllocationError, Share, allocate
 
 CASES = json.loads((Path(__file__).parents[3] / "cases/allocation.json").read_text())["cases"]
 seeded = settings(max_examples=150, derandomize=True, deadline=None, database=None)

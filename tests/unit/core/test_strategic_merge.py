@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from berth_operator.uniteddeployment.template import strategic_merge
+from berth_core.kube import strategic_merge
 
 MANY = 12_000
 NAMES = [f"N{number}" for number in range(MANY)]

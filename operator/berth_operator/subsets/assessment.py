@@ -1,0 +1,73 @@
+"""Applies the rules of failover to one subset, in order: deadlines, dead nodes, and then whether it is skipped."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
+
+from berth_core.objects.pods import Pod
+from berth_core.podspec import PodSpec
+from berth_operator.subsets import dead_nodes, deadlines, failover
+from berth_operator.subsets.counts import PodCounts
+from berth_operator.subsets.deadlines import NEVER, Deadline, Stall, StuckReplicas
+from berth_operator.subsets.failover import RecoveryWatch, Schedulability
+from berth_operator.subsets.snapshot import FailoverPolicy, SubsetsSnapshot
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class SubsetMemory:
+    """What one pass hands to the next about a subset. A restart forgets it, which can only delay a failover."""
+
+    watch: RecoveryWatch = field(default_factory=RecoveryWatch)
+    old_pods: Stall = field(default_factory=Stall)
+    """How long the pods of an older template have kept the room that new ones wait for."""
+    waiting_since: Mapping[str, float] = field(default_factory=dict)
+    lost_at: Mapping[str, float] = field(default_factory=dict)
+    """Since when each pod's node has been dead, by the pod's UID."""
+    awaits_room: PodSpec | None = None
+    """A pod for which new room would bring the subset's failback forward."""
+
+
+M = TypeVar("M", bound=SubsetMemory)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class SubsetAssessment:
+    """What the rules of failover say about one subset."""
+
+    counts: PodCounts
+    schedulability: Schedulability
+    stuck: StuckReplicas | None = None
+    abandoned: tuple[Pod, ...] = ()
+    """The lost pods to delete, so that their workload replaces or sheds them and no other."""
+    next_at: float = NEVER
+    """When time alone may change the assessment."""
+
+    @property
+    def failing(self) -> bool:
+        return self.stuck is not None or self.schedulability.skipped
+
+
+def assess(
+    snapshot: SubsetsSnapshot,
+    policy: FailoverPolicy | None,
+    counts: PodCounts,
+    schedulability: Schedulability,
+    memory: M,
+    uncreated: Deadline,
+) -> tuple[SubsetAssessment, M]:
+    """The subset's assessment, and its memory for the next pass. With no `policy`, the subset never fails over."""
+    watch = memory.watch.stopped()
+    if policy is None:
+        return SubsetAssessment(counts=counts, schedulability=schedulability), replace(memory, watch=watch)
+    cleared, old_pods = deadlines.room_cleared(policy, counts, memory.old_pods, snapshot.now)
+    since = deadlines.waiting_since(policy, counts, memory.waiting_since, snapshot.now)
+    waiting = deadlines.unscheduled(snapshot, policy, counts, since, not_before=cleared)
+    due = Deadline(waiting.stuck or uncreated.stuck, min(waiting.next_at, uncreated.next_at))
+    due, abandoned, lost_at = dead_nodes.assess(snapshot, policy, counts, due, memory.lost_at)
+    if policy.skippable:
+        schedulability, watch = failover.decide(snapshot, policy, schedulability, counts, due.stuck, memory.watch)
+    next_at = min(due.next_at, schedulability.until)
+    found = SubsetAssessment(
+        counts=counts, schedulability=schedulability, stuck=due.stuck, abandoned=abandoned, next_at=next_at
+    )
+    return found, replace(memory, watch=watch, old_pods=old_pods, waiting_since=since, lost_at=lost_at)
