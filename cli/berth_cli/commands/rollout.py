@@ -139,7 +139,7 @@ def _add_edit(verb: str, outcome: str, text: str, edit: Callable[[UnitedDeployme
         process.run(run())
 
 
-_add_edit("pause", "paused", "Stop the rollout where it is, and hold later templates back.", rollouts.pause)
+_add_edit("pause", "paused", "Stop the rollout where it is, and make later templates wait.", rollouts.pause)
 _add_edit("resume", "resumed", "Go on after `pause`, or after a subset in `pauseAfter`.", rollouts.resume)
 _add_edit("restart", "restarted", "Replace every pod, as a rollout does.", lambda ud: rollouts.restart(ud, time.time()))
 

@@ -23,9 +23,9 @@ class Share:
     placed: int = 0
     """Replicas that have a node, ready or not."""
     skipped: bool = False
-    """Schedulable is False. In reserve mode: it was when this pass began."""
+    """Its condition Schedulable is False; if stuck pods are kept, it was so when this pass began."""
     stuck: int = 0
-    """Replicas that should run elsewhere: timed out or, in reserve mode, reserved."""
+    """Replicas that should run elsewhere, because they have timed out or are kept."""
     refused: bool = False
     """The scheduler has refused one of its pods, which may not have timed out yet."""
     stranded: int = 0
@@ -104,7 +104,7 @@ def _pinned(total: int, shares: Sequence[Share]) -> Targets:
 
 
 def _raised(targets: Targets, total: int, *sweeps: Targets) -> Targets:
-    """Each sweep raises the targets to its goals, in its own order, while any of the total is left."""
+    """The targets after each sweep has raised them to its goals, in its own order, while any of the total is left."""
     targets, rest = dict(targets), total - sum(targets.values())
     for goals in sweeps:
         for name, goal in goals.items():
@@ -115,7 +115,7 @@ def _raised(targets: Targets, total: int, *sweeps: Targets) -> Targets:
 
 
 def _adaptive_goals(shares: Sequence[Share], ceilings: Targets) -> list[Targets]:
-    """Replicas stay where they are unless they are stuck, so neither a rollout nor a restart moves any.
+    """The goals of each Adaptive sweep. Replicas stay put unless stuck, so that no rollout or restart moves any.
 
     Nothing counts beyond `current`, which leaves out surge pods and those that a scale-down has yet to remove.
     """
@@ -128,7 +128,7 @@ def _adaptive_goals(shares: Sequence[Share], ceilings: Targets) -> list[Targets]
 
 
 def _with_stand_ins(total: int, shares: Sequence[Share], floors: Targets, ceilings: Targets) -> Targets:
-    """Only usable replicas count towards the total, so the targets may exceed it."""
+    """The targets when stuck pods are kept. Those do not count towards the total, so the targets may exceed it."""
     usable = {s.name: max(0, s.current - s.stuck) if s.stuck or s.skipped else _UNLIMITED for s in shares}
     own = _raised(dict.fromkeys(floors, 0), total, floors, ceilings)
     # A subset that cannot place its own pods takes no stand-in, even before its deadline.

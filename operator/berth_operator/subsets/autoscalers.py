@@ -9,7 +9,7 @@ _COMING = {"NotTriggerScaleUp": False, "TriggeredScaleUp": True, "Nominated": Tr
 
 
 async def expected_pods(api: Api, namespace: str) -> set[str]:
-    """Their UIDs. The last word on a pod counts, as an autoscaler gives up when the cloud has no machine."""
+    """The UIDs of the pods for which a node is coming. A pod's latest event counts, as an autoscaler may give up."""
     events = []
     for reason in _COMING:
         events += await api.documents(EVENTS, namespace, fields=f"involvedObject.kind=Pod,reason={reason}")

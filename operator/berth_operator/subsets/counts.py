@@ -16,13 +16,13 @@ class PodCounts:
     """What the workload asks for."""
     active: Sequence[Pod] = ()
     leaving: Sequence[Pod] = ()
-    """Terminating, and still taking up room on a node."""
+    """Pods that are terminating, and still take up room on a node."""
     refused: Sequence[Pod] = ()
-    """The scheduler found no node for them."""
+    """Pods for which the scheduler found no node."""
     migrating: Sequence[Pod] = ()
-    """They have no node yet, but a PodMigrationJob has reserved room for them. They are not stuck."""
+    """Pods that have no node yet, but are not stuck: a PodMigrationJob has reserved room for them."""
     lost: Sequence[Pod] = ()
-    """Their node is dead, so they are neither ready nor placed. A StatefulSet's count even while terminating."""
+    """Pods on dead nodes, which count as neither ready nor placed. A StatefulSet's count even while terminating."""
     ready: int = 0
     ready_span: int = 0
     """How many replicas the workload must keep to lose no ready pod. A StatefulSet can have unready ones among them."""

@@ -20,11 +20,11 @@ class StuckReplicas:
     """Replicas of a subset that have waited for longer than `rescheduleCriticalSeconds`."""
 
     pods: tuple[Pod, ...]
-    """Timed out without a node. Empty if the pods could not even be created, or are lost."""
+    """The pods that timed out without a node."""
     message: str
     """The scheduler's or the API server's own words."""
     lost: tuple[Pod, ...] = ()
-    """Timed out on a dead node."""
+    """The pods that timed out on a dead node."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -122,7 +122,7 @@ def _start(snapshot: SubsetsSnapshot, lack: Shortfall) -> FailbackStep:
 def _add_pods(snapshot: SubsetsSnapshot, lack: Shortfall, rooms: Sequence[NodeRoom]) -> FailbackStep:
     """A step with as many more pods as fit. If none does, it is a probe: an autoscaler acts only on Pending pods."""
     pods, places = lack.extra, []
-    for place, room, _ in rooms or [(f"pool/{lack.pool}", lack.probe, 0.0)]:
+    for place, room, _ in rooms or [NodeRoom(f"pool/{lack.pool}", lack.probe, 0.0)]:
         if pods < lack.allowed and not snapshot.is_taken(place):
             pods += room
             places.append(place)

@@ -5,16 +5,15 @@
     informers --> planner --> plan.decide --> writer --> reporter
     (snapshot)    (API reads) (pure)          (children) (status, events)
 
-`plan.decide` takes a `snapshot` and each subset's memory, and returns a plan with the new memory. It asks:
+The rules of allocation, failover and failback are in `berth_operator.subsets`. `plan.decide` also asks:
 
     template/      what each subset's workload should look like, and which revision that is
-    pod_counts     how far each subset's pods have come
-    adaptive/      which replicas are stuck, and which subsets are skipped, and which get replicas back
     rollout/       which subsets keep an older template, and how fast replicas may shift
-    subset_state   all of that, for one subset
-    allocation     how many replicas each subset gets
+    kept_pods      which stuck pods stay under `reserveUnschedulablePods`
+    subset_state   all of that for one subset, from its `pod_counts`
+    returns        how many extra pods carry out a failback
 
 `adoption` recognises workloads that others left running, and `label_index` finds them. `status` sums a plan up, with
-`health` for its verdict. `failures` has the errors, and `mistakes/` finds what deserves only a warning. `pacing` keeps
-large objects from delaying others. The API types are in `berth_core.apis.uniteddeployment`.
+`health` for its verdict. `spec_warnings/` finds what deserves only a warning. `pacing` keeps large objects from
+delaying others. The API types are in `berth_core.apis.uniteddeployment`.
 """

@@ -17,9 +17,9 @@ _CONTAINERS = ("spec", "template", "spec", "containers")
 def claimed(
     ud: Record, wanted: CheckedSpec, selected: Collection[SubsetWorkload], is_stored: Callable[[str], bool]
 ) -> list[SubsetWorkload]:
-    """Selectors may overlap, so an orphan whose revision shows that it was another's is left for that one.
+    """The selected workloads that the object may use. An orphan whose revision was another's is left for that one.
 
-    Unless it fills a gap exactly, as it does when a UnitedDeployment comes back under a new name.
+    The exception is an orphan that fills a gap exactly, as when a UnitedDeployment comes back under a new name.
     """
 
     def is_foreign(each: SubsetWorkload) -> bool:
@@ -59,7 +59,7 @@ def is_inherited(ud: Record, revision: TemplateRevision) -> bool:
 def interpretation_in_force(
     snapshot: UnitedDeploymentSnapshot, written: CheckedSpec, defaulted: CheckedSpec
 ) -> CheckedSpec:
-    """OpenKruise's defaults apply for as long as the template is that of one of its revisions."""
+    """The reading of the spec to use: with OpenKruise's defaults while the template is that of a revision it stored."""
     in_use = {workload.revision for workload in snapshot.workloads}
     for each in sorted(snapshot.revisions, key=lambda each: (each.name in in_use, each.number), reverse=True):
         if each.template == defaulted.fingerprint and is_inherited(snapshot.ud, each):

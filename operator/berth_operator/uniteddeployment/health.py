@@ -15,7 +15,7 @@ def of_failure(failure: SubsetFailure) -> Health:
 
 
 def of_plan(snapshot: UnitedDeploymentSnapshot, plan: ReconcilePlan, failure: SubsetFailure | None) -> Health:
-    """Ready means that all replicas are ready on the newest template. A failback's extra pods do not matter."""
+    """The object's health. Ready means that all replicas, but a failback's extra ones, run the newest template."""
     total, steps = plan.checked.spec.total, plan.steps
     ready = sum(min(step.state.available, step.rendering.replicas) for step in steps)
     rolling = [step for step in steps if step.state.progress.rolling or not step.state.progress.applied]
@@ -70,7 +70,7 @@ def _was_ready(snapshot: UnitedDeploymentSnapshot) -> bool:
 
 
 def _has_settled(step: SubsetStep) -> bool:
-    """Whoever waits for Ready then finds the workloads, the pods and the status in agreement."""
+    """Whether the subset's workload, pods and status agree, as whoever waits for Ready expects."""
     workload, counts = step.state.workload, step.state.counts
     return (
         workload is not None

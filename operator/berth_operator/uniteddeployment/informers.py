@@ -56,7 +56,7 @@ class UnitedDeploymentInformers:
             informer.on_served.append(partial(self._served, kind))
 
     def snapshot(self, ud: UnitedDeployment, checked: CheckedSpec | None) -> UnitedDeploymentSnapshot:
-        """Without a checked spec there is no selector, and so no orphans."""
+        """The object's snapshot. Without a checked spec there is no selector, and so it has no orphans."""
         workloads = [each for index in self._workloads_of for each in index[ud.uid] if each.namespace == ud.namespace]
         revisions = [each for each in self._revisions_of[ud.uid] if each.namespace == ud.namespace]
         overlap = ""
@@ -96,7 +96,7 @@ class UnitedDeploymentInformers:
         return {each.uid: each for each in found}.values()
 
     def _pods(self, workload: SubsetWorkload) -> list[Pod]:
-        """A Deployment's are its ReplicaSets', and its own while a migration moves them."""
+        """The workload's pods. For a Deployment, those of its ReplicaSets and those that a migration has detached."""
         through_replica_sets = self._pods_of[workload.key, None] if workload.kind is kinds.DEPLOYMENT else ()
         return [*through_replica_sets, *self._pods_of[workload.key, workload.uid]]
 
@@ -134,7 +134,7 @@ class UnitedDeploymentInformers:
 
 
 def _by_owner(child: OwnedObject) -> Iterable[Hashable]:
-    """Its controller's UID or, for an orphan, its labels."""
+    """The values under which a child is indexed: its controller's UID or, for an orphan, its labels."""
     return [child.controller.uid] if child.controller else label_index.values_of(child.namespace, child.labels)
 
 

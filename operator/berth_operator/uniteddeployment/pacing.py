@@ -15,13 +15,13 @@ _MOST_COUNTED = LARGE // 2  # so that one slow pass leaves room for the namespac
 
 
 def requests_at_a_time(size: int, subsets: int) -> int:
-    """For an object whose workloads take `size` bytes in all."""
+    """How many requests an object may have open, if its workloads take `size` bytes in all."""
     return max(1, min(_MOST_AT_A_TIME, LARGE * subsets // max(size, 1)))
 
 
 @dataclass(slots=True)
 class _Line:
-    """Sizes by key."""
+    """The objects of one queue that run and that wait, each with its size."""
 
     admitted: dict[str, int] = field(default_factory=dict)
     waiting: OrderedDict[str, int] = field(default_factory=OrderedDict)
@@ -30,7 +30,7 @@ class _Line:
 class SizeLimiter:
     """Lets a namespace's objects be reconciled together only while their workloads total at most `LARGE` bytes.
 
-    The others wait in order, without holding a worker. Objects above that size go one by one in a line of their own,
+    The others wait in order, without occupying a worker. Objects above that size go one by one in a line of their own,
     since each may take many seconds.
     """
 
@@ -50,7 +50,7 @@ class SizeLimiter:
         return ud.key in self._lines[place].admitted
 
     def leave(self, key: str) -> None:
-        """Give up the key's turn, or its place in line."""
+        """Free the key's slot, or its place in line."""
         if (place := self._place_of.pop(key, None)) is not None:
             line = self._lines[place]
             del (line.admitted if key in line.admitted else line.waiting)[key]

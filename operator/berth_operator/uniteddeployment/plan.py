@@ -87,9 +87,9 @@ class ReconcilePlan:
     history: RevisionHistory
     steps: list[SubsetStep]
     orphans: list[OwnedObject]
-    """To adopt."""
+    """The workloads and revisions to adopt."""
     surplus: list[SubsetWorkload]
-    """To delete: duplicates, and the workloads of removed subsets or of a former kind."""
+    """The workloads to delete: duplicates, and those of removed subsets or of a former kind."""
     retiring: list[tuple[SubsetWorkload, int]]
     """Workloads that will be surplus once others have taken their replicas, with how many they keep for now."""
     shifting: bool
@@ -108,7 +108,7 @@ class ReconcilePlan:
 
     @property
     def only_scales(self) -> bool:
-        """It does nothing that the next pass could not undo."""
+        """Whether the plan only changes replica counts, which the next pass could undo."""
         busy = self.orphans or self.surplus or self.history.expired or not self.history.stored
         return not busy and all(
             s.action in (WorkloadAction.NONE, WorkloadAction.SCALE) and not s.blocking for s in self.steps
@@ -139,7 +139,7 @@ def decide(
     inherited: str = "",
     former: Mapping[str, Rendering] | None = None,
 ) -> ReconcilePlan:
-    """Raises `SubsetFailure` if the spec cannot be met, in which case no workload is touched.
+    """The plan of one pass. Raises `SubsetFailure` if the spec cannot be met, and then no workload is touched.
 
     `former` has what each subset that may be frozen runs now.
     """
@@ -285,7 +285,7 @@ def _pace(
 
 
 def _is_paused(state: SubsetState) -> bool:
-    """Only a rollout that is under way needs stopping. Until its status catches up, a workload stays as it is."""
+    """Whether `spec.paused` must stop a rollout in the workload. Until its status catches up, it stays as it is."""
     workload, rendering = state.workload, state.rendering
     if workload is None or not rendering.checked.spec.paused:
         return False
@@ -344,7 +344,7 @@ def _step(
 
 
 def _baseline(state: SubsetState, workload: SubsetWorkload, memory: WorkloadMemory) -> str:
-    """A workload that Berth meets for the first time is taken as it is."""
+    """The digest that the workload has unless someone edited it. One that is new to Berth is taken as it is."""
     if memory.written[0] == workload.uid:
         return memory.written[1]
     if state.before.workload == workload.name and state.before.workload_digest:
@@ -353,7 +353,7 @@ def _baseline(state: SubsetState, workload: SubsetWorkload, memory: WorkloadMemo
 
 
 def _name(snapshot: UnitedDeploymentSnapshot, state: SubsetState) -> str:
-    """A workload that OpenKruise named comes back under that name, to which its volume claims are tied."""
+    """The name for a new workload. One that OpenKruise named keeps that name, to which its volume claims are tied."""
     known = state.before.workload
     suits_any_kind = len(known) <= names.LONGEST_STEM and "." not in known
     if known and (suits_any_kind or not state.rendering.kind.ordinal):

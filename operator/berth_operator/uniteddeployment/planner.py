@@ -40,7 +40,7 @@ class ReconcilePlanner:
         self._api, self._informers = api, informers
         self._specs: defaultdict[str, SpecCache] = defaultdict(SpecCache)
         self._templates = BoundedDict[str, Document](_MOST_TEMPLATES)
-        """Of older revisions, by UID."""
+        """The templates of older revisions, by UID."""
 
     def forget(self, key: str) -> None:
         self._specs.pop(key, None)
@@ -52,7 +52,7 @@ class ReconcilePlanner:
     async def plan(
         self, ud: UnitedDeployment, memory: Mapping[str, WorkloadMemory]
     ) -> tuple[UnitedDeploymentSnapshot, ReconcilePlan]:
-        """Raises `SubsetFailure` if the spec cannot be met. `memory` is read after the last `await`."""
+        """A snapshot and its plan. Raises `SubsetFailure` if the spec cannot be met. `memory` is read after all I/O."""
         self._specs[ud.key].begin_pass()
         checked = await self._read(ud, ud.spec)
         snapshot = self._informers.snapshot(ud, checked)
@@ -106,7 +106,7 @@ class ReconcilePlanner:
         return self._templates[revision.uid]
 
     async def _expected(self, snapshot: UnitedDeploymentSnapshot, checked: CheckedSpec) -> set[str]:
-        """Events are read only when they could delay a failover."""
+        """The UIDs of the pods for which a node is coming. Events are read only when they could delay a failover."""
         adaptive = checked.spec.adaptive
         if adaptive is None or not adaptive.autoscaler_wait_seconds:
             return set()
@@ -135,7 +135,7 @@ class ReconcilePlanner:
         return checked, ""
 
     async def _last_refusal(self, workload: SubsetWorkload, *, since: float) -> str:
-        """Events outlive their cause by an hour, so one from before the last pod's creation says nothing."""
+        """The message of the workload's last FailedCreate event. One from before `since` has outlived its cause."""
         fields = f"involvedObject.uid={workload.uid},reason=FailedCreate"
         events = await self._api.documents(EVENTS, workload.namespace, fields=fields)
         last = max(events, key=lambda event: event.get("lastTimestamp") or "", default={})

@@ -1,4 +1,4 @@
-"""Counts a subset's pods. They are counted rather than read from the workload's status, which lags a scale."""
+"""The pod counts that depend on a workload's kind and rollout."""
 
 from collections.abc import Container, Sequence
 from dataclasses import replace
@@ -31,7 +31,7 @@ def outdated(workload: SubsetWorkload, pods: Sequence[Pod], revision: str) -> in
 
 
 def allowing_for_rollout(workload: SubsetWorkload, counts: PodCounts, revision: str, max_unavailable: int) -> PodCounts:
-    """Moving what a rollout took down would let it take down more: a bad template would end every old pod."""
+    """The counts, with what a rollout may have taken down left in place. Else a bad template would end every pod."""
     kept = workload.partition if isinstance(workload.partition, int) else 0
     if not counts.placed or outdated(workload, counts.active, revision) <= kept:
         return counts
@@ -50,7 +50,7 @@ def updated(workload: SubsetWorkload, counts: PodCounts, revision: str, *, befor
 
 
 def blocking_rollout(workload: SubsetWorkload, counts: PodCounts, first_updated: int) -> list[Pod]:
-    """A StatefulSet waits for a broken pod to turn ready even when the template that broke it is gone."""
+    """The broken old pods that block a StatefulSet's rollout, as it waits for them even once the template is mended."""
     newest = workload.progress.update_revision
     if workload.kind is not kinds.STATEFUL_SET or not workload.observed or not newest:
         return []

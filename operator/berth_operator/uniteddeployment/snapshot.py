@@ -43,10 +43,10 @@ class UnitedDeploymentSnapshot(SubsetsSnapshot):
     before: UnitedDeploymentStatus
     """The status that the last pass left."""
     workloads: Sequence[SubsetWorkload]
-    """Its own and the orphans that it selects."""
+    """The workloads that it owns, and the orphans that it selects."""
     revisions: Sequence[TemplateRevision]
     pods: Mapping[str, Sequence[Pod]]
-    """By the UID of their workload."""
+    """The pods, by the UID of their workload."""
     overlap: str = ""
     """Another workload whose pods the selector matches."""
     served: Collection[Kind]

@@ -37,7 +37,7 @@ def after(
     failure: SubsetFailure | None,
     unknown_fields: str = "",
 ) -> UnitedDeploymentStatus:
-    """`digests` has one entry for each subset whose workload this pass has written."""
+    """The status after a pass. `digests` has one entry for each subset whose workload the pass has written."""
     lines = []
     for step in plan.steps:
         workload = step.state.workload
@@ -53,7 +53,7 @@ def after(
 
 
 def halted(snapshot: UnitedDeploymentSnapshot, failure: SubsetFailure) -> UnitedDeploymentStatus:
-    """Targets and skipped subsets stay as they were, and the counts stay fresh."""
+    """The status after a pass that touched no workload: fresh counts, with targets and skipped subsets as before."""
     newest = snapshot.before.updated_revision or snapshot.before.update_status.updated_revision
     own = {each.subset: each for each in snapshot.workloads if each.belongs_to(snapshot.ud) and not each.terminating}
     lines = []
@@ -103,7 +103,7 @@ def _entry(plan: ReconcilePlan, step: SubsetStep, digest: str, now: float) -> Su
 def _count(
     entry: SubsetStatus, workload: SubsetWorkload | None, counts: PodCounts, revision: str | None
 ) -> _SubsetTotals:
-    """`revision` is None unless the workload has the newest template and patch."""
+    """The entry with fresh counts. `revision` is None unless the workload has the newest template and patch."""
     updated, updated_ready = 0, 0
     if workload is not None and revision is not None:
         updated, updated_ready = pod_counts.updated(workload, counts, revision, before=entry.updated_replicas)
@@ -158,7 +158,7 @@ def _conditions(
     failure: SubsetFailure | None,
     verdict: Health,
 ) -> list[Condition]:
-    """None leaves a condition as it is."""
+    """The conditions that are always there, and SubsetFailure. If `provisioned` is None, its condition stays."""
 
     def condition(kind: str, is_true: bool | None, reason: str = "", message: str = "") -> Condition | None:
         old = find(snapshot.before.conditions, kind)

@@ -26,14 +26,14 @@ class SubsetState(SubsetAssessment):
 
     rendering: Rendering
     frozen: bool
-    """It keeps an older template for now. That is `rendering`, unless its revision is lost."""
+    """The subset keeps an older template for now. That is `rendering`, unless its revision is lost."""
     before: SubsetStatus
     workload: SubsetWorkload | None
     available: int
     """Its pods that have been ready for `minReadySeconds`."""
     progress: SubsetProgress
     moving: int
-    """Outside reserve mode: how many of its replicas should go elsewhere."""
+    """How many of its replicas should go elsewhere, unless stuck pods are kept."""
     stranded: int
     """Lost replicas of a StatefulSet that lie below a running one, so that it cannot shed them."""
     refusal: str
@@ -42,9 +42,9 @@ class SubsetState(SubsetAssessment):
     """When to read the workload's events for such a reason."""
     kept: KeptPods
     added: bool
-    """In reserve mode: it is new to a UnitedDeployment that was already running."""
+    """Stuck pods are kept, and the subset is new to a UnitedDeployment that was already running."""
     memory: WorkloadMemory
-    """For the next pass."""
+    """The memory for the next pass."""
 
     @property
     def share(self) -> Share:
@@ -147,7 +147,7 @@ def _had_stalled(snapshot: UnitedDeploymentSnapshot, entry: SubsetStatus) -> boo
 
 
 def _stranded(rendering: Rendering, before: SubsetStatus, counts: PodCounts, stuck: StuckReplicas | None) -> int:
-    """Their stand-ins stay until they are ready again, or else the running pod above them would be shed instead."""
+    """How many lost replicas a StatefulSet cannot shed. They count until ready, or a running pod would go instead."""
     spec = rendering.checked.spec
     if not rendering.kind.ordinal or spec.adaptive is None:
         return 0

@@ -78,7 +78,7 @@ class PlanWriter:
             )
 
     async def apply(self) -> None:
-        """Nothing is taken away until what replaces it has been asked for."""
+        """Write the workloads. Nothing is taken away until what replaces it has been asked for."""
         steps = [step for step in self._plan.steps if step.action is not WorkloadAction.NONE]
         await self._all(self._write(step) for step in steps if not step.shrinks)
         with _failing(FailureReason.WRITE, "cannot delete a pod on a dead node"):
@@ -265,7 +265,7 @@ class PlanWriter:
         return latest
 
     async def _delete(self, resource: Resource, record: Record) -> bool:
-        """Only as it was seen: since then it may have turned ready, or changed hands."""
+        """Delete the object, but only as it was seen: it may have changed hands since."""
         return bool(await self._send(writes.delete(resource, record, if_unchanged=True), gone_ok=True))
 
     def _event(self, reason: str, message: str) -> None:
@@ -300,7 +300,7 @@ def _failing(reason: FailureReason, what: str) -> Iterator[None]:
 
 
 async def _all(at_a_time: int, calls: Iterable[Coroutine[Any, Any, object]]) -> None:
-    """Let every call end before raising, so that none outlives its pass. A `SubsetFailure` goes first."""
+    """Run the calls, so many at a time. All end before an error is raised, and a `SubsetFailure` goes first."""
     waiting, errors = iter(calls), list[Exception]()
 
     async def work(first: Coroutine[Any, Any, object]) -> None:

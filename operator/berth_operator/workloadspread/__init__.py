@@ -7,19 +7,18 @@
 
 `controller.reconcile` releases one spread's gated pods. Less often, and from a queue of its own, the rest is reviewed:
 
-    informers --> gate                  --> review, failback --> reporter, mover
-    (snapshot)    (reads and patches)       (pure)               (status, events, jobs)
+    informers --> gate                  --> review, returns --> reporter, mover
+    (snapshot)    (reads and patches)       (pure)              (status, events, jobs)
 
-`stuck_pods` deletes the pods that a review wants replaced, and `held_room` tells a migration where else to seek room.
-
-The decisions are pure:
+`stuck_pods` deletes the pods that a review wants replaced, and `migration_failover` tells a migration where else to
+seek room. The rules of allocation, failover and failback are in `berth_operator.subsets`. The other decisions are:
 
     checked_spec, target   the spread and its workload, validated
-    ranking                the order in which the subsets grow, from UnitedDeployment's allocation
-    census                 which pods are in which subset, by revision
-    choice, pod_patch      a gated pod's subset, and the patch that puts it there; `volumes` reads what overrules it
-    review                 which subsets are skipped, by UnitedDeployment's failover; which pods to replace
-    failback               which running pods move back, and when
+    ranking                the order in which the subsets grow
+    spread_pods            which pods are in which subset, by revision
+    choice, pod_patch      a gated pod's subset, and the patch that puts it there; `volumes` may overrule the choice
+    review                 which pods a failover replaces
+    returns                which running pods a failback replaces
     status                 the conditions
 
 The API types are in `berth_core.apis.workloadspread`.

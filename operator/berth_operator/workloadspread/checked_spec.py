@@ -35,9 +35,9 @@ class CheckedSubset:
     """The paths in the patch that a gate cannot honour."""
     nodes: NodeSelectorTerm | None
     digest: str
-    """Of all that decides where its pods can run."""
+    """A digest of all that decides where the subset's pods can run."""
     pool: str
-    """Where it takes its turn to probe. A UnitedDeployment's subset with the same term and tolerations has the same."""
+    """The `pool` of its failback. A UnitedDeployment's subset with the same term and tolerations has the same."""
 
     def contains(self, node: Node) -> bool:
         return (self.nodes is None or self.nodes.matches(node.key, node.labels)) and all(
@@ -57,7 +57,7 @@ class CheckedSpread:
 
 
 def read(encoded_spec: bytes) -> CheckedSpread:
-    """Raises `SubsetFailure` with the field and the fix."""
+    """The checked spec. Raises `SubsetFailure` with the field and the fix."""
     if len(encoded_spec) > LARGEST_SPEC:
         raise invalid("spec", f"is larger than {LARGEST_SPEC // 1024} KiB: shorten its selectors and patches")
     try:

@@ -14,7 +14,7 @@ from berth_operator.workloadspread.spread_pods import RevisionPods
 from berth_operator.workloadspread.target import Target
 
 SURPLUS_COST = -1_000_000
-"""Of a pod far beyond its subset's share, or in no subset. Any other pod's cost is minus its rank."""
+"""The deletion cost of a pod far beyond its subset's share, or in no subset. Any other pod's is minus its rank."""
 
 
 class SubsetChoice(NamedTuple):
@@ -34,7 +34,7 @@ def choose(
     reserved: Mapping[str, Node],
     last: Container[str] = (),
 ) -> Iterator[SubsetChoice]:
-    """`reachable` has the UIDs of the pods to choose for, each with the subsets that reach its volumes, or None.
+    """The subset of each gated pod in `reachable`, which has by UID the subsets that reach its volumes, or None.
 
     `reserved` has the nodes on which a migration holds room for some of them. Those in `last` get the ranks left over.
     """
@@ -64,7 +64,7 @@ def choose(
 
 
 def subset_for(target: Target, pod: Pod, counts: Mapping[str, int], total: int, skipped: Container[str]) -> str | None:
-    """`counts` leaves the pod out, and `total` does not. A StatefulSet's pod has the rank of its ordinal."""
+    """The subset for a pod that `total` includes and `counts` does not. A StatefulSet's pod is ranked by ordinal."""
     ranking, rank = target.ranking, ordinal(pod) - target.first_ordinal + 1
     if target.key.resource is STATEFUL_SETS and 0 < rank <= horizon(total):
         subset = ranking.subset_at(rank)
@@ -85,12 +85,12 @@ def subset_after(
 
 
 def has_costs(target: Target) -> bool:
-    """Only a ReplicaSet reads them."""
+    """Whether the target's pods get deletion costs, which only a ReplicaSet reads."""
     return target.key.resource in (DEPLOYMENTS, REPLICA_SETS)
 
 
 def wrong_costs(target: Target, revision: RevisionPods) -> Iterator[tuple[Pod, int]]:
-    """The pods whose cost should change, so that each subset's pods hold its lowest ranks. The rest keep theirs."""
+    """The pods whose cost should change, so that each subset's pods have its lowest ranks. The rest keep theirs."""
     for subset, pods in revision.members.items():
         wanted = _costs(target, subset, len(pods), revision.size(target.replicas)) if subset is not None else []
         free, others = dict.fromkeys(wanted), []

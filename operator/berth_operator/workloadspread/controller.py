@@ -59,7 +59,7 @@ class _SpreadMemory:
 
 
 class _Reviews(Controller):
-    """A queue of their own, so that no pod waits at the gate for the writes of a failover or a failback."""
+    """Runs the reviews in a queue of their own, so that no gated pod waits for a failover's or a failback's writes."""
 
     name, error_backoff = "workloadspread_review", Backoff(0.01, 2.0)
 
@@ -139,7 +139,7 @@ class WorkloadSpreadController(SubsetsController[WorkloadSpread, SubsetMemory]):
             self._reviews.add_after(key, memory.review_at - self.manager.clock())
 
     async def _target(self, spread: WorkloadSpread, memory: _SpreadMemory) -> Target:
-        """With its ranks worked out. Raises `SubsetFailure`."""
+        """The workload that the spread targets, with the subset of each rank computed. Raises `SubsetFailure`."""
         target = memory.target = await self._informers.target(spread, memory.target)
         needed = ranking.horizon(self._informers.most_pods(target))
         while (known := target.ranking.known) < needed:
@@ -148,7 +148,7 @@ class WorkloadSpreadController(SubsetsController[WorkloadSpread, SubsetMemory]):
         return target
 
     async def _catch_up(self, spread: WorkloadSpread, target: Target, memory: _SpreadMemory) -> None:
-        """The last leader may have released pods that this one's watch has not shown yet. The pass then starts anew.
+        """Wait until the watch shows the pods that the last leader released, and then start the pass anew.
 
         Only a spread that has work to do asks, or a takeover would list all pods again.
         """
@@ -170,7 +170,7 @@ class WorkloadSpreadController(SubsetsController[WorkloadSpread, SubsetMemory]):
                 self.queue.wake(spread.key)
 
     def _failed(self, spread: WorkloadSpread, memory: _SpreadMemory, error: Exception) -> None:
-        """An outage or a conflict passes, and pods wait for that. Any other fault must not keep them at the gate."""
+        """Record why a release failed. Pods wait out an outage or a conflict, but no other fault."""
         if isinstance(error, ApiError):
             if error.transient or gate.blames_webhook(error):
                 memory.blocked = error.message
@@ -251,7 +251,7 @@ class WorkloadSpreadController(SubsetsController[WorkloadSpread, SubsetMemory]):
             await self._delete(spread, target, found, stuck[: gate.BATCH])
 
     async def _delete(self, spread: WorkloadSpread, target: Target, found: SpreadReview, pods: list[Pod]) -> None:
-        """Reports only what was deleted, as a refused deletion is tried again and again. Raises the first error."""
+        """Delete the pods, and report only those that went: a refused deletion is retried. Raises the first error."""
         deletions = (stuck_pods.delete(self.manager, target, pod) for pod in pods)
         results = await asyncio.gather(*deletions, return_exceptions=True)
         deleted = {pod.uid for pod, result in zip(pods, results, strict=True) if result is True}

@@ -31,7 +31,7 @@ _WEBHOOK_PATIENCE = 5.0
 
 
 def blames_webhook(error: ApiError) -> bool:
-    """A webhook that is down causes a 500, and one that denies a patch may choose any status."""
+    """Whether an admission webhook caused the error. One that is down gives a 500, and a denial any status."""
     return "failed calling webhook" in error.message or error.message.startswith("admission webhook")
 
 
@@ -53,7 +53,7 @@ class GateMemory:
 
 
 class GateBatch:
-    """Some gated pods of one spread: `read` them, take a census, then `release` them.
+    """Some gated pods of one spread: `read` them, count the spread's pods, then `release` them.
 
     Nothing is stored but the pods themselves, and one patch both places and releases each. So whenever the operator
     is killed, the next one counts exactly what has happened, once its informer has caught up.
@@ -65,7 +65,7 @@ class GateBatch:
         self._reachable: dict[str, Collection[str] | None] = {}
 
     async def read(self, pods: Sequence[Pod]) -> None:
-        """The oldest, but first those whose patch may yet arrive, and last, in turns, those that were refused."""
+        """Read a batch of the oldest pods. Those whose patch may yet arrive go first, and the refused ones last."""
         memory = self._memory
         refused = memory.refused = {pod.uid: memory.refused[pod.uid] for pod in pods if pod.uid in memory.refused}
         unsure = memory.failed - refused.keys()
@@ -75,7 +75,7 @@ class GateBatch:
         await asyncio.gather(*map(self._read, ordered[:BATCH]), *map(self._refresh, left_out))
 
     async def release(self, pods: SpreadPods, skipped: Container[str]) -> None:
-        """Waits for every patch, so that the next census counts them. Raises the first error."""
+        """Place and release the batch, and wait for every patch so that the next counts it. Raises the first error."""
         refused, reserved = self._memory.refused, self._reserved_nodes(pods.gated)
         choices = [
             chosen
@@ -103,7 +103,7 @@ class GateBatch:
     async def _refresh(self, pod: Pod) -> Whole | None:
         found = await reading.whole(self._manager.api, PODS, pod)
         if found is not None and found.record.version != pod.version:
-            # An earlier patch may have arrived though its reply did not, and the census must count it.
+            # An earlier patch may have arrived though its reply did not, and it must be counted.
             self._manager.pods.absorb(msgspec.json.encode(found.document))
         return found
 
@@ -126,7 +126,7 @@ class GateBatch:
         RELEASES.labels(how).inc()
 
     async def _place(self, chosen: SubsetChoice, subset: str) -> str:
-        """Returns why the subset's changes were refused, if they were."""
+        """Patch the pod into the subset, and return why that was refused, if it was."""
         record, document = self._pods[chosen.pod.uid]
         try:
             body = pod_patch.placed(

@@ -51,7 +51,7 @@ class SpreadInformers:
 
     @cached_property
     def _pods_of(self) -> Index[Pod]:
-        """Built on first use, so that a cluster without spreads pays nothing for it."""
+        """The pods by the workloads that they belong to. A cluster without spreads never builds this index."""
         return self._manager.pods.index(records.targets_of)
 
     async def catch_up(self, spread: WorkloadSpread, workload: Target) -> None:
@@ -60,15 +60,15 @@ class SpreadInformers:
         await self._manager.pods.reach(await reading.newest_version(self._manager.api, PODS, spread.namespace, labels))
 
     def oldest_spread(self, workload: TargetKey) -> WorkloadSpread | None:
-        """Of several spreads with one target, the oldest."""
+        """The spread that applies to the workload: the oldest, if several target it."""
         return min(self._spreads_of[workload], key=lambda each: (each.created, each.key), default=None)
 
     def spread_of(self, pod: Pod) -> WorkloadSpread | None:
-        """A ReplicaSet's own spread goes before its Deployment's."""
+        """The spread that applies to the pod. A ReplicaSet's own spread goes before its Deployment's."""
         return next(filter(None, map(self.oldest_spread, records.targets_of(pod))), None) if len(self.spreads) else None
 
     async def target(self, spread: WorkloadSpread, known: Target | None) -> Target:
-        """`known`, unless the spread or its workload has changed since. Raises `SubsetFailure`."""
+        """The spread's workload: `known`, unless either has changed since. Raises `SubsetFailure`."""
         checked = known.checked if known and known.checked.encoded == spread.spec else checked_spec.read(spread.spec)
         key = spread.target
         if key is None:
@@ -88,7 +88,7 @@ class SpreadInformers:
         return target.read(key, document, checked, known)
 
     def pods(self, workload: Target) -> list[Pod]:
-        """Those of a Deployment's ReplicaSet that has a spread of its own are left to that."""
+        """The workload's pods, without those of a ReplicaSet that has a spread of its own."""
         pods = list(self._pods_of[workload.key])
         one_of = {pod.controller: pod for pod in pods}
         mine = {
@@ -97,14 +97,14 @@ class SpreadInformers:
         return [pod for pod in pods if pod.controller in mine]
 
     def most_pods(self, workload: Target) -> int:
-        """No fewer than `pods` gives."""
+        """An upper bound on the number of the workload's pods, without listing them."""
         return len(self._pods_of[workload.key])
 
     def grouped_pods(self, spread: WorkloadSpread, workload: Target) -> SpreadPods:
         return spread_pods.group(spread.name, workload, self.pods(workload), self._manager.nodes.get)
 
     def status(self, spread: WorkloadSpread) -> WorkloadSpreadStatus:
-        """As the writes under way will leave it."""
+        """The spread's status, as the writes under way will leave it."""
         latest = self.spreads.get(spread.key) or spread
         pending = self._manager.dispatcher.overlay(spread.uid, {"status": latest.stored_status or {}})
         return WorkloadSpreadStatus.read(pending.get("status"))

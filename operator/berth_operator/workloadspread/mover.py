@@ -54,7 +54,7 @@ class Mover:
                 self._manager.dispatcher.submit(writes.patch(MIGRATION_JOBS, job, body, lane=writes.Lane.URGENT))
 
     async def _create(self, spread: WorkloadSpread, move: FailbackMove, step: str) -> None:
-        """Waits for the watch to show the job, so that the next review does not move another pod in its place."""
+        """Create a job, and wait for the watch to show it, so that the next review moves no other pod in its place."""
         name = f"failback-{digest([move.pod.uid, step])}"
         document = jobs.document(
             name,

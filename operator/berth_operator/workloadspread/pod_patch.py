@@ -19,7 +19,7 @@ _LARGEST_AFFINITY = 128 * 1024
 
 
 def released(gates: Iterable[str], how: Release) -> Document:
-    """Lifts Berth's gate alone."""
+    """The patch that lifts Berth's gate, and no other."""
     return {
         "metadata": {"annotations": {names.RELEASED: how.value}},
         "spec": {"schedulingGates": [{"name": gate} for gate in gates if gate != names.GATE] or None},
@@ -73,7 +73,7 @@ def moved(spec: Document, template: Document, old: CheckedSubset, new: CheckedSu
 
 
 def placed(pod: Document, spread: str, subset: CheckedSubset, how: Release, cost: int | None) -> Document:
-    """Puts the pod in the subset, and lifts the gate. Raises `ValueError`."""
+    """The patch that puts the pod in the subset and lifts the gate. Raises `ValueError`."""
     spec = scheduling(pod, subset)
     for field, entries in subset.images.items():
         known = {each["name"] for each in pod["spec"].get(field, ())}

@@ -48,7 +48,7 @@ class Ranking:
         return len(self._subsets)
 
     def subset_at(self, rank: int) -> str | None:
-        """None if every subset is full by then."""
+        """The subset that has the rank; None if every subset is full by then."""
         self._grow(rank)
         return self._subsets[rank - 1]
 

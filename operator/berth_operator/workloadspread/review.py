@@ -32,7 +32,7 @@ class SpreadSnapshot(SubsetsSnapshot):
     namespace_gated: bool = False
     """The namespace has the label for the chart's admission policy."""
     jobs: Sequence[Job] | None = None
-    """Those of its failback. None if no migration controller would run them."""
+    """The PodMigrationJobs of its failback. None if no migration controller would run them."""
     blocked: str = ""
     """The error with which the last try to release pods ended, if it did."""
 
@@ -66,7 +66,7 @@ class SpreadReview:
 
 
 def may_skip(target: Target) -> list[str]:
-    """The last subset takes the overflow, so it is never skipped."""
+    """The subsets that can be skipped: under failover all but the last, which takes the overflow."""
     return list(target.checked.subsets)[:-1] if target.checked.spec.adaptive.reschedule_critical_seconds else []
 
 
@@ -109,7 +109,7 @@ def _count(snapshot: SpreadSnapshot, name: str) -> PodCounts:
 
 
 def _can_be_abandoned(target: Target, subset: str, pod: Pod) -> bool:
-    """The pod may still be running. A StatefulSet's must not run twice, a Job's would fail, and a volume stays put."""
+    """Whether a lost pod may be deleted. A StatefulSet's must not run twice, a Job's would fail, and volumes stay."""
     return (
         target.checked.spec.adaptive.reschedule_critical_seconds > 0
         and target.key.resource in (DEPLOYMENTS, REPLICA_SETS)

@@ -49,10 +49,10 @@ class RevisionPods:
     """The pods of one template. Each revision is spread by itself, so a rollout ends with the right split."""
 
     members: dict[str | None, list[Pod]] = field(default_factory=lambda: defaultdict(list))
-    """By subset; None has the pods that are in none."""
+    """The released pods by subset; None has those that are in none."""
     gated: list[Pod] = field(default_factory=list)
     surged: list[Pod] = field(default_factory=list)
-    """Taken from their ReplicaSet by a SurgeFirst job, so that their replacements count instead."""
+    """Pods that a SurgeFirst job took from their ReplicaSet, so that their replacements count instead."""
 
     @property
     def counts(self) -> Counter[str]:
@@ -69,9 +69,9 @@ class SpreadPods:
     """The pods that one spread manages."""
 
     revisions: dict[str, RevisionPods]
-    """By `pod-template-hash`. Only a Deployment has several."""
+    """The pods by `pod-template-hash`. Only a Deployment has several revisions."""
     leaving: dict[str | None, list[Pod]]
-    """By subset: terminating, and still holding room on a node."""
+    """The pods that are terminating and still take up room on a node, by subset."""
 
     def members(self, subset: str | None) -> list[Pod]:
         return [pod for each in self.revisions.values() for pod in each.members.get(subset, ())]
@@ -98,7 +98,7 @@ class SpreadPods:
 
 
 def group(spread: str, target: Target, pods: Iterable[Pod], node_named: Callable[[str], Node | None]) -> SpreadPods:
-    """A pod is in the subset that it was put in, unless its node says otherwise."""
+    """The pods by revision and subset. A pod is in the subset that it was put in, unless its node says otherwise."""
     subsets = target.checked.subsets
 
     @cache
@@ -109,7 +109,7 @@ def group(spread: str, target: Target, pods: Iterable[Pod], node_named: Callable
         return next((each.name for each in subsets.values() if each.contains(node)), None)
 
     def is_managed(pod: Pod) -> bool:
-        """A subset's patch may have changed the very labels by which the pod was selected."""
+        """Whether the spread selects the pod or has placed it: a subset's patch may have changed its labels."""
         return target.checked.selector.matches(pod.labels) or (
             names.GATE not in pod.gates and matched(pod).name == spread
         )

@@ -57,7 +57,7 @@ def after(snapshot: SpreadSnapshot, review: SpreadReview, plan: FailbackPlan) ->
 def halted(
     spread: WorkloadSpread, before: WorkloadSpreadStatus, failure: SubsetFailure, now: float
 ) -> WorkloadSpreadStatus:
-    """A skipped subset is still skipped once the fault is mended. The counts stay too, unless the target is gone."""
+    """The status while a failure stops the spread. Skipped subsets stay, and the counts unless the target is gone."""
     awaited = failure.reason is FailureReason.NOT_FOUND and now < spread.created + TARGET_PATIENCE
     health = Health(HealthState.RECONCILING if awaited else HealthState.STALLED, failure.reason.value, failure.message)
     conditions = health.conditions(before.conditions, now)
@@ -88,7 +88,7 @@ def _entry(snapshot: SpreadSnapshot, name: str, subset: SubsetAssessment, step: 
 
 
 def _health(snapshot: SpreadSnapshot, plan: FailbackPlan) -> Health:
-    """Ready means that every pod has a node that is Ready. Whether it then runs is its workload's concern."""
+    """The spread's health. Ready means that every pod has a Ready node; whether it runs is its workload's concern."""
     target, pods = snapshot.target, snapshot.pods.released
     if snapshot.gate_missing:
         message = (

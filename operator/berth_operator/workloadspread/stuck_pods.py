@@ -21,7 +21,7 @@ _JOB_TRACKING = "batch.kubernetes.io/job-tracking"
 
 
 async def delete(manager: Manager, target: Target, pod: Pod) -> bool:
-    """False if the pod was gone already. Fails with 409 if the pod has changed, as it does when it gets a node."""
+    """Delete the pod, and return whether that was done. Fails with 409 if it has changed, as when it gets a node."""
     if target.key.resource is JOBS:
         if (found := await reading.whole(manager.api, PODS, pod)) is None:
             return False

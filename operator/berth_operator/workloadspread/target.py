@@ -44,13 +44,13 @@ class Target:
     outlasts_nodes: set[str]
     """The subsets whose pods ask to stay on a dead node."""
     selector: LabelSelector
-    """By which it finds its pods."""
+    """The selector by which the workload finds its pods."""
     ignored: list[str]
     """The paths in the subsets' patches that have no effect."""
 
 
 def read(key: TargetKey, document: Document, checked: CheckedSpread, known: Target | None = None) -> Target:
-    """Raises `SubsetFailure` if the spread does not suit the workload. `known` lends its ranks if they still hold."""
+    """The workload as the spread sees it, reusing the ranks of `known` if they are valid. Raises `SubsetFailure`."""
     spec = document["spec"]
     template, paths = spec["template"], checked.spec.target_filter.replicas_path_list
     replicas, limits = spec.get("parallelism" if key.resource is JOBS else "replicas", 1), checked.limits
@@ -98,7 +98,7 @@ def _number_at(key: TargetKey, document: Document, path: str) -> int:
 
 
 def _check_labels(key: TargetKey, template: Document, selector: LabelSelector, subset: CheckedSubset) -> None:
-    """A pod that its controller no longer selects would be replaced, and so would each replacement."""
+    """Refuse a patch that takes a pod from its controller's selector. The pod would be replaced, again and again."""
     labels = mergepatch.apply(dig(template, ("metadata", "labels")), subset.labels)
     if not selector.matches(labels) or any(label in subset.labels for label in _CONTROLLERS_LABELS):
         problem = f"would change a label by which {key} finds its pods: use other labels"

@@ -1,4 +1,4 @@
-"""What ties a gated pod to some nodes, whatever its rank: its volumes, and room that a migration has reserved."""
+"""Finds the subsets in which a gated pod can mount its volumes, whatever its rank."""
 
 from berth_core.kube import reading
 from berth_core.objects.records import Document
@@ -47,5 +47,5 @@ def _could_meet(subset: CheckedSubset, volume: NodeSelector) -> bool:
 
 
 def _topology_key(label: str) -> str:
-    """Storage drivers have labels of their own for the zone, such as `topology.ebs.csi.aws.com/zone`."""
+    """`/zone` or `/region` for any label of those, as storage drivers have their own. Any other label, unchanged."""
     return next(filter(label.endswith, _AREAS), label)

@@ -20,7 +20,7 @@ class Kind:
     """Its key in `spec.template`."""
     resource: Resource
     rolling: Path
-    """Where its spec holds `partition` and `maxUnavailable`."""
+    """The path in its spec to `partition` and `maxUnavailable`."""
     partitioned: bool = True
     ordinal: bool = False
     """Pods are numbered, and scaling down removes the highest."""
@@ -28,7 +28,7 @@ class Kind:
     """The only fields of its spec that a template may change, if not all."""
     max_unavailable: str = "1"
     max_surge: str = "0"
-    """Its own defaults."""
+    """The defaults of its rolling update."""
     rolling_types: tuple[str, ...] = ("RollingUpdate",)
     """The types of strategy that replace pods a few at a time. One that Berth does not know is taken not to."""
 
@@ -82,7 +82,7 @@ BY_FIELD = {kind.field: kind for kind in reversed(ALL)}
 
 
 def choose(field: str, spec: Document, served: Container[Kind]) -> Kind | None:
-    """Of the two versions of CloneSet, prefer the one that the template was written for."""
+    """The served kind for a template. Of CloneSet's two versions, that is the one that the template was written for."""
     candidates = [kind for kind in ALL if kind.field == field and kind in served]
     strategy = spec.get("updateStrategy") or {}
     old_shape = strategy.keys() - {"type", "rollingUpdate"} or strategy.get("type") in _OLD_TYPES

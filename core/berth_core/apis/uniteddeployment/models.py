@@ -16,7 +16,7 @@ MOST_SUBSETS = 500  # the API server prices each rule by the longest list that t
 
 
 def _unchanged(*paths: str) -> str:
-    """Absent equals empty, as Go clients write it. Comparing the optionals themselves is priced as unbounded."""
+    """A CEL test that the fields are unchanged. Absent equals empty, as Go clients write it."""
 
     def filled(root: str, path: str) -> str:
         parts = path.split(".")
@@ -261,7 +261,7 @@ def _names_subsets(field: str) -> dict[str, str]:
 
 
 def total_of(replicas: int, pins: Sequence[object]) -> int:
-    """Pins need no total. The API server fills in 1 for a missing one, as `/scale` cannot do without."""
+    """The replica total. Pins need none, but the API server fills in 1 for a missing one, as `/scale` needs it."""
     numbers = [pin for pin in pins if isinstance(pin, int)]
     return sum(numbers) if replicas == 1 and pins and len(numbers) == len(pins) else replicas
 

@@ -24,7 +24,7 @@ def digest(value: object, length: int = 16) -> str:
 
 
 def workload(ud: str, subset: str) -> str:
-    """The hash tells `a-b` and `c` from `a` and `b-c`, and long names from each other."""
+    """The name of a subset's workload. Its hash tells `a-b` and `c` from `a` and `b-c`, and long names apart."""
     suffix = digest([ud, subset], 8)
     stem = f"{ud}-{subset}".replace(".", "-")[: LONGEST_STEM - len(suffix) - 1]
     return f"{stem.rstrip('-')}-{suffix}"

@@ -89,14 +89,14 @@ class SubsetWorkload(OwnedObject, frozen=True, kw_only=True, gc=False):
     kind: Kind
     subset: str
     match_labels: Mapping[str, str]
-    """Of its selector, less the subset's."""
+    """The `matchLabels` of its selector, without the subset's label."""
     generation: int
     annotations: Mapping[str, str]
     replicas: int
     first_ordinal: int
     partition: int | str
     spec_digest: str
-    """Of the spec less replicas, partition and the stamp of `kubectl rollout restart`."""
+    """A digest of the spec without replicas, partition and the stamp of `kubectl rollout restart`."""
     progress: WorkloadStatus
     refusal: str
     """Why its pods cannot be created, if its conditions say."""
@@ -114,7 +114,7 @@ class SubsetWorkload(OwnedObject, frozen=True, kw_only=True, gc=False):
 
     @property
     def observed(self) -> bool:
-        """Its status describes its present spec."""
+        """Whether the workload's status describes its present spec."""
         return self.progress.observed_generation >= self.generation
 
 

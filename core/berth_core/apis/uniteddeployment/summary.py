@@ -21,7 +21,7 @@ def is_name(text: str) -> bool:
 
 
 def of(ud: UnitedDeployment) -> Document:
-    """It reads the spec loosely, because an invalid object is the one that most needs showing."""
+    """The object's summary. The spec is read loosely, because an invalid object is the one that most needs showing."""
     spec, status = nesting.decode(_SPEC, ud.spec), UnitedDeploymentStatus.read(ud.stored_status)
     strategy = dig(spec, ("topology", "scheduleStrategy", "type")) or "Fixed"
     failure = find(status.conditions, FAILURE)

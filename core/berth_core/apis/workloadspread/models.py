@@ -148,6 +148,6 @@ class WorkloadSpreadSpec(Model):
 
     @property
     def adaptive(self) -> SpreadAdaptive:
-        """Under Fixed, one that does nothing."""
+        """The Adaptive settings; under Fixed, ones that do nothing."""
         strategy = self.schedule_strategy
         return strategy.adaptive if strategy.type == "Adaptive" and strategy.adaptive else SpreadAdaptive()

@@ -25,7 +25,7 @@ class TargetKey(NamedTuple):
 
 
 def target_key(api_version: str, kind: str, namespace: str, name: str) -> TargetKey | None:
-    """None for a kind that cannot be spread."""
+    """The key of a workload; None for a kind that cannot be spread."""
     resource = TARGET_KINDS.get((api_version.partition("/")[0], kind))
     return TargetKey(resource, key_of(namespace, name)) if resource and "/" not in name else None
 

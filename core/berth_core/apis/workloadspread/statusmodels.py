@@ -56,7 +56,7 @@ class WorkloadSpreadStatus(Status):
 
     @property
     def foreign(self) -> bool:
-        """OpenKruise's controller wrote it, which counts the subsets but has no conditions."""
+        """Whether OpenKruise's controller wrote the status: it counts the subsets, but has no conditions."""
         return bool(self.subset_statuses) and not self.conditions
 
     def document(self) -> Document:

@@ -17,7 +17,7 @@ _SPEC = msgspec.json.Decoder()
 
 
 def of(spread: WorkloadSpread) -> Document:
-    """It reads the spec loosely, because an invalid object is the one that most needs showing."""
+    """The spread's summary. The spec is read loosely, because an invalid object is the one that most needs showing."""
     spec, status = nesting.decode(_SPEC, spread.spec), WorkloadSpreadStatus.read(spread.stored_status)
     return spread.summary(status.observed_generation, status.conditions) | {
         "target": {field: dig(spec, ("targetRef", field)) for field in ("kind", "name")},

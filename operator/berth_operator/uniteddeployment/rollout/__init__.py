@@ -2,6 +2,6 @@
 
 progress   how far one subset is from running its template, and whether it has stopped getting closer
 sequence   which subset gets a new template next, under Sequential or `spec.paused`
-frozen       the template that the others keep meanwhile
+frozen     the older template on which the other subsets are frozen meanwhile
 shifts     how many replicas may move between subsets now
 """

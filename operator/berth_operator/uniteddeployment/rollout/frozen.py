@@ -1,4 +1,4 @@
-"""The spec on which a frozen subset goes on scaling, failing over and being repaired."""
+"""The older spec on which a subset is frozen while it waits in a rollout. It still scales and fails over."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -11,13 +11,13 @@ from berth_operator.uniteddeployment.snapshot import UnitedDeploymentSnapshot, W
 from berth_operator.uniteddeployment.template.checked_spec import CheckedSpec
 
 Patches = Mapping[str, Document | None]
-"""By subset."""
+"""Each subset's patch, by the subset's name."""
 
 
 def behind(
     snapshot: UnitedDeploymentSnapshot, checked: CheckedSpec, assignment: WorkloadAssignment
 ) -> list[tuple[TemplateRevision, Patches]]:
-    """The revisions and patches of the subsets that differ from the spec, if the spec holds any subset back.
+    """The revisions and patches of the subsets that differ from the spec, if the rollout is Sequential or paused.
 
     A subset without a workload starts on the last revision that was rolled out in full.
     """

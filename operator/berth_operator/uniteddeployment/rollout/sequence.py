@@ -27,7 +27,7 @@ class RolloutStep:
 
 
 class TemplateEvidence(NamedTuple):
-    """What a subset that may fail over says about its template. Being done says nothing if its pods have left."""
+    """Whether a subset that may fail over has proved the new template. Being done is no proof if its pods have left."""
 
     expected: bool
     """It must run the template before the rollout goes on, as when it has pods to update and is not down already."""
@@ -49,7 +49,7 @@ def decide(
     resumed: str,
     now: float,
 ) -> RolloutStep:
-    """`progress` has every subset, in list order. A `rollback` returns to a proven template, so it never lingers.
+    """The rollout's next step. `progress` has every subset, in list order. A `rollback` neither soaks nor pauses.
 
     `evidence` has the subsets that may fail over, and whose limits allow a pod on the template.
     """
@@ -62,7 +62,7 @@ def decide(
         return RolloutStep(status, subset)
 
     if last is None:
-        # Only the status says whose turn it is. Without it, wait for whichever subset is being updated.
+        # Only the status says which subset is next. Without it, wait for whichever subset is being updated.
         if not waiting or any(each.rolling for name, each in progress.items() if name not in frozen):
             return RolloutStep()
         return release(min(waiting, key=lambda name: rollback and progress[name].done))
@@ -79,13 +79,13 @@ def decide(
         return RolloutStep()
     soak = 0 if last.subset in empty else settings.soak_seconds
     lingering = None if rollback else _lingering(last, soak, last.subset in settings.pause_after, resumed, now)
-    # A template may break a subset only after its turn.
+    # A template may break a subset some time after its update.
     halted = not rollback and any(each.deadline <= now for name, each in progress.items() if name not in frozen)
     return lingering or (RolloutStep(last) if halted else release(waiting[0]))
 
 
 def _unproven(last: RolloutStatus, *, done: bool, skipped: bool) -> RolloutStep:
-    """Replicas that have failed over may never return, so the subset gets a trial whenever it is not skipped."""
+    """The step while the last subset has yet to run the template. It gets a trial pod whenever it is not skipped."""
     trial = "" if skipped else last.subset
     if not (last.failed_over or (done and skipped)):
         return RolloutStep(last, trial=trial)

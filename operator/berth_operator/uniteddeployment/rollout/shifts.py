@@ -1,4 +1,4 @@
-"""Holds a shift of replicas between subsets to a rolling update's `maxUnavailable` and `maxSurge`."""
+"""Limits a shift of replicas between subsets to a rolling update's `maxUnavailable` and `maxSurge`."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -19,7 +19,7 @@ class ShiftedWorkload(NamedTuple):
 def paced(
     total: int, workloads: Sequence[ShiftedWorkload], *, unavailable: int, surge: int, under_way: bool
 ) -> list[int]:
-    """The target of each for now. They equal the goals unless one grows at the cost of another's ready pods.
+    """Each workload's target for now. That is its goal, unless one grows at the cost of another's ready pods.
 
     The end of such a shift looks like a plain scale-down, which is not slowed, so `under_way` tells them apart.
     """

@@ -44,7 +44,7 @@ class PodGroups:
         pods.subscribe(self._pod_changed, replay=True)
 
     def overlap(self, ud: Record, selector: LabelSelector, own: Container[str]) -> str:
-        """One such workload, as `Kind name`; empty if there is none. `own` has the names of the object's workloads."""
+        """Another workload whose pods the selector matches, as `Kind name`, or empty. `own` names the object's own."""
         for group in label_index.candidates(lambda value: self._groups.get(value, ()), ud.namespace, selector):
             labels = dict(group.labels)
             is_own = names.SUBSET in labels and (

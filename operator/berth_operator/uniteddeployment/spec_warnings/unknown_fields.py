@@ -31,7 +31,7 @@ class UnknownFields:
         self._known.pop(key, None)
 
     async def message(self, snapshot: UnitedDeploymentSnapshot, plan: ReconcilePlan) -> str:
-        """Names the unknown fields; empty if there are none."""
+        """A sentence that names the unknown fields; empty if there are none."""
         ud, before, digest = snapshot.ud, snapshot.before, plan.checked.digest
         told = find(before.conditions, SpecWarning.UNKNOWN_FIELDS)
         message = told.message if told else ""
@@ -43,7 +43,7 @@ class UnknownFields:
             try:
                 self._known[ud.key] = digest, _sentence(await self._find(ud, plan))
             except ApiError:
-                return message  # the next pass asks again, and a warning must not hold this one up
+                return message  # the next pass asks again, and a warning must not delay this one
         return self._known[ud.key][1]
 
     async def _find(self, ud: Record, plan: ReconcilePlan) -> list[str]:

@@ -81,7 +81,7 @@ class CheckedSpec:
     pod_template: Document
     """What all subsets have in common."""
     digest: str
-    """Of the template and the patches, just as they are spelt."""
+    """A digest of the template and the patches, just as they are spelt."""
 
     @property
     def workload_spec(self) -> Document:
@@ -97,7 +97,7 @@ class CheckedSpec:
 
 
 def read(encoded_spec: bytes) -> CheckedSpec:
-    """Raises `SubsetFailure` with the field and the fix."""
+    """The checked spec. Raises `SubsetFailure` with the field and the fix."""
     spec = _validated(encoded_spec)
     template = msgspec.json.decode(encoded_spec)["template"]
     fingerprint = records.fingerprint(template)

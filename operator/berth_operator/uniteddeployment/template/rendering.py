@@ -40,7 +40,7 @@ class Rendering:
     revision: str
     replicas: int = 0
     stuck: int = 0
-    """Reserved replicas that are not ready. A rollout must not wait for them."""
+    """How many kept replicas are not ready. A rollout must not wait for them."""
     paused: bool = False
     """Its rollout is stopped half-way."""
 
@@ -60,7 +60,7 @@ class Rendering:
 
     @property
     def pauses_workload(self) -> bool:
-        """A Deployment has no partition to stop its rollout with."""
+        """Whether to set the workload's `spec.paused`, since a Deployment has no partition to stop its rollout with."""
         return self.paused and not self.kind.partitioned
 
     @property
@@ -122,7 +122,7 @@ class Rendering:
         return mergepatch.apply(live, {"metadata": metadata}) | {"spec": spec}
 
     def is_applied_to(self, workload: SubsetWorkload) -> bool:
-        """Whether it was written from the same inputs. What they rendered to then does not matter, so neither
+        """Whether the workload was written from these inputs. What they rendered to does not matter, so neither
         taking over from OpenKruise nor upgrading Berth rewrites it."""
         return (
             workload.kind is self.kind
@@ -141,7 +141,7 @@ class Rendering:
         return canonical.form(ours) == canonical.form(theirs)
 
     def digest(self, workload: SubsetWorkload) -> str:
-        """Of the parts that Berth owns, as the API server and its webhooks left them."""
+        """A digest of the workload's parts that Berth owns, as the API server and its webhooks left them."""
         labels = [workload.labels.get(key) for key in sorted(self.labels)]
         annotations = [workload.annotations.get(key) for key in sorted(self.checked.annotations)]
         return names.digest([workload.spec_digest, labels, annotations])

@@ -20,7 +20,7 @@ class RevisionHistory:
     """The ControllerRevision that stands for the template, and the old ones to delete."""
 
     name: str
-    """Of the template's revision."""
+    """The name of the template's revision."""
     number: int
     existing: TemplateRevision | None
     expired: tuple[TemplateRevision, ...]
@@ -43,7 +43,7 @@ def history(
     current: str,
     inherited: str = "",
 ) -> RevisionHistory:
-    """An existing revision keeps its name whoever made it, because every pod carries that name in a label.
+    """The template's revision, and those to delete. An existing one keeps its name, which every pod has in a label.
 
     `inherited` is the name of a lost revision whose pods are those of the template.
     """
@@ -76,7 +76,7 @@ def annotated(change_cause: str) -> Document:
 
 
 def as_go_writes(data: Document) -> msgspec.Raw:
-    """A revision's data is immutable byte for byte, and a patch of its metadata encodes it anew.
+    """The data as Go encodes it. It is immutable byte for byte, and a patch of the metadata encodes it anew.
 
     In any other spelling the garbage collector cannot orphan it, and `--cascade=orphan` never ends.
     """

@@ -37,7 +37,9 @@ class SpecCache:
             try:
                 found = await _checked(encoded, self.size(encoded))
             except SubsetFailure as failure:
-                found = SubsetFailure(failure.reason, failure.message)  # without the frames, which hold the documents
+                found = SubsetFailure(
+                    failure.reason, failure.message
+                )  # without the frames, which keep the documents alive
             except RecursionError:
                 found = limits.too_deep()
         self._used[encoded] = found
