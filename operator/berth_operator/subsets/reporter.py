@@ -21,6 +21,11 @@ from berth_operator.subsets.failback import FailbackOutcome, FailbackStep
 from berth_operator.subsets.failover import Recovery, Schedulability
 
 log = logging.getLogger(__name__)
+_FAILBACK_EVENTS = {
+    FailbackOutcome.STARTED: "FailbackStarted",
+    FailbackOutcome.COMPLETED: "FailbackCompleted",
+    FailbackOutcome.WITHDRAWN: "FailbackWithdrawn",
+}
 
 
 class SubsetMetrics:
@@ -82,9 +87,7 @@ class SubsetsReporter(Generic[R]):
         if step.outcome:
             self.metrics.failbacks.labels(step.outcome).inc()
             post = self.warn if step.outcome is FailbackOutcome.WITHDRAWN else self.tell
-            post(
-                owner, f"Failback{step.outcome.title()}", f"Failback to subset {subset} {step.outcome}: {step.message}"
-            )
+            post(owner, _FAILBACK_EVENTS[step.outcome], f"Failback to subset {subset} {step.outcome}: {step.message}")
 
     def deleted_lost_pods(self, owner: R, subset: str, pods: Collection[Pod]) -> None:
         if node := min((pod.node_name for pod in pods), default=""):

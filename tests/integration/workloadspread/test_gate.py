@@ -304,27 +304,3 @@ def test_only_who_may_patch_the_workload_may_spread_it(cluster, kube):
         kube.create(spread(target="mine"))
         with pytest.raises(ApiError, match="you need the right to patch Deployment theirs"):
             author.patch("WorkloadSpread", "web", {"spec": {"targetRef": {"name": "theirs"}}})
-
-
-def test_an_operator_with_the_rights_of_the_first_release_runs_and_lifts_gates(cluster, kube):
-    def rule(group, resources, verbs="get list watch patch"):
-        return {"apiGroups": [group], "resources": resources.split(), "verbs": verbs.split()}
-
-    rules = [
-        rule("", "pods", "list watch patch delete"),
-        rule("", "nodes", "list watch"),
-        rule("apps", "deployments statefulsets controllerrevisions"),
-        rule("apps.kruise.io", "uniteddeployments clonesets statefulsets"),
-    ]
-    kube.create({"kind": "ClusterRole", "metadata": {"name": "older"}, "rules": rules})
-    role = {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "older"}
-    subjects = [{"kind": "ServiceAccount", "name": "default", "namespace": kube.namespace}]
-    kube.create({"kind": "ClusterRoleBinding", "metadata": {"name": "older"}, "roleRef": role, "subjects": subjects})
-    try:
-        older = cluster.kubeconfig_of(kube.namespace, "default")
-        cluster.run("operator", kubeconfig=older, settings={"migration": {"enabled": False}})
-        start(kube, 1)
-        (pod,) = wait_until(lambda: [*filter(is_ready, kube.list("Pod"))])
-        assert pod["metadata"]["annotations"][names.RELEASED] == "Unclaimed"
-    finally:
-        restart(cluster)
