@@ -86,7 +86,7 @@ def verdict(
 
 
 def nearest_miss(verdicts: Sequence[Document]) -> str | None:
-    """The node that comes closest among those that turn the pod away: it fails the fewest checks, by the least."""
+    """The node that comes closest among those that refuse the pod: it fails the fewest checks, by the least."""
 
     def distance(node: Document) -> tuple[int, int, float]:
         unsuited = sum(name != Filter.NODE_RESOURCES for name in node["filters"])

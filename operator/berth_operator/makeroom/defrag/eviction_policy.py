@@ -215,8 +215,8 @@ def over_budget(
     return None
 
 
-def _unless_skipped(migration: MigrationSettings, gate: EvictionCheck, most: int | None) -> int | None:
-    return None if gate in migration.skip_eviction_gates else most
+def _unless_skipped(migration: MigrationSettings, check: EvictionCheck, most: int | None) -> int | None:
+    return None if check in migration.skip_eviction_gates else most
 
 
 def _unforced(pod: Pod) -> Pod:
