@@ -36,7 +36,7 @@ def blames_webhook(error: ApiError) -> bool:
 
 
 def _is_refusal(error: BaseException) -> bool:
-    """Whether the patch was turned down. A conflict is not, as it may be with the patch's own earlier try."""
+    """Whether the patch was refused. A conflict is not, as it may be with the patch's own earlier try."""
     return isinstance(error, ApiError) and (blames_webhook(error) or not (error.transient or error.status == 409))
 
 
@@ -47,7 +47,7 @@ class GateMemory:
     failed: set[str] = field(default_factory=set)
     """The UIDs of the pods that the last batch failed to release. A patch may have arrived without a reply."""
     refused: dict[str, float] = field(default_factory=dict)
-    """By UID: when each gated pod's release was turned down, if its latest was."""
+    """By UID: when each gated pod's release was refused, if its latest was."""
     refused_since: dict[str, float] = field(default_factory=dict)
     """By subset: since when a webhook has failed its placements, though it would have let the gates be lifted."""
 

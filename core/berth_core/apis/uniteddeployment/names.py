@@ -16,7 +16,7 @@ RESUMED = "berth.dev/resumed"
 CHANGE_CAUSE = "kubernetes.io/change-cause"
 RESTARTED = "kubectl.kubernetes.io/restartedAt"
 
-LONGEST_STEM = 52  # a label holds 63 characters, and controllers append "-" and a hash of 10
+LONGEST_STEM = 52  # a label has at most 63 characters, and controllers append "-" and a hash of 10
 
 
 def digest(value: object, length: int = 16) -> str:

@@ -7,6 +7,7 @@ import pytest
 from berth_core.apis.workloadspread import names
 from berth_core.apis.workloadspread.statusmodels import WorkloadSpreadStatus
 from berth_core.kube.client import ApiError
+from berth_core.objects.records import seconds
 from berth_operator.workloadspread import gate
 from tests.support.objects import node_document
 from tests.support.spread import subset
@@ -108,6 +109,21 @@ async def test_failback_waits_until_a_node_has_been_ready_for_after_seconds(monk
         await world.pass_time(19)
         assert (world.nodes(), world.objects["podmigrationjobs"]) == ({"demand": 4}, {})
         await world.pass_time(10)
+
+    assert world.nodes() == {"spot": 3, "demand": 1}
+
+
+async def test_new_room_ends_the_back_off_of_a_failed_probe_at_once(monkeypatch):
+    def spot():
+        return WorkloadSpreadStatus.read(world.objects["workloadspreads"]["web"].get("status")).subset_statuses[0]
+
+    adaptive = FAILBACK | {"unschedulableDuration": 1}
+    async with World(monkeypatch, "Deployment", 4, open=["demand"], adaptive=adaptive) as world:
+        await world.pass_time(75)
+        assert (spot().failback.failures, spot().failing_back, spot().skipped) == (4, False, False)
+        assert seconds(spot().failback.retry_at) > world.now() + 10
+        world.set_open("spot", "demand")
+        await world.pass_time(6)
 
     assert world.nodes() == {"spot": 3, "demand": 1}
 
