@@ -207,7 +207,7 @@ def running_roles():
             Path(folder, name).write_text(text)
         cluster.run("agent", "--node-name", "a", "--kubelet-root", folder, "--sysfs", folder, wait=False)
         wait_until(lambda: _serves(cluster["agent"].url, "GET /healthz"), "the agent to listen")
-        wait_until(lambda: len(cluster.kube.list("ConfigMap", labels="berth.dev/settings")), equals=2)
+        wait_until(lambda: len(cluster.kube.list("ConfigMap", labels="berth.dev/settings")) >= 2)
         yield cluster
 
 

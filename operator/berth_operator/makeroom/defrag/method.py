@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from functools import partial
 
 from prometheus_client import Counter, Histogram
 
@@ -10,6 +11,7 @@ from berth_core.kube import writes
 from berth_core.kube.resources import MIGRATION_JOBS, PODS
 from berth_core.objects.namespaces import Namespace
 from berth_core.objects.pods import Pod
+from berth_core.runtime.workqueue import DEPTH, State
 from berth_operator.framework.manager import Manager
 from berth_operator.makeroom.defrag.planner.search import SearchResult, not_waiting
 from berth_operator.makeroom.defrag.search_runner import SearchRunner
@@ -33,6 +35,8 @@ class AutomaticDefrag(RoomMethod):
         self._jobs_changed = asyncio.Event()
 
     def start(self) -> None:
+        for state in State:
+            DEPTH.labels("defrag_pods", state).set_function(partial(self._depth, state))
         self.manager.namespaces.subscribe(self._namespace_changed)
         self.manager.migration_jobs.subscribe(self.waiting.cluster_changed)
         self.manager.migration_jobs.subscribe(lambda old, new: self._jobs_changed.set())
@@ -61,6 +65,11 @@ class AutomaticDefrag(RoomMethod):
         elif proposal.result in (SearchResult.NO_MOVES, SearchResult.CUT_SHORT):
             self._post(pod, proposal.result, "NoDefragPlan", "; ".join((proposal.message, *proposal.notes[:1])))
             self.waiting.queue.add_after(pod.key, RETRY.longest)  # cool-downs, rate limits and budgets end with time
+
+    def _depth(self, state: State) -> int:
+        """How many of the queue's pods in this state are open to a plan."""
+        queued = (pod for pod in self.manager.pods_on_node[""] if self.waiting.queue.state(pod.key) is state)
+        return sum(map(self.wants, queued))
 
     async def _store(self, plan: plans.DefragPlan) -> None:
         for document in self._state.documents(plan):
