@@ -135,9 +135,11 @@ class Nominator:
         if waiting is None:
             return None
         if pod is None or pod.uid != waiting.uid:
-            return await self._await_watch(key, waiting)
+            await self._await_watch(key, waiting)
+            return None
         if pod.node_name or pod.terminating:
-            return self.passed(pod)
+            self.passed(pod)
+            return None
         # A failed attempt clears the nomination, so wait until the failure shows.
         if not pod.unschedulable or self._is_woken(pod, waiting):
             return Unschedulable(QueueingHint("attempt", lambda event: False))
