@@ -84,7 +84,7 @@ class LeaseStatus:
             duration=spec.get("leaseDurationSeconds") or 0,
         )
 
-    def held(self, now: float) -> bool:
+    def owned(self, now: float) -> bool:
         return bool(self.holder) and now <= self.renewed + self.duration
 
 

@@ -79,7 +79,7 @@ def leader(facts: Facts) -> Iterator[Finding]:
         yield Finding(Level.SKIPPED, "the operator is switched off")
     elif not election.enabled:
         yield Finding(Level.SKIPPED, "leader election is switched off")
-    elif not any(each.namespace == facts.namespace and each.held(facts.now) for each in facts.operator_leases):
+    elif not any(each.namespace == facts.namespace and each.owned(facts.now) for each in facts.operator_leases):
         logs = f"read `kubectl -n {facts.namespace} logs deployment/berth-operator`"
         fix = logs if facts.runs("operator") else "start the operator (docs/install.md), or pass its --namespace"
         yield Finding(Level.PROBLEM, f"no operator holds the lease {facts.namespace}/{election.lease_name}", fix)
@@ -99,7 +99,7 @@ def rivals(facts: Facts) -> Iterator[Finding]:
             if active and each.wanted and programs.intersection(names):
                 fix = f"remove it, or switch Berth's off with --set {switch}=false"
                 yield Finding(Level.PROBLEM, f"{each} writes the same objects as Berth", fix)
-    leading = {each.namespace for each in facts.operator_leases if each.held(facts.now)}
+    leading = {each.namespace for each in facts.operator_leases if each.owned(facts.now)}
     if len(leading) > 1:
         message = f"several operators lead, in the namespaces {some(leading)}, each with limits of its own"
         yield Finding(Level.PROBLEM, message, "keep one installation, or give them all the same --namespace")

@@ -40,7 +40,7 @@ def scheduler(facts: Facts) -> Iterator[Finding]:
         yield Finding(Level.WARNING, f"the scheduler met an error on {some(failed)}", fix)
     if facts.scheduler_config is not None and (fault := _miswiring(facts.scheduler_config, name)):
         yield Finding(Level.PROBLEM, f"the scheduler's configuration {fault}", _REWIRE)
-    if not any(lease.held(facts.now) for lease in facts.scheduler_leases):
+    if not any(lease.owned(facts.now) for lease in facts.scheduler_leases):
         message = f"no scheduler holds the lease {scheduler_config.lease_name(name)}"
         if any("kube-scheduler" in each.images for each in facts.own):
             logs = f"kubectl -n {facts.namespace} logs deployment/berth-scheduler --all-containers"

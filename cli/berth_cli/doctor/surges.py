@@ -22,7 +22,7 @@ def detached(facts: Facts) -> Iterator[Finding]:
     if not found:
         return
     settings = facts.settings
-    elected = any(lease.held(facts.now) for lease in facts.operator_leases)
+    elected = any(lease.owned(facts.now) for lease in facts.operator_leases)
     if settings.migration.enabled and (elected or (not settings.leader_election.enabled and facts.runs("operator"))):
         fix = "nothing while the job runs; delete the job, and the operator gives the pod back"
         yield Finding(Level.WARNING, f"not owned by their ReplicaSets while they surge: {some(found)}", fix)

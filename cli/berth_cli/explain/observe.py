@@ -61,7 +61,7 @@ async def listing(api: Api, namespace: str) -> Listing:
     await _filled(api, cluster.namespaces)
     with contextlib.suppress(ApiError):
         leases = await api.documents(LEASES, fields="metadata.namespace!=kube-node-lease")
-        found.live_leases = [each["metadata"]["name"] for each in leases if LeaseStatus.read(each).held(time.time())]
+        found.live_leases = [each["metadata"]["name"] for each in leases if LeaseStatus.read(each).owned(time.time())]
     return found
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from berth_core.kube import mergepatch, outcomes, writes
-from berth_core.kube.outcomes import Outcome, WriteResult
+from berth_core.kube.outcomes import WriteOutcome, WriteResult
 from berth_core.kube.writes import Verb, Write
 
 
@@ -15,7 +15,7 @@ class Call:
 
     write: Write
     submitted: float
-    futures: list[asyncio.Future[Outcome]]
+    futures: list[asyncio.Future[WriteOutcome]]
     requeues: list[Callable[[], None]]
     failures: int = 0
 
@@ -27,7 +27,7 @@ class Call:
             self.futures += other.futures
 
 
-Ended = list[tuple[Call, Outcome]]
+Ended = list[tuple[Call, WriteOutcome]]
 
 
 @dataclass(slots=True)
@@ -47,7 +47,7 @@ class Backlog:
     def offer(self, call: Call) -> Ended:
         """Take in a new call, and return those that end without being sent."""
         if call.write.changes_nothing and not self.calls:
-            return [(call, Outcome(WriteResult.SKIPPED))]
+            return [(call, WriteOutcome(WriteResult.SKIPPED))]
         if self.running and not self.waiting and _same(self.running.write, call.write):
             self.running.take_over(call)
             return []

@@ -13,7 +13,7 @@ from berth_core.kube import mergepatch, outcomes, writes
 from berth_core.kube.backlog import Backlog, Call, Ended
 from berth_core.kube.client import MERGE_PATCH, Api, ApiError, only_while
 from berth_core.kube.lanes import LaneQueue
-from berth_core.kube.outcomes import Outcome, WriteResult
+from berth_core.kube.outcomes import WriteOutcome, WriteResult
 from berth_core.kube.resources import Resource
 from berth_core.kube.writes import Lane, Verb, Write
 from berth_core.objects.records import Document, Record, identify
@@ -62,14 +62,14 @@ class Dispatcher:
         if store not in (tracked := self._stores.setdefault(store.resource, [])):
             tracked.append(store)
 
-    def submit(self, write: Write, requeue: Callable[[], None] | None = None) -> asyncio.Future[Outcome]:
+    def submit(self, write: Write, requeue: Callable[[], None] | None = None) -> asyncio.Future[WriteOutcome]:
         """Queue a write, and return at once a future of its outcome.
 
         The future never raises, and need not be awaited.
 
         If the write fails, `requeue` is called, after a delay that grows while the object's writes keep failing.
         """
-        future: asyncio.Future[Outcome] = self._loop.create_future()
+        future: asyncio.Future[WriteOutcome] = self._loop.create_future()
         call = Call(write, self._loop.time(), [future], [requeue] if requeue else [])
         if self._closed:
             self._end([(call, outcomes.unsent("Berth is shutting down"))])
@@ -88,7 +88,7 @@ class Dispatcher:
         requeue: Callable[[], None] | None = None,
         *,
         lane: Lane = Lane.STATUS,
-    ) -> asyncio.Future[Outcome]:
+    ) -> asyncio.Future[WriteOutcome]:
         """Make a custom resource's status equal `status`; `stored` is the one in `record`.
 
         It fails with 409 if someone else changed the object since `record`.
@@ -191,21 +191,21 @@ class Dispatcher:
             self._end([(call, outcome)])
         self._advance(object_id)
 
-    async def _send(self, write: Write) -> Outcome:
+    async def _send(self, write: Write) -> WriteOutcome:
         try:
             method, path, body = write.request()
             content_type = MERGE_PATCH if write.verb is Verb.PATCH else "application/json"
             with only_while(self._may_write):
                 reply = await self._api.request(method, path, body, content_type=content_type, once=True)
-            return Outcome(WriteResult.DONE, reply=reply)
+            return WriteOutcome(WriteResult.DONE, reply=reply)
         except ApiError as error:
             if write.verb is not Verb.CREATE and _is_gone(error):
-                return Outcome(WriteResult.SKIPPED, ApiError(404, error.message, reason="NotFound"))
-            return Outcome(WriteResult.FAILED, error)
+                return WriteOutcome(WriteResult.SKIPPED, ApiError(404, error.message, reason="NotFound"))
+            return WriteOutcome(WriteResult.FAILED, error)
         except Exception as error:  # an illegal name or an unencodable body still gets its outcome
             if not isinstance(error, BerthError):
                 log.exception("cannot send %s %s %r", write.verb, write.resource.kind, write.key)
-            return Outcome(WriteResult.FAILED, ApiError(400, str(error)))
+            return WriteOutcome(WriteResult.FAILED, ApiError(400, str(error)))
 
     def _absorb(self, backlog: Backlog, write: Write, reply: bytes) -> None:
         try:
@@ -221,7 +221,7 @@ class Dispatcher:
         self._backlogs[object_id].pause = None
         self._advance(object_id)
 
-    def _count_failure(self, object_id: str, call: Call, outcome: Outcome) -> None:
+    def _count_failure(self, object_id: str, call: Call, outcome: WriteOutcome) -> None:
         failures = self._failures_in_a_row.pop(object_id, 0) + 1
         if outcome.result is not WriteResult.FAILED or outcome.error is None:
             return

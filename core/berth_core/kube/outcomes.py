@@ -16,7 +16,7 @@ class WriteResult(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class WriteOutcome:
     """The end of one write, with the API server's reply or the error."""
 
     result: WriteResult
@@ -36,11 +36,11 @@ class Outcome:
         return self.reply
 
 
-def overtaken(result: WriteResult) -> Outcome:
+def overtaken(result: WriteResult) -> WriteOutcome:
     """The outcome of a write that was not sent, because another write to its object took its place."""
-    return Outcome(result, ApiError(409, "another write to the object took this one's place", reason="Overtaken"))
+    return WriteOutcome(result, ApiError(409, "another write to the object took this one's place", reason="Overtaken"))
 
 
-def unsent(why: str) -> Outcome:
+def unsent(why: str) -> WriteOutcome:
     """The outcome of a write that failed before it was sent."""
-    return Outcome(WriteResult.FAILED, ApiError(0, why, reason="Unsent"))
+    return WriteOutcome(WriteResult.FAILED, ApiError(0, why, reason="Unsent"))

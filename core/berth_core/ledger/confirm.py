@@ -35,14 +35,14 @@ class Evidence:
         """Whether the fingerprint would name the pod."""
         if not self.sample.fingerprint:
             return False
-        return self.sample.method is Method.ALL or bool(usage.held(self.machine.layout, shape.of(pod.spec)))
+        return self.sample.method is Method.ALL or bool(usage.occupied(self.machine.layout, shape.of(pod.spec)))
 
     def lists(self, pod: Pod) -> bool | None:
         """Whether the sample counts a pod in which only init containers pin anything.
 
         None for other pods, or if it is unsaid.
         """
-        if self.sample.init_only is None or self.covers(pod) or usage.held(self.machine.layout, shape.of(pod.spec)):
+        if self.sample.init_only is None or self.covers(pod) or usage.occupied(self.machine.layout, shape.of(pod.spec)):
             return None
         return pod.uid in self.sample.init_only
 
@@ -125,7 +125,7 @@ def _confirm_assumed(
         if (confirmed := evidence.lists(tracked.pod)) is None:
             confirmed = (_is_listed if covered and key not in recreated else _is_counted)(evidence, tracked, spare)
         if confirmed:
-            usage.deduct(spare, usage.held(layout, tracked.shape))
+            usage.deduct(spare, usage.occupied(layout, tracked.shape))
             tracked.reporting = Reporting.REPORTED
             if not tracked.leaving:
                 del tracked_pods[tracked.pod.uid]
@@ -149,7 +149,7 @@ def _is_counted(evidence: Evidence, tracked: AssumedPod, spare: Amounts) -> bool
         return True
     if tracked.found or tracked.started_at < evidence.seen_at:
         return _has_use_for(evidence, tracked, spare)
-    if not usage.held(evidence.machine.layout, tracked.shape):
+    if not usage.occupied(evidence.machine.layout, tracked.shape):
         return False
     risen = {name: amount - max(0, evidence.baseline.get(name, 0)) for name, amount in spare.items()}
     return tracked.noted_at < evidence.changed_at and _has_use_for(evidence, tracked, risen)
@@ -189,7 +189,7 @@ def _is_stuck(
     for tracked in suspects:
         resources = usage.distinguishing_resources(layout, tracked.shape)
         if resources and tracked.pod.key not in keys and not tracked.leaving:
-            usage.deduct(left, usage.held(layout, tracked.shape))
+            usage.deduct(left, usage.occupied(layout, tracked.shape))
             if any(all(left[name] == rest.get(name, 0) for name in resources) for rest in expected):
                 return True
     return False

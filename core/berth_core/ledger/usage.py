@@ -16,7 +16,7 @@ from berth_core.podspec import Role
 
 
 @sized_cache(16384, requests.is_large)
-def held(layout: Layout, of: Shape) -> Amounts:
+def occupied(layout: Layout, of: Shape) -> Amounts:
     """The pinned resources of a running pod that every exporter sees. Some cannot see what init containers leave."""
     lasting = (demand.amounts for demand in of.demands if demand.role is not Role.INIT)
     return quantity.total(*({name: size for name, size in each if size and name in layout.rows} for each in lasting))
@@ -24,13 +24,13 @@ def held(layout: Layout, of: Shape) -> Amounts:
 
 def distinguishing_resources(layout: Layout, of: Shape) -> Amounts:
     """The part of `held` to look for in the data. Exporters disagree on memory, so that is the last resort."""
-    amounts = held(layout, of)
+    amounts = occupied(layout, of)
     return {name: count for name, count in amounts.items() if not is_memory(name)} or amounts
 
 
 def is_only_memory(layout: Layout, of: Shape) -> bool:
     """Whether memory and hugepages are all that a pod of this shape pins."""
-    return all(map(is_memory, held(layout, of)))
+    return all(map(is_memory, occupied(layout, of)))
 
 
 def may_occupy_more(layout: Layout, of: Shape) -> bool:
@@ -43,7 +43,7 @@ def unexplained(machine: Machine, pods: Iterable[Pod]) -> dict[str, int]:
     layout = machine.layout
     left = {name: sum(layout.pools[row].allocatable) - sum(machine.free[row]) for name, row in layout.rows.items()}
     for pod in pods:
-        deduct(left, held(layout, shape.of(pod.spec)))
+        deduct(left, occupied(layout, shape.of(pod.spec)))
     return left
 
 

@@ -12,7 +12,7 @@ class _ExitCodes(Struct, frozen=True, gc=False):
     values: tuple[int, ...] = ()
 
 
-class Condition(Struct, frozen=True, gc=False):
+class WireCondition(Struct, frozen=True, gc=False):
     """A condition of a Job, or a pattern for those of its pods."""
 
     type: str = ""
@@ -22,12 +22,12 @@ class Condition(Struct, frozen=True, gc=False):
 class _Rule(Struct, frozen=True, rename="camel", gc=False):
     action: str = "Count"
     on_exit_codes: _ExitCodes | None = None
-    on_pod_conditions: tuple[Condition, ...] | None = None
+    on_pod_conditions: tuple[WireCondition, ...] | None = None
 
     def matches(self, exit_code: int) -> bool:
         if (codes := self.on_exit_codes) is not None:
             return (exit_code in codes.values) == (codes.operator == "In")
-        return Condition("DisruptionTarget") in (self.on_pod_conditions or ())
+        return WireCondition("DisruptionTarget") in (self.on_pod_conditions or ())
 
 
 class _FailurePolicy(Struct, frozen=True, gc=False):
@@ -39,7 +39,7 @@ class _Uncounted(Struct, gc=False):
     succeeded: tuple[str, ...] = ()
 
 
-class WireSpec(Struct, rename="camel", gc=False):
+class WireJobSpec(Struct, rename="camel", gc=False):
     """The part of a Job's `spec` that no other workload has."""
 
     parallelism: int | None = None
@@ -81,7 +81,7 @@ class BatchJob(Struct, frozen=True, kw_only=True, gc=False):
         return {next((rule.action for rule in rules if rule.matches(code)), "Count") for code in _EXIT_CODES}
 
 
-def read(spec: WireSpec, status: WireStatus, true_conditions: set[str]) -> tuple[int, BatchJob]:
+def read(spec: WireJobSpec, status: WireStatus, true_conditions: set[str]) -> tuple[int, BatchJob]:
     """How many pods a Job wants now, and its `BatchJob` record."""
     uncounted = status.uncounted_terminated_pods
     succeeded, wanted = status.succeeded + len(uncounted.succeeded), spec.parallelism or 0

@@ -91,7 +91,7 @@ class _Ordinals(Struct, gc=False):
     start: int = 0
 
 
-class _Spec(batch.WireSpec, rename="camel", gc=False):
+class _Spec(batch.WireJobSpec, rename="camel", gc=False):
     replicas: int | None = None
     template: Raw = Raw(b"{}")
     strategy: _Strategy = msgspec.field(default_factory=_Strategy)
@@ -100,7 +100,7 @@ class _Spec(batch.WireSpec, rename="camel", gc=False):
     ordinals: _Ordinals = msgspec.field(default_factory=_Ordinals)
 
 
-class _Condition(batch.Condition, frozen=True, gc=False):
+class _Condition(batch.WireCondition, frozen=True, gc=False):
     message: str = ""
 
 

@@ -46,9 +46,9 @@ class Lease:
         self._namespace, self._key = namespace, key_of(namespace, settings.lease_name)
         self._owned_until = -math.inf
         self._seen: tuple[Document | None, float] = (None, 0.0)
-        LEADER.labels(settings.lease_name).set_function(self.held)
+        LEADER.labels(settings.lease_name).set_function(self.owned)
 
-    def held(self) -> bool:
+    def owned(self) -> bool:
         """Whether this process owns the Lease now.
 
         It reads the clock, so it is false at once in a process that was frozen.
@@ -58,7 +58,7 @@ class Lease:
     async def acquire(self) -> None:
         """Wait until this process owns the Lease. Raises `BerthError` if the API server keeps refusing the request."""
         patient_until = -math.inf
-        while not self.held():
+        while not self.owned():
             try:
                 await self._claim(self._api, self._settings.renew_deadline_seconds)
                 refused = False
@@ -71,7 +71,7 @@ class Lease:
                 log.log(logging.DEBUG if error.status == 409 else logging.WARNING, "lease: %s", error)
             if not refused:  # an API server that is starting refuses everyone, until it has read the RBAC rules
                 patient_until = self._clock() + self._settings.lease_seconds
-            if not self.held():
+            if not self.owned():
                 await asyncio.sleep(self._settings.retry_seconds / 2)
         log.info("leading")
 
@@ -102,7 +102,7 @@ class Lease:
             await asyncio.Event().wait()
         while True:
             await asyncio.sleep(min(self._settings.retry_seconds, max(0.0, self._owned_until - self._clock())))
-            if not self.held():
+            if not self.owned():
                 raise LeaseLostError(f"lost the lease {self._key!r}: exiting, so that a standby can lead")
             if stalled_for() > _LONGEST_STALL:
                 log.warning("not renewing the lease: the event loop is stuck")
@@ -110,14 +110,14 @@ class Lease:
             try:
                 # A short limit leaves time for a second try after a hung one.
                 limit = min(self._owned_until - self._clock(), self._settings.renew_deadline_seconds / 3)
-                with only_while(self.held):
+                with only_while(self.owned):
                     await self._claim(api, limit)
             except ApiError as error:
                 log.warning("cannot renew the lease: %s", error)
 
     async def release(self) -> None:
         """Give up the Lease, so that a standby leads at once. Call it only after the last write has ended."""
-        if not (self._settings.enabled and self.held()):
+        if not (self._settings.enabled and self.owned()):
             return
         self._owned_until = -math.inf
         with contextlib.suppress(ApiError, TimeoutError):  # it then expires by itself

@@ -32,7 +32,7 @@ async def run(
         listener = serving.listen(settings.host, DEFAULT_PORT if settings.port is None else settings.port)
         namespace = settings.namespace or api.credentials.own_namespace
         lease = Lease(api, namespace, settings.leader_election)
-        dispatcher = Dispatcher(api, may_write=lease.held)
+        dispatcher = Dispatcher(api, may_write=lease.owned)
         manager = Manager(api, dispatcher, namespace=namespace, scheduler_name=settings.scheduler_name)
         if settings.migration.enabled:
             settings = settings.model_copy(update={"migration": await published.resolve(api, settings.migration)})

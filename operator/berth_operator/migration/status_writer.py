@@ -10,7 +10,7 @@ from berth_core.apis.podmigrationjob.jobs import Job, ReasonMessage
 from berth_core.apis.podmigrationjob.models import JobCondition
 from berth_core.apis.podmigrationjob.names import JobConditionType, JobReason, Phase
 from berth_core.kube import writes
-from berth_core.kube.outcomes import Outcome
+from berth_core.kube.outcomes import WriteOutcome
 from berth_core.kube.resources import MIGRATION_JOBS
 from berth_core.kube.writes import Lane
 from berth_core.objects.records import Document, from_document
@@ -109,7 +109,7 @@ class StatusWriter:
         FINISHED.labels(self.status["phase"], cause.reason).inc()
         log.info("job %r for pod %r: %s: %s", self.job.key, self.job.pod_key, cause.reason, cause.message)
 
-    def _adopt(self, outcome: Outcome) -> None:
+    def _adopt(self, outcome: WriteOutcome) -> None:
         if outcome.gone:
             raise JobGone
         # Not the store's record: its newer version would let the next write miss someone else's change.

@@ -29,7 +29,7 @@ def _bounds(node: NodeSnapshot, pod: Pod, candidates: Sequence[Pod]) -> Iterator
         shares = (_freed_by(node, each, name, mask, zones) for each in candidates)
         return _to_cover(amount - sum(machine.free[row][zone] for zone in zones), shares)
 
-    for name, amount in usage.held(layout, wanted).items():
+    for name, amount in usage.occupied(layout, wanted).items():
         yield within(layout.all_zones, layout.rows[name], amount)
     if not node.is_strict:
         return

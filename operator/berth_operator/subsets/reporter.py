@@ -11,7 +11,7 @@ from berth_core.apis.conditions import HealthState, find_true
 from berth_core.apis.subsets import SkipCause
 from berth_core.apis.uniteddeployment.statusmodels import UnitedDeploymentStatus
 from berth_core.apis.workloadspread.statusmodels import WorkloadSpreadStatus
-from berth_core.kube.outcomes import Outcome
+from berth_core.kube.outcomes import WriteOutcome
 from berth_core.kube.writes import Lane
 from berth_core.objects.pods import Pod
 from berth_core.runtime.store import Store
@@ -62,7 +62,7 @@ class SubsetsReporter(Generic[R]):
 
     def write(
         self, owner: R, status: UnitedDeploymentStatus | WorkloadSpreadStatus, lane: Lane, skipped: int | None = None
-    ) -> asyncio.Future[Outcome]:
+    ) -> asyncio.Future[WriteOutcome]:
         """Submit the status. `skipped` is the number of subsets that are skipped, if the pass got as far as that."""
         if (latest := self._store.get(owner.key)) is not None and latest.uid == owner.uid:
             owner = latest

@@ -62,16 +62,16 @@ async def elected(pair):
     for candidate in pair:
         candidate.task = candidate.task or asyncio.create_task(candidate.lead())
     await asyncio.sleep(60)
-    standby, leader = sorted(pair, key=lambda candidate: candidate.lease.held())
-    assert (leader.lease.held(), standby.lease.held()) == (True, False)
+    standby, leader = sorted(pair, key=lambda candidate: candidate.lease.owned())
+    assert (leader.lease.owned(), standby.lease.owned()) == (True, False)
     return leader, standby
 
 
 async def takeover_time(leader, standby):
     start = asyncio.get_running_loop().time()
-    while not standby.lease.held():
+    while not standby.lease.owned():
         await asyncio.sleep(0.05)
-    assert not leader.lease.held()
+    assert not leader.lease.owned()
     return asyncio.get_running_loop().time() - start
 
 
@@ -93,7 +93,7 @@ async def test_a_hung_renewal_does_not_outlive_the_deadline(pair):
     leader.client.hung = True
     with pytest.raises(LeaseLostError):
         await asyncio.wait_for(leader.task, 10)
-    assert not standby.lease.held()
+    assert not standby.lease.owned()
 
 
 async def test_a_busy_leader_keeps_the_lease_and_a_stuck_one_lets_it_go(pair):
