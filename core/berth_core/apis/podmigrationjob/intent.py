@@ -7,7 +7,15 @@ from msgspec import Struct
 
 from berth_core.apis.podmigrationjob import names
 
-_EMPTY_DIR, _FORCE = "emptyDir", "force"
+_WORDS = {
+    "empty_dir": "emptyDir",
+    "force": "force",
+    "disable_eviction": "disableEviction",
+    "strict": "surgeOnly",
+    "out_of_patience": "outOfPatience",
+}
+"""The word of the annotation `berth.dev/allow` that sets each field of `Intent`."""
+_MOST_LATER_NODES = 500  # every job of a wave stores the list
 
 
 class Origin(StrEnum):
@@ -29,15 +37,35 @@ class Intent(Struct, frozen=True, gc=False):
     """The data in the pod's emptyDir volumes may be lost."""
     force: bool = False
     """The pod may move although it has no owner, is an only replica that cannot surge, or bears another tool's mark."""
+    disable_eviction: bool = False
+    """The pod is deleted, past its disruption budgets, and not evicted."""
+    strict: bool = False
+    """A Deployment's available pod leaves only by a surge. The filters refuse it every other mode."""
+    out_of_patience: bool = False
+    """The drain has waited as long as it will, so siblings that are unready by themselves no longer delay the pod.
+
+    The drain sets it on a live job. A pod that still lacks room is then given up by the drain, or with `force` given a
+    new job in mode EvictDirectly.
+    """
+    later_nodes: tuple[str, ...] = ()
+    """The nodes that later waves will drain, soonest first. They take the replacement only if no other node can."""
 
     @property
     def drain(self) -> bool:
         return self.origin is Origin.DRAIN
 
+    @property
+    def policy(self) -> str:
+        """The eviction policy that the intent asks for, if any."""
+        return names.EvictPolicy.DELETE if self.disable_eviction else ""
+
     def annotations(self) -> dict[str, str]:
-        allowed = ",".join(word for word, given in ((_EMPTY_DIR, self.empty_dir), (_FORCE, self.force)) if given)
-        origin = "" if self.origin is Origin.MANUAL else self.origin.value
-        return {key: value for key, value in ((names.ORIGIN, origin), (names.ALLOW, allowed)) if value}
+        stored = {
+            names.ORIGIN: "" if self.origin is Origin.MANUAL else self.origin.value,
+            names.ALLOW: ",".join(word for field, word in _WORDS.items() if getattr(self, field)),
+            names.LATER_NODES: ",".join(self.later_nodes[:_MOST_LATER_NODES]),
+        }
+        return {key: value for key, value in stored.items() if value}
 
 
 BY_HAND = Intent()
@@ -49,7 +77,14 @@ def read(annotations: Mapping[str, str]) -> Intent:
     named = annotations.get(names.ORIGIN, "").strip() or Origin.MANUAL
     if (origin := next((each for each in Origin if each.lower() == named.lower()), None)) is None:
         raise ValueError(f"annotation {names.ORIGIN}: use one of {', '.join(Origin)}, not {named[:40]!r}")
-    allowed = set(annotations.get(names.ALLOW, "").lower().replace(",", " ").split())
-    if unknown := allowed - {_EMPTY_DIR.lower(), _FORCE}:
-        raise ValueError(f"annotation {names.ALLOW}: use {_EMPTY_DIR}, {_FORCE} or both, not {min(unknown)[:40]!r}")
-    return Intent(origin, _EMPTY_DIR.lower() in allowed, _FORCE in allowed)
+    allowed = set(_listed(annotations, names.ALLOW))
+    if unknown := allowed - {word.lower() for word in _WORDS.values()}:
+        raise ValueError(
+            f"annotation {names.ALLOW}: use any of {', '.join(_WORDS.values())}, not {min(unknown)[:40]!r}"
+        )
+    permissions = {field: word.lower() in allowed for field, word in _WORDS.items()}
+    return Intent(origin, later_nodes=_listed(annotations, names.LATER_NODES), **permissions)
+
+
+def _listed(annotations: Mapping[str, str], key: str) -> tuple[str, ...]:
+    return tuple(annotations.get(key, "").lower().replace(",", " ").split())

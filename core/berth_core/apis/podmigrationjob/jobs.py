@@ -105,8 +105,8 @@ class Job(Record, frozen=True, kw_only=True, gc=False):
 
     @property
     def policy(self) -> str:
-        """The eviction policy that the job's label names, if any."""
-        return self.labels.get(names.EVICT_POLICY, "")
+        """The eviction policy that the job's intent or label names, if any."""
+        return self.intent.policy or self.labels.get(names.EVICT_POLICY, "")
 
     @property
     def actual_mode(self) -> Mode | None:

@@ -26,6 +26,7 @@ TARGET_NODE = "berth.dev/target-node"
 ABORT = "berth.dev/abort"
 ORIGIN = "berth.dev/origin"
 ALLOW = "berth.dev/allow"
+LATER_NODES = "berth.dev/later-nodes"
 
 
 def says_yes(annotations: Mapping[str, str], key: str) -> bool:
