@@ -77,6 +77,13 @@ class HostPort(NamedTuple):
         )
 
 
+class PodClaim(Struct, frozen=True, rename="camel"):
+    """An entry of `resourceClaims`: a ResourceClaim that pods may share, or a template of the pod's own."""
+
+    resource_claim_name: str | None = None
+    resource_claim_template_name: str | None = None
+
+
 class PodSpec(Struct, frozen=True, kw_only=True):
     """The parts of a pod's spec that decide where it can run and whether it can move."""
 
@@ -106,6 +113,7 @@ class PodSpec(Struct, frozen=True, kw_only=True):
     has_volume_claims: bool
     has_resource_claims: bool
     """The pod gets devices through DRA: by its own claims, or by the scheduler's claim for an extended resource."""
+    resource_claims: tuple[PodClaim, ...] = ()
     in_scheduling_group: bool = False
     """The pod is a member of a PodGroup, whose pods may be scheduled only together."""
 
@@ -183,7 +191,7 @@ class WireSpec(Struct, rename="camel", omit_defaults=True, gc=False):
     tolerations: tuple[Toleration, ...] = ()
     topology_spread_constraints: tuple[Spread, ...] = ()
     volumes: tuple[_Volume, ...] = ()
-    resource_claims: tuple[_Present, ...] = ()
+    resource_claims: tuple[PodClaim, ...] = ()
     scheduling_gates: tuple[_Gate, ...] = ()
     scheduling_group: _Present | None = None
 
@@ -276,6 +284,7 @@ def _build(packed: bytes) -> PodSpec:
         has_host_path=any(v.host_path is not None for v in wire.volumes),
         has_volume_claims=any(v.persistent_volume_claim is not None or v.ephemeral is not None for v in wire.volumes),
         has_resource_claims=bool(wire.resource_claims),
+        resource_claims=wire.resource_claims,
         in_scheduling_group=wire.scheduling_group is not None,
     )
 
