@@ -18,7 +18,6 @@ from berth_core.objects.records import key_of
 from berth_operator.framework.manager import Manager
 from berth_operator.workloadspread.returns import FailbackMove, FailbackPlan
 
-_INTENT = Intent(Origin.AUTOMATIC, empty_dir=True)  # a rollout, which the spread's author may start, loses it too
 _TTL = "30m"
 _ARRIVAL_TIMEOUT = 10.0
 
@@ -62,7 +61,7 @@ class Mover:
             move.pod.uid,
             ttl=_TTL,
             mode=Mode.SURGE_FIRST,
-            intent=_INTENT,
+            intent=Intent(Origin.AUTOMATIC, empty_dir=move.empty_dir),
             labels={names.FAILBACK_OF: spread.uid},
             annotations={names.FAILBACK_SPREAD: spread.name, names.FAILBACK_TO: move.to, names.FAILBACK_STEP: step}
             | self._unlimited,

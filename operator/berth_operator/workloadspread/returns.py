@@ -29,6 +29,8 @@ class FailbackMove(NamedTuple):
 
     pod: Pod
     to: str
+    empty_dir: bool = False
+    """The spread lets the pod lose the data in its emptyDir volumes."""
 
 
 @dataclass(slots=True, kw_only=True)
@@ -56,6 +58,12 @@ def obstacle(snapshot: SpreadSnapshot) -> str:
         return "only a Deployment's pod can run beside its replacement"
     if not snapshot.target.may_surge:
         return "the Deployment has the strategy Recreate, or maxSurge 0"
+    settings = snapshot.target.checked.spec.adaptive.failback
+    # The pods and not their template, since a webhook may add the volume.
+    if settings and not settings.delete_empty_dir_data and any(p.spec.has_empty_dir for p in snapshot.pods.released):
+        return (
+            "a move would discard the data in the pods' emptyDir volumes: set failback.deleteEmptyDirData to allow it"
+        )
     return "the operator's migration controller is off" if snapshot.jobs is None else ""
 
 
@@ -91,7 +99,7 @@ def decide(snapshot: SpreadSnapshot, review: SpreadReview) -> FailbackPlan:
         if moved[move.to] >= plan.steps[move.to].pods:
             break  # the gate would give the next replacement this same rank
         moved[move.to] += 1
-        plan.moves.append(move)
+        plan.moves.append(move._replace(empty_dir=settings.delete_empty_dir_data))
     plan.steps |= {name: FailbackStep(stored.get(name)) for name, s in plan.steps.items() if s.pods and not moved[name]}
     for job in live:
         step = plan.steps.get(job.annotations.get(names.FAILBACK_TO, ""), FailbackStep())

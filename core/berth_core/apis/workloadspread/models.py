@@ -80,6 +80,13 @@ class SpreadSubset(Model):
     """A patch of the pod. A gate can change its labels, annotations, images, nodeSelector and tolerations."""
 
 
+class SpreadFailback(Failback):
+    """Moves pods back to the split that a fresh start would give. Absent means off."""
+
+    delete_empty_dir_data: bool = False
+    """Pods with emptyDir volumes move too, and lose the data in them."""
+
+
 class SpreadAdaptive(Model):
     """When stuck pods go to another subset, and whether they come back."""
 
@@ -87,7 +94,7 @@ class SpreadAdaptive(Model):
     """How long a pod may stay unschedulable before its subset fails over. Absent or 0 means never."""
     unschedulable_duration: Natural = 300
     """The longest that a subset is skipped after a failover, in seconds. Default 300."""
-    failback: Failback | None = None
+    failback: SpreadFailback | None = None
     disable_simulation_schedule: bool = False
     """Accepted, and has no effect."""
 

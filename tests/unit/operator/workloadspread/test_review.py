@@ -97,7 +97,7 @@ class World:
 
     def run_jobs(self, plan, **job_status):
         self.jobs = []
-        for pod, to in plan.moves:
+        for pod, to, _ in plan.moves:
             marks = {names.FAILBACK_TO: to, names.FAILBACK_STEP: plan.steps[to].status.stepped_at}
             document = jobs.document(pod.name, pod.key, pod.uid, ttl="1m", annotations=marks)
             self.jobs.append(jobs.decode(objects.encoded(document | {"status": job_status})))
@@ -235,6 +235,17 @@ def test_failback_of_a_workload_that_cannot_surge_is_named_as_having_no_effect(g
 
     assert not world.review(after=1000)[1].moves
     assert "failback has no effect" in find(world.status.conditions, "FullyApplied").message
+
+
+@pytest.mark.parametrize("allowed", [False, True])
+def test_failback_discards_empty_dir_data_only_if_the_spread_allows_it(allowed):
+    world = World(adaptive={"failback": {"deleteEmptyDirData": True} if allowed else {}})
+    world.add(10, "demand", volumes=[{"emptyDir": {}}])
+
+    moves = world.review(after=1000)[1].moves
+
+    assert [move.empty_dir for move in moves] == [True] * allowed
+    assert ("failback.deleteEmptyDirData" in find(world.status.conditions, "FullyApplied").message) is not allowed
 
 
 def test_a_huge_scale_in_the_middle_of_a_failback_ranks_only_the_pods_that_exist():

@@ -59,8 +59,7 @@ spec:
                         description: Accepted, and has no effect.
                         type: boolean
                       failback:
-                        description: Moves replicas back to the split that a fresh start would give. Absent means
-                          off.
+                        description: Moves pods back to the split that a fresh start would give. Absent means off.
                         properties:
                           afterSeconds:
                             description: How long a subset must have been schedulable before replicas return to
@@ -69,6 +68,9 @@ spec:
                             maximum: 2147483647
                             minimum: 0
                             type: integer
+                          deleteEmptyDirData:
+                            description: Pods with emptyDir volumes move too, and lose the data in them.
+                            type: boolean
                           maxSurge:
                             description: 'How many extra pods may run meanwhile: a number, or a percentage of the
                               replicas. Default 25%, at least 1.'
@@ -841,8 +843,7 @@ spec:
                         description: Accepted, and has no effect.
                         type: boolean
                       failback:
-                        description: Moves replicas back to the split that a fresh start would give. Absent means
-                          off.
+                        description: Moves pods back to the split that a fresh start would give. Absent means off.
                         properties:
                           afterSeconds:
                             description: How long a subset must have been schedulable before replicas return to
@@ -851,6 +852,9 @@ spec:
                             maximum: 2147483647
                             minimum: 0
                             type: integer
+                          deleteEmptyDirData:
+                            description: Pods with emptyDir volumes move too, and lose the data in them.
+                            type: boolean
                           maxSurge:
                             description: 'How many extra pods may run meanwhile: a number, or a percentage of the
                               replicas. Default 25%, at least 1.'
