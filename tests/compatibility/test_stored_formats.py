@@ -216,7 +216,9 @@ def test_a_defragmentation_plan_is_written_and_read_as_released():
     moves = (plans.PlannedMove("shop/db-0", "uid-db-0", "b"), plans.PlannedMove("shop/db-1", "uid-db-1", "c"))
     plan = plans.DefragPlan("defrag-0a1b2c3d", "ml/trainer", "uid-trainer", "a", moves)
 
-    assert plain(plan.documents("5m")) == RELEASED["defrag jobs"]
+    documents = plain(plan.documents("5m"))
+    assert {each["metadata"]["annotations"].pop(names.ORIGIN) for each in documents} == {"Manual"}
+    assert documents == RELEASED["defrag jobs"]
     stored = [job(**document["metadata"]) for document in RELEASED["defrag jobs"]]
     assert [(plans.of(each), each.group) for each in stored] == [(plan, ("defrag-0a1b2c3d", 2))] * 2
 
@@ -231,6 +233,8 @@ def test_a_defragmentation_plan_is_written_and_read_as_released():
 def test_the_command_line_writes_jobs_as_released(name, options):
     document = plain(job_requests.MoveOptions(ttl="5m", **options).document(victim()))
     document["metadata"]["name"] = document["metadata"]["name"][:-8]  # the rest is random
+    if name == "migrate job":  # a job with no origin no longer counts as a person's
+        assert document["metadata"]["annotations"].pop(names.ORIGIN) == "Manual"
 
     assert document == RELEASED[name]
 

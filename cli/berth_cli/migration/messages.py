@@ -11,8 +11,8 @@ NO_OPERATOR = "no operator has answered yet: check that `berth operator` runs, w
 
 _OVERRIDES: dict[str, str] = {
     JobReason.UNSCHEDULABLE: "make room on another node, or use --mode EvictDirectly to evict without it",
-    JobReason.FAILED_EVICT: "relax the PodDisruptionBudget or whatever else refuses, or label the pod"
-    " koordinator.sh/evict-policy=Delete to delete it regardless",
+    JobReason.FAILED_EVICT: "relax the PodDisruptionBudget or whatever else refuses, or label the job"
+    " koordinator.sh/evict-policy=Delete to delete the pod regardless",
     JobReason.REPLACEMENT_NOT_READY: "mend what keeps the replacement down, or use --mode EvictDirectly",
     JobReason.POD_IN_THE_WAY: "use --mode Auto, which then holds room and evicts first",
     JobReason.WORKLOAD_LIMITER: "use --ignore-rate-limits",

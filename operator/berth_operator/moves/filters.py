@@ -17,6 +17,8 @@ from berth_core.objects.workloads import Workload
 from berth_operator.moves import mode_choice, ordering, policies, protections
 
 _SYSTEM_CRITICAL = 2_000_000_000
+_FORCED = Intent(Origin.DRAIN, empty_dir=True, force=True)
+"""What a pod's force annotation allows: as much as any job can ask for, so the administrator's settings still apply."""
 
 
 def forced(pod: Pod) -> bool:
@@ -52,27 +54,32 @@ class Filters:
             return found
         mode = mode_choice.choose_mode(mode, pod, workload, intent).mode
         # Both at once, or lifting one would only reveal the other.
-        protected = None if forced(pod) else self._protected(pod, workload, mode, intent, job_policy)
+        protected = self._by_settings(pod, workload, mode, _FORCED)
+        if not (protected or forced(pod)):
+            protected = self._protected(pod, workload, mode, intent, job_policy)
         return "; also, ".join(filter(None, (protected, mode_choice.refusal(pod, workload, mode)))) or None
 
     def _protected(
         self, pod: Pod, workload: Workload | None, mode: Mode, intent: Intent, job_policy: str
     ) -> str | None:
-        refusals = (check(pod, intent) for name, check in self._checks if name not in self._skipped)
-        evicted = policies.choose(self._settings, job_policy, pod) is EvictPolicy.EVICTION
+        """The refusal that the pod's force annotation would lift, if there is one."""
+        evicted = policies.choose(self._settings, job_policy, pod, intent) is EvictPolicy.EVICTION
         found = (
             protections.to_batch_job(pod, workload, evicted=evicted)
-            or next(filter(None, refusals), None)
+            or self._by_settings(pod, workload, mode, intent)
             or self._marked(pod, intent)
         )
         if not found and pod.spec.in_scheduling_group:
             found = "the pod belongs to a gang (spec.schedulingGroup), and would move without it: move the whole group"
-        # A surge takes no replica away.
-        if not (
-            found or workload is None or mode is Mode.SURGE_FIRST or EvictionCheck.EXPECTED_REPLICAS in self._skipped
-        ):
-            found = self._too_few_replicas(workload, intent)
         return found and f"{found}, or annotate the pod {names.FORCE}=true"
+
+    def _by_settings(self, pod: Pod, workload: Workload | None, mode: Mode, intent: Intent) -> str | None:
+        refusals = (check(pod, intent) for name, check in self._checks if name not in self._skipped)
+        found = next(filter(None, refusals), None)
+        # A surge takes no replica away.
+        if found or workload is None or mode is Mode.SURGE_FIRST or EvictionCheck.EXPECTED_REPLICAS in self._skipped:
+            return found
+        return self._too_few_replicas(workload, intent)
 
     def _bare(self, pod: Pod, intent: Intent) -> str | None:
         settings = self._settings

@@ -34,7 +34,7 @@ class MigrationLimits:
 
     def __init__(self, settings: MigrationSettings, active: Iterable[JobAdmission]) -> None:
         self._settings, self._skipped = settings, frozenset(settings.skip_eviction_gates)
-        self._drain_obeys = settings.drain_obeys
+        self._drain_obeys, self._changed = settings.drain_obeys, settings.changed_limits
         self._pods: set[str] = set()
         self._per_node: Counter[str] = Counter()
         self._per_namespace: Counter[str] = Counter()
@@ -71,8 +71,6 @@ class MigrationLimits:
         """The first limit that one more job for this pod would exceed."""
         if workload is not None and mode is Mode.SURGE_FIRST and (cause := self._surge_limit(pod, workload)):
             return cause
-        if filters.forced(pod):
-            return None
         if (cause := self._too_many(pod, workload, intent)) or workload is None or mode is Mode.SURGE_FIRST:
             return cause
         return self._backoff_limit(pod, workload) or _too_unavailable(
@@ -83,13 +81,21 @@ class MigrationLimits:
         settings, obeys, node, namespace = self._settings, self._drain_obeys, pod.node_name, pod.namespace
         if self._reached(EvictionCheck.GLOBAL, most := settings.max_migrating_globally, len(self._pods)):
             return _waits(EvictionCheck.GLOBAL, most, "in the cluster")
-        most = settings.max_migrating_per_node if not intent.drain or obeys.max_migrating_per_node else None
+        # A pod's annotation lifts a default, and never the administrator's own value.
+        forced = filters.forced(pod)
+        per_node = (not intent.drain or obeys.max_migrating_per_node) and (
+            not forced or self._changed.max_migrating_per_node
+        )
+        per_workload = (not intent.drain or obeys.max_migrating_per_workload) and (
+            not forced or self._changed.max_migrating_per_workload
+        )
+        most = settings.max_migrating_per_node if per_node else None
         if node and self._reached(EvictionCheck.PER_NODE, most, self._per_node[node]):
             return _waits(EvictionCheck.PER_NODE, most, f"on node {node}")
         most = settings.max_migrating_per_namespace
         if self._reached(EvictionCheck.PER_NAMESPACE, most, self._per_namespace[namespace]):
             return _waits(EvictionCheck.PER_NAMESPACE, most, f"in namespace {namespace}")
-        if workload is not None and (not intent.drain or obeys.max_migrating_per_workload):
+        if workload is not None and per_workload:
             most = workloads.limit(settings.max_migrating_per_workload, workload.replicas)
             if self._reached(EvictionCheck.PER_WORKLOAD, most, self.moving(workload.uid)):
                 return _waits(EvictionCheck.PER_WORKLOAD, most, f"for {workload.title}")
@@ -105,7 +111,7 @@ class MigrationLimits:
     def _backoff_limit(self, pod: Pod, workload: Workload) -> ReasonMessage | None:
         """Why the pod must wait for its batch Job's other moves, after which the status shows the failures left."""
         job = protections.batch_job(pod, workload)
-        if job is None or self.moving(workload.uid) < max(1, job.failures_left):
+        if job is None or filters.forced(pod) or self.moving(workload.uid) < max(1, job.failures_left):
             return None
         if "Count" not in job.actions(evicted=True):
             return None
@@ -133,7 +139,7 @@ class MigrationLimits:
 
 def degraded(settings: MigrationSettings, pod: Pod, workload: Workload, intent: Intent) -> ReasonMessage | None:
     """Why an admitted pod must wait after all, if other replicas have gone down since its admission."""
-    return None if filters.forced(pod) else _too_unavailable(settings, pod, workload, intent, 0)
+    return _too_unavailable(settings, pod, workload, intent, 0)
 
 
 def _too_unavailable(
@@ -141,6 +147,8 @@ def _too_unavailable(
 ) -> ReasonMessage | None:
     """Why the pod must wait, if its workload would lack too many replicas without it and `leaving` other pods."""
     if pod.uid not in workload.up or EvictionCheck.UNAVAILABLE in settings.skip_eviction_gates:
+        return None
+    if filters.forced(pod) and settings.max_unavailable_per_workload is None:
         return None
     # A batch Job's pods serve no requests, so for them this limit only slows a drain down.
     if intent.drain and protections.batch_job(pod, workload) and not settings.drain_obeys.max_unavailable_per_job:

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from berth_core.apis.config.migration import MigrationSettings
 from berth_core.apis.podmigrationjob import names
+from berth_core.apis.podmigrationjob.intent import Intent, Origin
 from berth_core.apis.podmigrationjob.jobs import Job
 from berth_core.apis.podmigrationjob.names import EvictPolicy
 from berth_core.kube import writes
@@ -17,14 +18,17 @@ from berth_core.objects.records import Document, timestamp
 _POLICIES: Mapping[str, EvictPolicy] = {policy: policy for policy in EvictPolicy}
 
 
-def choose(settings: MigrationSettings, job_policy: str, pod: Pod) -> EvictPolicy:
-    return _POLICIES.get(pod.labels.get(names.EVICT_POLICY) or job_policy, settings.eviction_policy)
+def choose(settings: MigrationSettings, job_policy: str, pod: Pod, intent: Intent) -> EvictPolicy:
+    """The job's policy, else the administrator's, else the pod's own if a person named the pod, else Eviction."""
+    own = pod.labels.get(names.EVICT_POLICY, "") if intent.origin is Origin.MANUAL else ""
+    asked = _POLICIES.get(intent.policy or job_policy)
+    return asked or settings.eviction_policy or _POLICIES.get(own, EvictPolicy.EVICTION)
 
 
 def removal(settings: MigrationSettings, job: Job, pod: Pod) -> Write:
     """The write that makes the pod leave, by the policy that applies to it."""
     options = _options(settings, job)
-    match choose(settings, job.policy, pod):
+    match choose(settings, job.policy, pod, job.intent):
         case EvictPolicy.EVICTION:
             return writes.evict(pod, options)
         case EvictPolicy.DELETE:
@@ -42,7 +46,7 @@ def removal(settings: MigrationSettings, job: Job, pod: Pod) -> Write:
 
 def dry_run(settings: MigrationSettings, job: Job, pod: Pod) -> Write | None:
     """The pod's `removal` with `dryRun`, to learn whether it would still be refused. None for a soft eviction."""
-    if choose(settings, job.policy, pod) is EvictPolicy.SOFT_EVICTION:
+    if choose(settings, job.policy, pod, job.intent) is EvictPolicy.SOFT_EVICTION:
         return None
     write = removal(settings, job, pod)
     dry = {"dryRun": ["All"]}

@@ -13,7 +13,8 @@ _INDEX_FAILURES = "batch.kubernetes.io/job-index-failure-count"
 def mark(pod: Pod, now: float) -> str | None:
     """The annotation by which the pod asks another tool to leave it alone, if it has one."""
     annotations = pod.annotations
-    if SAFE_TO_EVICT in annotations and not names.says_yes(annotations, SAFE_TO_EVICT):
+    until_finished = annotations.get(SAFE_TO_EVICT, "").strip().lower() == "on-completion" and not pod.finished
+    if until_finished or (SAFE_TO_EVICT in annotations and not names.says_yes(annotations, SAFE_TO_EVICT)):
         return SAFE_TO_EVICT
     if names.says_yes(annotations, DO_NOT_DISRUPT) and now < pod.created + _protected_for(annotations[DO_NOT_DISRUPT]):
         return DO_NOT_DISRUPT

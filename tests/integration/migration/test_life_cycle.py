@@ -131,16 +131,13 @@ def test_the_delete_policy_passes_a_budget_and_takes_delete_options(kube, moves)
 def test_a_soft_eviction_asks_and_an_abort_takes_it_back(kube, moves):
     pod = moves.deploy("web", 2, template={"metadata": {"labels": {"koordinator.sh/evict-policy": "SoftEviction"}}})[0]
     asked = lambda: kube.get(PODS, pod)["metadata"].get("annotations", {}).get(SOFT)  # noqa: E731
-    metadata = {
-        "annotations": {"koordinator.sh/evict-trigger": "me"},
-        "labels": {"koordinator.sh/evict-policy": "Delete"},
-    }
-    job = moves.start(pod, metadata=metadata)
+    by_hand = {"berth.dev/origin": "Manual"}
+    job = moves.start(pod, metadata={"annotations": by_hand | {"koordinator.sh/evict-trigger": "me"}})
 
     request = json.loads(wait_until(asked))
     moves.abort(job)
     wait_until(asked, equals=None)
-    again = moves.start(pod, "-again")
+    again = moves.start(pod, "-again", metadata={"annotations": by_hand})
     second = json.loads(wait_until(asked))
     assert moves.untouched(pod)
     kube.delete(PODS, pod)

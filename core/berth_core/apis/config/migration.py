@@ -119,11 +119,13 @@ class MigrationSettings(Section):
     api_version: str | None = Field(None, description="Accepted, so that Koordinator's block can be pasted whole.")
     kind: Literal["MigrationControllerArgs"] | None = Field(None, description="Accepted, as `apiVersion` is.")
     dry_run: bool = Field(False, description="Arbitrate jobs and report the verdicts, but reserve and evict nothing.")
-    default_job_mode: Mode = Field(Mode.RESERVATION_FIRST, description="The mode of a job that names none.")
+    default_job_mode: Mode = Field(Mode.AUTO, description="The mode of a job that names none.")
     default_job_ttl: Duration = Field(
         "5m", alias="defaultJobTTL", description="The TTL of the jobs that the operator itself creates."
     )
-    eviction_policy: EvictPolicy = Field(EvictPolicy.EVICTION, description="Eviction, Delete or SoftEviction.")
+    eviction_policy: EvictPolicy | None = Field(
+        None, description="Eviction, Delete or SoftEviction. By default Eviction; if set, no pod's label overrides it."
+    )
     default_delete_options: DeleteOptions = Field(default_factory=DeleteOptions)
     evict_qps: float = Field(10, gt=0, alias="evictQPS", description="Evictions per second, over all jobs.")
     evict_burst: int = Field(1, gt=0, description="How many evictions may exceed that rate at once.")
@@ -174,6 +176,13 @@ class MigrationSettings(Section):
     @property
     def drain_obeys(self) -> ObeyedLimits:
         """`drain.obey` with no switch left unset: such a one is on if its limit differs from the default."""
+        return ObeyedLimits.model_validate(
+            self.changed_limits.model_dump() | self.drain.obey.model_dump(exclude_none=True)
+        )
+
+    @property
+    def changed_limits(self) -> ObeyedLimits:
+        """Which of the limits that have a default the administrator has set to another value."""
         changed = {
             "max_migrating_per_node": self.max_migrating_per_node != _DEFAULTS.max_migrating_per_node,
             "max_migrating_per_workload": self.max_migrating_per_workload is not None,
@@ -181,7 +190,7 @@ class MigrationSettings(Section):
             "workload_limiter": _bucket(self.object_limiters.workload) != _bucket(_DEFAULTS.object_limiters.workload),
             "evict_qps": (self.evict_qps, self.evict_burst) != (_DEFAULTS.evict_qps, _DEFAULTS.evict_burst),
         }
-        return ObeyedLimits.model_validate(changed | self.drain.obey.model_dump(exclude_none=True))
+        return ObeyedLimits.model_validate(changed)
 
     @property
     def paces_failback(self) -> bool:

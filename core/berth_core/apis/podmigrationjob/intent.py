@@ -22,11 +22,11 @@ class Origin(StrEnum):
     """Who wants the pod moved, which decides the filters and limits that apply."""
 
     MANUAL = "Manual"
-    """A person named the pod, so other tools' marks on it do not count."""
+    """A person named the pod, so other tools' marks on it do not count, and its own eviction policy does."""
     DRAIN = "Drain"
     """The node must be emptied, so `migration.drain` says which limits and filters apply."""
     AUTOMATIC = "Automatic"
-    """A controller chose the pod, so everything applies."""
+    """A controller chose the pod, or the job names no origin, so everything applies."""
 
 
 class Intent(Struct, frozen=True, gc=False):
@@ -61,7 +61,7 @@ class Intent(Struct, frozen=True, gc=False):
 
     def annotations(self) -> dict[str, str]:
         stored = {
-            names.ORIGIN: "" if self.origin is Origin.MANUAL else self.origin.value,
+            names.ORIGIN: self.origin.value,
             names.ALLOW: ",".join(word for field, word in _WORDS.items() if getattr(self, field)),
             names.LATER_NODES: ",".join(self.later_nodes[:_MOST_LATER_NODES]),
         }
@@ -69,12 +69,12 @@ class Intent(Struct, frozen=True, gc=False):
 
 
 BY_HAND = Intent()
-"""The intent of a job that says nothing."""
+"""The intent of a person who names a pod and allows nothing more."""
 
 
 def read(annotations: Mapping[str, str]) -> Intent:
     """The intent in a job's annotations, ignoring case and spaces. Raises `ValueError` for an unknown word."""
-    named = annotations.get(names.ORIGIN, "").strip() or Origin.MANUAL
+    named = annotations.get(names.ORIGIN, "").strip() or Origin.AUTOMATIC
     if (origin := next((each for each in Origin if each.lower() == named.lower()), None)) is None:
         raise ValueError(f"annotation {names.ORIGIN}: use one of {', '.join(Origin)}, not {named[:40]!r}")
     allowed = set(_listed(annotations, names.ALLOW))

@@ -167,7 +167,7 @@ def document(
     metadata = {
         "name": name,
         "labels": dict(labels or {}),
-        "annotations": {**(annotations or {}), **intent.annotations()},
+        "annotations": {**intent.annotations(), **(annotations or {})},
     }
     return {
         "metadata": {key: value for key, value in metadata.items() if value},

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from enum import StrEnum
 
 FORCE = "descheduler.alpha.kubernetes.io/evict"
-"""The annotation that forces a move. On a pod it lifts the filters and limits; on a job, the object limiters."""
+"""The annotation that forces a move. On a pod it lifts the default checks; on a job, the object limiters."""
 PASSED = "descheduler.koordinator.sh/passed-arbitration"
 ADMISSION = "berth.dev/admission"
 EVICT_POLICY = "koordinator.sh/evict-policy"

@@ -94,7 +94,7 @@ async def forecast(
     except BerthError as error:
         return replace(found, budgets_unread=str(error))
     for pod in victims:
-        evicted = pod.key in found.choices and policies.choose(settings, "", pod) is EvictPolicy.EVICTION
+        evicted = pod.key in found.choices and policies.choose(settings, "", pod, intent) is EvictPolicy.EVICTION
         if evicted and (blockage := budget_forecast.blockage(pod, found.choices[pod.key].mode, budgets)):
             found.blocked[pod.key] = blockage
     return found

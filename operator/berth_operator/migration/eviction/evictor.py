@@ -97,7 +97,7 @@ class Evictor:
         return pod
 
     async def _record(self, writer: StatusWriter, pod: Pod) -> Result:
-        policy = policies.choose(self._settings, writer.job.policy, pod)
+        policy = policies.choose(self._settings, writer.job.policy, pod, writer.job.intent)
         writer.set(
             JobConditionType.EVICTION, False, JobReason.EVICTING, f"pod {pod.key} is asked to leave, by policy {policy}"
         )
@@ -105,7 +105,7 @@ class Evictor:
 
     async def _send(self, job: Job, admission: JobAdmission, pod: Pod) -> ApiError | None:
         """Send the eviction, and return the API's refusal if any. Raises if no answer tells whether it happened."""
-        policy = policies.choose(self._settings, job.policy, pod)
+        policy = policies.choose(self._settings, job.policy, pod, job.intent)
         outcome = await self._manager.dispatcher.submit(policies.removal(self._settings, job, pod))
         # A 500 is mostly a refusal, but is also the answer when etcd is slow to confirm a write that it makes.
         unsure = outcome.error is not None and outcome.error.status == 500

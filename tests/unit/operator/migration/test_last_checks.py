@@ -195,12 +195,11 @@ async def test_the_last_check_knows_a_threshold_that_a_priority_class_names():
     world.put("priorityclasses", {"metadata": {"name": "gold"}, "value": 1000})
     async with world:
         pod = world.deploy("web", 3)[0]
-        world.patch("pods", pod, {"spec": {"priority": 1000}, "metadata": {"annotations": {names.FORCE: "true"}}})
         job = world.migrate(pod, metadata=GATED)
         await sleep(2)
         assert world.state(job) == ("Running", "Gated")
 
-        world.patch("pods", pod, {"metadata": {"annotations": {names.FORCE: None}}})
+        world.patch("pods", pod, {"spec": {"priority": 1000}})
         open_gate(world, job)
         await sleep(2)
 
@@ -208,7 +207,7 @@ async def test_the_last_check_knows_a_threshold_that_a_priority_class_names():
         assert "is not below 1000" in world.objects[JOBS][job]["status"]["message"]
 
 
-async def test_a_missing_priority_class_protects_every_pod_that_is_not_forced():
+async def test_a_missing_priority_class_protects_every_pod():
     async with World(priorityThreshold={"name": "gold"}) as world:
         lowest, forced, _ = world.deploy("web", 3)
         world.patch("pods", lowest, {"spec": {"priority": -1000}})
@@ -217,5 +216,5 @@ async def test_a_missing_priority_class_protects_every_pod_that_is_not_forced():
         world.migrate(forced)
         await sleep(2)
 
-        assert (world.evicted, world.state(refused)) == ([forced], FORBIDDEN)
+        assert (world.evicted, world.state(refused)) == ([], FORBIDDEN)
         assert "no PriorityClass 'gold'" in world.objects[JOBS][refused]["status"]["message"]

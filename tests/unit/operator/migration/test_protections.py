@@ -31,7 +31,7 @@ def on_exit(action, operator, *values):
         ({"backoffLimit": 2}, {"failed": 1, "uncountedTerminatedPods": {"failed": ["x"]}}, {}, "backoffLimit"),
         ({"backoffLimit": 1, "podReplacementPolicy": "Failed"}, {"terminating": 1}, {}, "backoffLimit"),
         ({"backoffLimit": 0} | IGNORED, {}, {}, ""),
-        ({"backoffLimit": 0} | IGNORED, {}, {"metadata": {"labels": {names.EVICT_POLICY: "Delete"}}}, "backoffLimit"),
+        ({"backoffLimit": 0} | IGNORED, {}, {"metadata": {"labels": {names.EVICT_POLICY: "Delete"}}}, ""),
         ({"backoffLimit": 0} | on_exit("Ignore", "In", 137, 143), {}, {}, ""),
         ({"podFailurePolicy": {"rules": [{"action": "FailJob"} | DISRUPTION]}}, {}, {}, "FailJob"),
         (on_exit("FailJob", "NotIn", 0, 1), {}, {}, "FailJob"),
@@ -54,6 +54,13 @@ def test_a_move_that_a_batch_job_would_not_survive_is_refused_even_by_force(spec
     )
 
 
+def test_a_deletion_counts_as_a_failure_although_the_batch_job_ignores_evictions():
+    cluster, deleted = Workloads(), {"metadata": {"labels": {names.EVICT_POLICY: "Delete"}}}
+    victim = cluster.add("Job", 4, pod=deleted, patch={"spec": {"backoffLimit": 0} | IGNORED})[:1]
+
+    assert "backoffLimit" in cluster.verdicts(victim)[0].cause.message
+
+
 def test_moves_that_would_fail_a_batch_job_together_wait_for_each_other():
     cluster = Workloads()
     victims = cluster.add("Job", 4, patch={"spec": {"backoffLimit": 2}})
@@ -70,6 +77,7 @@ def test_moves_that_would_fail_a_batch_job_together_wait_for_each_other():
         (names.DO_NOT_DISRUPT, "2000000h", True),
         (names.SAFE_TO_EVICT, "false", True),
         (names.SAFE_TO_EVICT, " False", True),
+        (names.SAFE_TO_EVICT, "on-completion", True),
         (names.SAFE_TO_EVICT, "true", False),
         (names.PREFER_NO_EVICTION, "", True),
         (names.PREFER_NO_EVICTION, "no", False),

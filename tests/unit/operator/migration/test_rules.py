@@ -163,7 +163,8 @@ def test_each_refusal_yields_to_its_setting_and_its_gate_alone(patch, base, over
         )
 
     others = [each for each in EvictionCheck if each not in (gate, EvictionCheck.SYSTEM_CRITICAL)]
-    assert "descheduler.alpha.kubernetes.io/evict" in refusal(skipEvictionGates=others)
+    annotation_helps = gate not in ("PriorityThreshold", "PVC", "LabelSelector", "Namespaces")
+    assert ("descheduler.alpha.kubernetes.io/evict" in refusal(skipEvictionGates=others)) is annotation_helps
     assert refusal(skipEvictionGates=[gate]) is refusal(**overrides) is None
 
 
