@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from berth_core.objects.pods import Pod
@@ -13,11 +13,30 @@ from berth_operator.framework.controller import Controller
 from berth_operator.framework.manager import Manager
 
 RETRY = Backoff(0.2, 10.0)
-_PAUSE = 3  # times the length of a search, so that searches take at most a quarter of the operator's time
+_PAUSE = 3  # times the length of a search, so that a queue's searches take at most a quarter of the operator's time
 
 
 class _ClusterChanged(NamedTuple):
     cause: str = "cluster_changed"
+
+
+class SearchPacer:
+    """Keeps the searches of one queue to a share of the operator's time."""
+
+    def __init__(self, clock: Callable[[], float]) -> None:
+        self._clock, self._pause_until = clock, 0.0
+
+    async def pause(self) -> None:
+        """Wait until the next search may begin."""
+        await asyncio.sleep(self._pause_until - self._clock())
+
+    @contextlib.contextmanager
+    def searching(self) -> Iterator[None]:
+        """Time a search, so that a pause comes before the next."""
+        began = self._clock()
+        yield
+        now = self._clock()
+        self._pause_until = max(self._pause_until, now) + _PAUSE * (now - began)
 
 
 class RoomMethod(ABC):
@@ -39,7 +58,15 @@ class RoomMethod(ABC):
 
     @abstractmethod
     async def make_room(self, pod: Pod) -> None:
-        """Search for the pod's room, and begin to free it if there is any."""
+        """Search for the pod's room, and begin to free it if there is any.
+
+        Every other waiting pod waits for this call, so a search that can take seconds goes to a queue of its own.
+        """
+
+    def open_pod(self, key: str) -> Pod | None:
+        """The pod, if it is unschedulable, this method wants it, and no node is being freed for it."""
+        pod = self.manager.pods.get(key)
+        return pod if pod and pod.unschedulable and self.wants(pod) and not self.manager.locked_nodes[pod.uid] else None
 
     def is_news(self, pod: Pod, answer: object) -> bool:
         """Remember a search's answer, and return whether it differs from the last for this pod."""
@@ -58,7 +85,7 @@ class WaitingPods(Controller):
     def __init__(self, manager: Manager) -> None:
         super().__init__(manager)
         self.methods: list[RoomMethod] = []
-        self._pause_until = 0.0
+        self.pacer = SearchPacer(manager.clock)
 
     def start(self) -> None:
         for method in self.methods:
@@ -71,20 +98,11 @@ class WaitingPods(Controller):
         return pod.spec.priority if (pod := self.manager.pods.get(key)) else 0
 
     async def reconcile(self, key: str) -> Result:
-        await asyncio.sleep(self._pause_until - self.manager.clock())
+        await self.pacer.pause()
         for method in self.methods:
-            pod = self.manager.pods.get(key)
-            if pod and method in self._wanted_by(pod) and not self.manager.locked_nodes[pod.uid]:
+            if pod := method.open_pod(key):
                 await method.make_room(pod)
         return Unschedulable() if self._wanted_by(self.manager.pods.get(key)) else None
-
-    @contextlib.contextmanager
-    def searching(self) -> Iterator[None]:
-        """Time a search, so that a pause comes before the next pod's."""
-        began = self.manager.clock()
-        yield
-        now = self.manager.clock()
-        self._pause_until = max(self._pause_until, now) + _PAUSE * (now - began)
 
     def cluster_changed(self, *_: object) -> None:
         """Search again for every pod, once its backoff has passed."""

@@ -11,12 +11,13 @@ from berth_core.kube import writes
 from berth_core.kube.resources import MIGRATION_JOBS, PODS
 from berth_core.objects.namespaces import Namespace
 from berth_core.objects.pods import Pod
-from berth_core.runtime.workqueue import DEPTH, State
+from berth_core.runtime.workqueue import DEPTH, Result, State
+from berth_operator.framework.controller import Controller
 from berth_operator.framework.manager import Manager
 from berth_operator.makeroom.defrag.planner.search import SearchResult, not_waiting
 from berth_operator.makeroom.defrag.search_runner import SearchRunner
 from berth_operator.makeroom.defrag.state import DefragState
-from berth_operator.makeroom.waiting import RETRY, RoomMethod
+from berth_operator.makeroom.waiting import RETRY, RoomMethod, SearchPacer
 
 SEARCHES = Counter("berth_defrag_searches_total", "Searches that the automatic mode has made.", ["result"])
 SECONDS = Histogram("berth_defrag_search_seconds", "Time taken by such a search.")
@@ -33,6 +34,7 @@ class AutomaticDefrag(RoomMethod):
         super().__init__(manager)
         self._state, self._searches = state, SearchRunner(state, automatic=True)
         self._jobs_changed = asyncio.Event()
+        self._to_search = _PlanSearches(self).queue
 
     def start(self) -> None:
         for state in State:
@@ -51,12 +53,16 @@ class AutomaticDefrag(RoomMethod):
     async def make_room(self, pod: Pod) -> None:
         if (left := pod.created + self._state.settings.wait_seconds - self.manager.now()) > 0:
             self.waiting.queue.add_after(pod.key, left)
-            return
-        if self._state.plan_for(pod):
-            return
-        with self.waiting.searching(), SECONDS.time():
+        elif not self._state.plan_for(pod):
+            self._to_search.add(pod.key, pod.spec.priority)
+
+    async def search(self, pod: Pod, pacer: SearchPacer) -> None:
+        """Search for a plan, and store it."""
+        with pacer.searching(), SECONDS.time():
             proposal = await self._searches.propose(pod)
         SEARCHES.labels(proposal.result).inc()
+        if (now := self.open_pod(pod.key)) is None or now.uid != pod.uid:
+            return  # it was placed meanwhile, or preemption has begun for it
         if proposal.source is not None and not self._state.migration.dry_run:
             await self._store(proposal.as_plan())
         elif proposal.source is not None:
@@ -91,3 +97,25 @@ class AutomaticDefrag(RoomMethod):
     def _namespace_changed(self, old: Namespace | None, new: Namespace | None) -> None:
         if new is not None and (old is None or old.labels != new.labels) and self._searches.opted_in(new.key):
             self.waiting.add_wanted()
+
+
+class _PlanSearches(Controller):
+    """Runs the searches for plans one at a time, apart from the queue of waiting pods, so that no preemptor waits."""
+
+    name, workers = "defrag_searches", 1
+
+    def __init__(self, method: AutomaticDefrag) -> None:
+        super().__init__(method.manager)
+        self._method, self._pacer = method, SearchPacer(method.manager.clock)
+
+    def start(self) -> None:
+        """Subscribe to nothing: a pod comes here only from the waiting pods, once preemption has had its try."""
+
+    def priority_of(self, key: str) -> int:
+        return self._method.waiting.priority_of(key)
+
+    async def reconcile(self, key: str) -> Result:
+        await self._pacer.pause()
+        if pod := self._method.open_pod(key):
+            await self._method.search(pod, self._pacer)
+        return None

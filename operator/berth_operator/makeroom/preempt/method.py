@@ -49,7 +49,7 @@ class PreemptionByZone(RoomMethod):
 
     async def make_room(self, pod: Pod) -> None:
         manager = self.manager
-        with self.waiting.searching():
+        with self.waiting.pacer.searching():
             if not preemption.is_by_zone(pod, manager.topologies.values(), manager.nodes.get):
                 return
             self._queue.add_after(pod.key, RETRY.longest)  # nominations, and nodes set aside, also end with time

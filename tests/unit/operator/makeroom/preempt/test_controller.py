@@ -3,11 +3,13 @@
 import asyncio
 import contextlib
 import time
+from unittest.mock import AsyncMock
 
 import pytest
 
 from berth_core.apis import preemption
 from berth_core.apis.config.settings import Settings
+from berth_core.apis.podmigrationjob import plans
 from berth_core.apis.taints import PREEMPTING
 from berth_core.kube.client import ApiError
 from berth_core.kube.dispatcher import Dispatcher
@@ -16,8 +18,12 @@ from berth_core.runtime.workqueue import Unschedulable
 from berth_operator.framework.locks import LockSweeper
 from berth_operator.framework.manager import Manager
 from berth_operator.makeroom import handlers
+from berth_operator.makeroom.defrag.method import AutomaticDefrag
+from berth_operator.makeroom.defrag.planner.search import Proposal, SearchResult
+from berth_operator.makeroom.defrag.search_runner import SearchRunner
 from berth_operator.makeroom.waiting import WaitingPods
 from tests.support.memory_cluster import MemoryCluster
+from tests.support.objects import encoded, metadata
 from tests.support.preemption import HIGH, LOW, MID, half_full, taint
 
 
@@ -55,9 +61,9 @@ class World:
             self.cluster.delete(self.named(name), publish=publish)
 
     @contextlib.asynccontextmanager
-    async def operator(self, migration=None):
+    async def operator(self, migration=None, **more):
         migration = {"reservation": {"fenceSeconds": 0.02}} | (migration or {})
-        settings = Settings.model_validate({"preemption": self.settings, "migration": migration})
+        settings = Settings.model_validate({"preemption": self.settings, "migration": migration, **more})
         self.manager = manager = self.cluster.cluster_state
         manager.shared(LockSweeper)
         handlers.set_up(manager, settings)
@@ -236,3 +242,50 @@ async def test_where_preemption_is_off_the_operator_runs_on_and_removes_what_was
     async with world.operator():
         await until(lambda: not world.tainted)
     assert (world.manager.shared(LockSweeper).locks.get(PREEMPTING), world.deleted) == (None, [])
+
+
+@pytest.mark.parametrize("search_ends", [False, True], ids=["during the search", "during its pause"])
+async def test_a_preemptor_does_not_wait_for_a_plan_search(monkeypatch, search_ends):
+    world, searched, ahead = World(), [], [0.0]
+    cluster = world.cluster
+    cluster.delete(world.pod)
+    cluster.namespaces.put(encoded({"metadata": metadata("default", labels={plans.OPT_IN: plans.ENABLED})}))
+    cluster.wait(5, name="lowly", priority=LOW)
+    monkeypatch.setattr(cluster.cluster_state, "clock", lambda: time.monotonic() + ahead[0])
+
+    async def long_search(_, pod):
+        searched.append(pod.name)
+        ahead[0] += 3600
+        if not search_ends:
+            await asyncio.Event().wait()
+        return Proposal(pod=pod, result=SearchResult.CUT_SHORT, message="out of time")
+
+    monkeypatch.setattr(SearchRunner, "propose", long_search)
+    async with world.operator(defrag={"automatic": True, "waitSeconds": 0}):
+        await until(lambda: searched)
+        cluster.wait(world.pod.spec.requests["cpu"] // 1000, priority=HIGH)
+        await until(lambda: len(world.deleted) == 2)
+    assert searched == ["lowly"]
+
+
+async def test_no_plan_is_stored_for_a_pod_that_began_to_preempt_during_the_search(monkeypatch):
+    world, ended = World(), []
+    cluster = world.cluster
+    cluster.namespaces.put(encoded({"metadata": metadata("default", labels={plans.OPT_IN: plans.ENABLED})}))
+    cluster.change(world.pod, {"spec": {"preemptionPolicy": "Never"}})
+
+    async def overtaken(_, pod):
+        cluster.change(pod, {"spec": {"preemptionPolicy": None}})
+        await until(lambda: world.tainted)
+        ended.append(pod.name)
+        return Proposal(
+            pod=pod, result=SearchResult.PLANNED, message="", source=cluster.defrag_state.snapshots.node("a")
+        )
+
+    stored = AsyncMock()
+    monkeypatch.setattr(SearchRunner, "propose", overtaken)
+    monkeypatch.setattr(AutomaticDefrag, "_store", stored)
+    monkeypatch.setattr(Proposal, "as_plan", lambda _: None)
+    async with world.operator(defrag={"automatic": True, "waitSeconds": 0}):
+        await until(lambda: ended)
+    stored.assert_not_called()
