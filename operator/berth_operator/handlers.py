@@ -21,7 +21,6 @@ import kopf
 from berth_core import configuration
 from berth_core.apis.config.settings import Settings
 from berth_core.errors import BerthError
-from berth_core.kube.client import PAGE_SIZE
 from berth_core.runtime import logs
 from berth_core.runtime.process import explanation
 from berth_operator.framework import handling, process
@@ -111,5 +110,4 @@ def _configure(settings: kopf.OperatorSettings) -> None:
     settings.process.ultimate_exiting_timeout = 20  # a kopf that hangs as it stops must not keep the Lease
     settings.queueing.idle_timeout = 0.1
     settings.queueing.exit_timeout = 0.2
-    settings.watching.chunk_size = PAGE_SIZE
     settings.watching.inactivity_timeout = 330  # the API client notices a dead connection sooner

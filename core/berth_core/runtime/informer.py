@@ -167,14 +167,14 @@ class Reflector:
             self._set_served(False)
 
     async def list_until_done(self) -> None:
-        """Bring synced informers up to date with one list, however many tries it takes."""
+        """Bring synced informers up to date with one list, however many tries it takes. A deleted CRD empties them."""
         failures = 0
         while True:
             try:
                 return await self._list()
             except ApiError as error:
-                if self._is_absent(error):
-                    return None
+                if error.status == 404:
+                    return self._empty()
                 failures += 1
                 self._report(error, failures)
                 await asyncio.sleep(max(_RETRY.delay(failures), error.retry_after))
@@ -268,10 +268,13 @@ class Reflector:
             await asyncio.sleep(0)
             self._slice_ends = time.monotonic() + _TIME_SLICE
 
-    async def _wait_for_crd(self) -> None:
+    def _empty(self) -> None:
         for informer in self._informers:
             for record in list(informer.values()):
                 informer.remove(record.key, record.uid)
+
+    async def _wait_for_crd(self) -> None:
+        self._empty()
         with contextlib.suppress(KeyError):
             CONNECTED.remove(self.resource.full_name)
         self._set_served(False)

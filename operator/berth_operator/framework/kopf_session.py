@@ -94,7 +94,7 @@ class KopfSession:
             return _Reply(await self._discover(url.removeprefix(self._api.credentials.server.rstrip("/"))))
         if "watch" in query:
             return _Reply(lines=self._watch(resource, query["resourceVersion"]))
-        return _Reply(await self._list(resource, query))
+        return _Reply(await self._list(resource))
 
     async def close(self) -> None:
         """Nothing to close: the API client outlives kopf, for the last writes."""
@@ -108,11 +108,13 @@ class KopfSession:
                     return {}  # the group's last CRD has just been deleted
                 await self._back_off(path, error)
 
-    async def _list(self, resource: Resource, query: dict[str, str]) -> object:
+    async def _list(self, resource: Resource) -> object:
+        """A list with no objects, only the version to watch from.
+
+        kopf ignores listed CRDs, and a store makes its own list once the watch is open. Unlike kopf, a store reads a
+        list in time slices, so one tenant's large objects stall nobody.
+        """
         try:
-            if resource != CRDS:
-                return await self._get(resource.collection(), query)
-            # kopf ignores the CRDs of a list, and wants only the version to watch from.
             page = await self._get(resource.collection(), {"limit": "1"})
             return {"metadata": {"resourceVersion": page["metadata"]["resourceVersion"]}}
         except ApiError as error:

@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from berth_core.kube.resources import LEASES, MIGRATION_JOBS, UNITED_DEPLOYMENTS, WORKLOAD_SPREADS
+from tests.support.cluster import SHORT_LEASE
 from tests.support.manual import ROOT
 from tests.support.proxy import FaultyProxy
 from tests.support.serving import seconds_to_serve
@@ -130,3 +131,20 @@ def test_kopf_begins_to_watch_a_crd_that_is_installed_later(cluster, kube):
     wait_until(lambda: watches(cluster)["workloadspreads"], equals=1)
     kube.create(spread(subset("only")))
     wait_until(lambda: kube.list(WORKLOAD_SPREADS)[0]["status"]["observedGeneration"], equals=1)
+
+
+@pytest.mark.slow
+def test_a_standby_that_takes_over_while_a_crd_is_deleted_serves_the_other_resources(cluster, kube):
+    crd = ROOT / "crds" / f"{MIGRATION_JOBS.full_name}.yaml"
+    leader = cluster.run("operator", settings=SHORT_LEASE)
+    seconds_to_serve(kube, "before")
+    standby = cluster.run("operator", name="standby", settings=SHORT_LEASE)
+    cluster.kubectl("delete", "-f", crd)
+    try:
+        assert leader.stop() == 0
+        seconds_to_serve(kube, "after")
+        assert standby.stop() == 0
+    finally:
+        standby.kill()
+        cluster.kubectl("apply", "-f", crd)
+        cluster.kubectl("wait", "--for=condition=Established", "-f", crd)

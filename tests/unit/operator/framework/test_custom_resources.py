@@ -97,3 +97,14 @@ async def test_while_kopf_has_no_watch_lists_keep_an_optional_store_current_thro
     await server.idle()
 
     assert store.heard == [(None, "uid-a"), ("uid-a", None), (None, "uid-a")]
+
+
+async def test_a_new_leader_does_not_wait_for_a_deleted_crd_and_keeps_none_of_its_objects(world):
+    server, store = world
+    await server.page(at(1, "a"), version="10")
+    await store.synced.wait()
+
+    async with asyncio.timeout(4):
+        await asyncio.gather(store.lister.list_until_done(), server.reply(404))
+
+    assert names(store) == []
