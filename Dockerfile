@@ -11,6 +11,7 @@ RUN python -m venv --without-pip /opt/berth \
  && python -m compileall -q -j 0 -x /site-packages/kubernetes/ /opt/berth/lib
 COPY pyproject.toml README.md ./
 COPY crds crds
+COPY deploy/kustomize deploy/kustomize
 COPY examples examples
 COPY agent agent
 COPY cli cli

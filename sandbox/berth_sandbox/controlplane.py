@@ -14,11 +14,13 @@ import yaml
 from berth_core.errors import BerthError
 from berth_core.kube import mergepatch
 from berth_core.objects.records import Document
-from berth_sandbox import children
+from berth_sandbox import children, rights
 from berth_sandbox.children import Child, Supervisor
 
-USERS = ("admin", "control-plane", "simulated-nodes", "berth-operator", "berth-extender", "berth-agent")
-"""Each may do anything; they differ so that an audit log can tell them apart."""
+USERS = ("admin", "control-plane", "simulated-nodes", "berth-agent", *rights.USERS)
+"""All but `rights.USERS` may do anything; they differ so that an audit log can tell them apart."""
+NAMESPACE = "default"
+"""That of every kubeconfig, and so Berth's own."""
 
 # A socket in the private folder, which no other user can reach. etcd demands the form host:port even of a file name.
 _ETCD, _ETCD_PEER = "unix://etcd:1", "unix://etcd:2"
@@ -45,7 +47,7 @@ class ControlPlane:
         self.kubeconfigs = {user: self.write_kubeconfig(user, token) for user, token in self.tokens.items()}
         self.kubeconfig = self.kubeconfigs["admin"]
 
-    def write_kubeconfig(self, user: str, token: str, namespace: str = "default") -> Path:
+    def write_kubeconfig(self, user: str, token: str, namespace: str = NAMESPACE) -> Path:
         name = "berth-sandbox"
         authority = base64.b64encode(self._certificates.authority).decode()
         document = {
@@ -76,7 +78,9 @@ class ControlPlane:
         )
         etcd.start()
         write, keys = self._supervisor.write, self._certificates
-        tokens = "".join(f"{token},{user},{user},system:masters\n" for user, token in self.tokens.items())
+        # The group of service accounts gives their share of the API server, from which system:masters is exempt.
+        groups = dict.fromkeys(USERS, "system:masters") | dict.fromkeys(rights.USERS, "system:serviceaccounts")
+        tokens = "".join(f"{token},{user},{user},{groups[user]}\n" for user, token in self.tokens.items())
         token_key = write("tokens.key", keys.token_key)
         server = self._add(
             "apiserver",

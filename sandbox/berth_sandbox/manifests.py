@@ -1,4 +1,4 @@
-"""Where the CRDs and examples are: inside a wheel's package, or at the top of a checkout."""
+"""Where the CRDs, the examples and the rendered chart are: inside a wheel's package, or at the top of a checkout."""
 
 from pathlib import Path
 
@@ -7,3 +7,4 @@ _ROOT = _PACKAGE / "shipped" if (_PACKAGE / "shipped").is_dir() else _PACKAGE.pa
 
 CRDS = _ROOT / "crds"
 EXAMPLES = _ROOT / "examples"
+RENDERED_CHART = _ROOT / "deploy/kustomize/berth.yaml"

@@ -9,9 +9,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
+from berth_core.apis.config.election import ElectionSettings
 from berth_core.errors import BerthError
 from berth_core.objects.records import Document
-from berth_sandbox import children, controlplane, manifests
+from berth_sandbox import children, controlplane, manifests, rights
 from berth_sandbox.children import Child, Supervisor
 from berth_sandbox.controlplane import ControlPlane
 from berth_sandbox.nodes import STARTED
@@ -63,6 +64,7 @@ class Sandbox:
     def start(self) -> None:
         parts, plane = self.parts, self.plane
         plane.start_api_server(service_accounts=parts.controller_manager)
+        self._grant_rights()
         # Before the controller manager, whose garbage collector looks for new kinds only every 30 s.
         if parts.crds:
             self.install_crds()
@@ -121,6 +123,11 @@ class Sandbox:
             raise BerthError(f"berth scheduler-config failed: {' '.join(done.stderr.split())}")
         configuration: Document = json.loads(done.stdout)
         return configuration
+
+    def _grant_rights(self) -> None:
+        lease = ElectionSettings.model_validate(self.parts.settings.get("leaderElection", {})).lease_name
+        granted = {"apiVersion": "v1", "kind": "List", "items": rights.of_the_chart(controlplane.NAMESPACE, lease)}
+        self.plane.kubectl("create", "--validate=false", "-f", "-", stdin=json.dumps(granted))
 
     def _add_simulator(self) -> Child:
         return self.supervisor.add(

@@ -102,7 +102,8 @@ class Kubelet:
         if wait == math.inf and records.READY_AFTER in pod.annotations:
             run.was_ready = False
         elif run.was_ready or pod.ready:
-            run.was_ready = True  # from here on, whoever patches its status has the last word
-            return None
-        ready = due(run.since + wait)
-        return statuses.running(pod, now, ready=ready) if ready != pod.ready or not pod.started else None
+            run.was_ready = True
+            if not pod.readiness_gates:  # from here on, whoever patches its status has the last word
+                return None
+        status = statuses.running(pod, now, ready=run.was_ready or due(run.since + wait))
+        return status if status["conditions"] != pod.conditions or not pod.started else None

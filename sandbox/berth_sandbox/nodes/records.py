@@ -48,6 +48,11 @@ class BoundPod(Pod, frozen=True, kw_only=True):
     """By container name."""
     grace_period: float
     """The seconds that its deletion gave it to stop."""
+    readiness_gates: tuple[str, ...]
+    """The types of the conditions that must be True for the pod to be Ready."""
+
+    def has_condition(self, kind: str) -> bool:
+        return any(each["type"] == kind and each["status"] == "True" for each in self.conditions)
 
 
 class PublishedTopology(Record, frozen=True, kw_only=True):
@@ -88,6 +93,7 @@ def decode_pod(encoded: Encoded) -> BoundPod:
         conditions=document.get("status", {}).get("conditions", []),
         images={each["name"]: each.get("image", "") for each in containers},
         grace_period=document["metadata"].get("deletionGracePeriodSeconds", math.inf),
+        readiness_gates=tuple(each["conditionType"] for each in document["spec"].get("readinessGates", ())),
     )
 
 

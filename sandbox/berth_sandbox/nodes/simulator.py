@@ -14,7 +14,7 @@ from berth_core.objects.records import Document, Record
 from berth_core.runtime import workers
 from berth_core.runtime.informer import Informer
 from berth_core.runtime.workqueue import Backoff, WorkQueue
-from berth_sandbox.nodes import STARTED, outage, records, statuses
+from berth_sandbox.nodes import STARTED, lifecycle, records, statuses
 from berth_sandbox.nodes.kubelet import Kubelet
 from berth_sandbox.nodes.records import BoundPod, SimulatedNode
 
@@ -73,9 +73,11 @@ class Simulator:
             self._kubelets.pop(name, None)
         elif missing := statuses.registered(node, now):
             await self._send([writes.patch(NODES, node, {"status": missing}, subresource="status", if_unchanged=True)])
+        elif tainting := lifecycle.cordon_taint(node, now):
+            await self._send(tainting)
         elif node.lost:
             await self._stay_silent(node, now)
-        elif mending := outage.returned(node, now):
+        elif mending := lifecycle.returned(node, now):
             await self._send(mending)
         elif node.ready:  # a node that is marked otherwise stands for a dead kubelet
             if name not in self._kubelets or self._kubelets[name].uid != node.uid:
@@ -86,7 +88,7 @@ class Simulator:
         self._kubelets.pop(node.key, None)  # so that the one that returns reports its pods afresh
         left = self._lost_at.setdefault(node.key, now) + records.delay(records.NOTICED_AFTER, node) - now
         if left <= 0:
-            await self._send(outage.noticed(node, self._on_node[node.key], now))
+            await self._send(lifecycle.noticed(node, self._on_node[node.key], now))
         elif left < math.inf:
             self._queue.add_after(node.key, left)
 

@@ -22,6 +22,7 @@ def node_ready(now: float) -> Document:
 
 
 def running(pod: BoundPod, now: float, *, ready: bool) -> Document:
+    """The status of a started pod. `ready` is about its containers: the pod also needs its readiness gates."""
     return {
         "phase": "Running",
         "conditions": _conditions(pod, now, ready=ready),
@@ -52,7 +53,9 @@ def _containers(pod: BoundPod, state: Document, *, ready: bool) -> list[Document
 
 def _conditions(pod: BoundPod, now: float, *, ready: bool) -> list[Document]:
     conditions = {each["type"]: each for each in pod.conditions}
-    for kind, holds in (("PodScheduled", True), ("Initialized", True), ("ContainersReady", ready), ("Ready", ready)):
-        if conditions.get(kind, {}).get("status") != str(holds):
-            conditions[kind] = {"type": kind, "status": str(holds), "lastTransitionTime": timestamp(now)}
+    wanted = {"PodScheduled": True, "Initialized": True, "ContainersReady": ready}
+    wanted["Ready"] = ready and all(map(pod.has_condition, pod.readiness_gates))
+    for kind, value in wanted.items():
+        if conditions.get(kind, {}).get("status") != str(value):
+            conditions[kind] = {"type": kind, "status": str(value), "lastTransitionTime": timestamp(now)}
     return list(conditions.values())

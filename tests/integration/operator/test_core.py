@@ -25,7 +25,7 @@ def cluster(start_cluster):
 
 @pytest.fixture
 async def api(cluster):
-    async with connect(kubeconfig=cluster.plane.kubeconfigs["berth-operator"]) as api:
+    async with connect(kubeconfig=cluster.plane.kubeconfigs["berth-agent"]) as api:
         yield api
 
 

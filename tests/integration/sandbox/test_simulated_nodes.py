@@ -154,8 +154,36 @@ def test_a_service_account_has_only_the_rights_it_was_given(cluster, kube):
         cluster.kubectl(limited, "get", "pods")
 
 
+@pytest.mark.parametrize(
+    ("user", "allowed", "forbidden"),
+    [
+        ("berth-operator", "update leases/berth-operator", "update leases/other"),
+        ("berth-operator", "patch nodes", "get secrets"),
+        ("berth-extender", "list pods", "delete pods"),
+    ],
+)
+def test_berth_has_the_charts_rights_and_no_more(cluster, user, allowed, forbidden):
+    ask = (f"--kubeconfig={cluster.plane.kubeconfigs[user]}", "auth", "can-i")
+
+    assert cluster.kubectl(*ask, *allowed.split()) == "yes\n"
+    with pytest.raises(BerthError):
+        cluster.kubectl(*ask, *forbidden.split())
+
+
+def test_a_node_is_tainted_while_it_is_cordoned(cluster, kube):
+    def taints():
+        return [f"{each['key']}:{each['effect']}" for each in kube.get("Node", "closing")["spec"]["taints"]]
+
+    cluster.add_node("closing", patch={"spec": {"taints": [{"key": "spot", "effect": "NoSchedule"}]}})
+
+    cluster.kubectl("cordon", "closing")
+    wait_until(taints, equals=["spot:NoSchedule", "node.kubernetes.io/unschedulable:NoSchedule"])
+    cluster.kubectl("uncordon", "closing")
+    wait_until(taints, equals=["spot:NoSchedule"])
+
+
 def test_only_berths_writes_are_counted(cluster, kube):
-    as_berth = f"--kubeconfig={cluster.plane.kubeconfigs['berth-operator']}"
+    as_berth = f"--kubeconfig={cluster.plane.kubeconfigs['berth-agent']}"
     cluster.kubectl("create", "configmap", "by-admin", "-n", kube.namespace)
     cluster.kubectl(as_berth, "create", "configmap", "rehearsed", "--dry-run=server", "-n", kube.namespace)
     cluster.kubectl(as_berth, "delete", "configmap", "by-admin", "--dry-run=server", "-n", kube.namespace)
@@ -165,15 +193,16 @@ def test_only_berths_writes_are_counted(cluster, kube):
     cluster.kubectl(as_berth, "create", "--raw", kube.path(PODS, "web", "eviction"), "-f", "-", stdin=rehearsal)
     cluster.kubectl(as_berth, "create", "configmap", "by-berth", "-n", kube.namespace)
 
-    wait_until(cluster.writes, equals=[("berth-operator", "create", "configmaps", kube.namespace, "by-berth", 201)])
+    written = [("berth-agent", "create", "configmaps", kube.namespace, "by-berth", 201)]
+    wait_until(lambda: cluster.writes(namespace=kube.namespace), equals=written)
 
 
 def test_the_operator_restarts_on_its_port_with_other_settings(cluster):
     url = cluster.run("operator").url
-    again = cluster.run("operator", settings={"leaderElection": {"enabled": True, "leaseName": "other"}})
+    again = cluster.run("operator", settings={"leaderElection": {"enabled": True}})
 
     assert again.url == url
-    wait_until(lambda: cluster.metrics().value("berth_leader", lease="other"), equals=1)
+    wait_until(lambda: cluster.metrics().value("berth_leader", lease="berth-operator"), equals=1)
 
 
 @pytest.mark.parametrize("scenario", ["adaptive", "migration", "numa"])

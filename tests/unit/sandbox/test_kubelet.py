@@ -16,7 +16,7 @@ def node(annotations=None, **more):
     return records.decode_node(objects.encoded(document))
 
 
-def pod(name, cpu="1", *, second=0, annotations=None, status=None, leaving=False):
+def pod(name, cpu="1", *, second=0, annotations=None, status=None, leaving=False, gates=()):
     size = {"cpu": cpu, "memory": "1Gi"}
     metadata = {"creationTimestamp": f"2026-01-01T00:00:{second:02}Z", "annotations": annotations or {}}
     deletion = {"deletionTimestamp": "2026-01-01T00:01:00Z", "deletionGracePeriodSeconds": 30}
@@ -25,6 +25,7 @@ def pod(name, cpu="1", *, second=0, annotations=None, status=None, leaving=False
         "spec": {"containers": [{"name": "app", "image": "app:1", "resources": {"requests": size, "limits": size}}]},
         "status": status or {},
     }
+    patch["spec"]["readinessGates"] = [{"conditionType": each} for each in gates]
     return records.decode_pod(objects.encoded(objects.pod_document(name, node="n1", phase="Pending", patch=patch)))
 
 
@@ -121,6 +122,18 @@ def test_never_makes_a_ready_pod_unready_only_if_it_is_the_pods_own():
     plan = Kubelet("n1").sync(node(never), [ready_pod("a"), ready_pod("b", annotations=never)], NOW)
 
     assert verdicts(plan) == {"b": "Running"}
+
+
+def test_a_pod_is_ready_only_while_its_readiness_gates_are_true():
+    kubelet, status = Kubelet("n1"), {"conditions": []}
+    for registered, expected in ((None, "Running"), ("True", "Ready"), ("False", "Running"), ("True", "Ready")):
+        conditions = [each for each in status["conditions"] if each["type"] != "lb"]
+        conditions += [{"type": "lb", "status": registered}] if registered else []
+        plan = kubelet.sync(node(), [pod("a", gates=["lb"], status=status | {"conditions": conditions})], NOW)
+        status |= plan.statuses[0][1]
+
+        assert (verdicts(plan), status["containerStatuses"][0]["ready"]) == ({"a": expected}, True)
+        assert not kubelet.sync(node(), [pod("a", gates=["lb"], status=status)], NOW).statuses
 
 
 def test_conditions_of_others_survive():
