@@ -75,7 +75,7 @@ async def _rounds(count: int, repeats: int) -> list[float]:
             on_verdict=judged.append,
         )
         began = time.process_time()
-        arbiter.run_round(partly=False)
+        arbiter.run_round()
         times.append(1000 * (time.process_time() - began))
         if len(judged) != count:
             raise RuntimeError(f"the round judged {len(judged)} of {count} jobs")

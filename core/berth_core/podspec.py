@@ -10,7 +10,7 @@ from berth_core.bounded import sized_cache
 from berth_core.objects import quantity
 from berth_core.objects.quantity import Amounts, Quantity, QuantityError
 from berth_core.objects.records import Document
-from berth_core.objects.selectors import LabelSelector, NodeSelector, Toleration
+from berth_core.objects.selectors import LabelSelector, NodeSelector, NodeSelectorTerm, Toleration
 
 _ANY_ADDRESS = "0.0.0.0"
 _LARGE = 8192  # bytes of the fields that are read
@@ -42,7 +42,7 @@ class Container(Struct, frozen=True):
 
 
 class AffinityTerm(Struct, frozen=True, rename="camel"):
-    """A required term of pod affinity or anti-affinity."""
+    """A term of pod affinity or anti-affinity."""
 
     topology_key: str = ""
     label_selector: LabelSelector | None = None
@@ -61,6 +61,15 @@ class Spread(Struct, frozen=True, rename="camel"):
     node_affinity_policy: str = "Honor"
     node_taints_policy: str = "Ignore"
     match_label_keys: tuple[str, ...] = ()
+
+
+class Preferences(NamedTuple):
+    """What the scheduler scores, and never requires, of a pod's node. Each term comes with its weight."""
+
+    nodes: tuple[tuple[int, NodeSelectorTerm], ...] = ()
+    pods: tuple[tuple[int, AffinityTerm], ...] = ()
+    """Anti-affinity has negative weights."""
+    spread: tuple[Spread, ...] = ()
 
 
 class HostPort(NamedTuple):
@@ -105,17 +114,25 @@ class PodSpec(Struct, frozen=True, kw_only=True):
     pod_affinity: tuple[AffinityTerm, ...]
     pod_anti_affinity: tuple[AffinityTerm, ...]
     spread: tuple[Spread, ...]
-    has_preferences: bool
-    """The pod has preferred affinity of any kind, or a spread constraint that is only scored."""
+    preferences: Preferences
     host_ports: tuple[HostPort, ...]
     has_empty_dir: bool
     has_host_path: bool
     has_volume_claims: bool
+    has_ephemeral_volumes: bool
+    """Some of the pod's volume claims are made anew for each pod."""
+    priority_class: str
+    has_deadline: bool
+    """`activeDeadlineSeconds` is set."""
     has_resource_claims: bool
     """The pod gets devices through DRA: by its own claims, or by the scheduler's claim for an extended resource."""
     resource_claims: tuple[PodClaim, ...] = ()
     in_scheduling_group: bool = False
     """The pod is a member of a PodGroup, whose pods may be scheduled only together."""
+
+    @property
+    def has_preferences(self) -> bool:
+        return any(self.preferences)
 
     @property
     def has_local_storage(self) -> bool:
@@ -144,25 +161,40 @@ class _Present(Struct, gc=False):
     pass
 
 
+class _Claim(Struct, rename="camel", omit_defaults=True, gc=False):
+    claim_name: str = ""
+
+
 class _Volume(Struct, rename="camel", omit_defaults=True, gc=False):
     empty_dir: _Present | None = None
     host_path: _Present | None = None
-    persistent_volume_claim: _Present | None = None
+    persistent_volume_claim: _Claim | None = None
     ephemeral: _Present | None = None
 
 
+_ANY_CLAIM = _Volume(persistent_volume_claim=_Claim())
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
 
+class _PreferredNodes(Struct, gc=False):
+    weight: int = 0
+    preference: NodeSelectorTerm = NodeSelectorTerm()
+
+
+class _PreferredPods(Struct, rename="camel", gc=False):
+    weight: int = 0
+    pod_affinity_term: AffinityTerm = AffinityTerm()
+
+
 class _NodeAffinity(Struct, gc=False):
     required: NodeSelector | None = field(default=None, name=_REQUIRED)
-    preferred: tuple[_Present, ...] | None = field(default=None, name=_PREFERRED)
+    preferred: tuple[_PreferredNodes, ...] | None = field(default=None, name=_PREFERRED)
 
 
 class _PodAffinity(Struct, gc=False):
     required: tuple[AffinityTerm, ...] = field(default=(), name=_REQUIRED)
-    preferred: tuple[_Present, ...] | None = field(default=None, name=_PREFERRED)
+    preferred: tuple[_PreferredPods, ...] | None = field(default=None, name=_PREFERRED)
 
 
 class _Affinity(Struct, rename="camel", gc=False):
@@ -181,7 +213,9 @@ class WireSpec(Struct, rename="camel", omit_defaults=True, gc=False):
     node_name: str = ""
     scheduler_name: str = "default-scheduler"
     priority: int | None = None
+    priority_class_name: str = ""
     preemption_policy: str | None = None
+    active_deadline_seconds: int | None = None
     containers: tuple[_Container, ...] | None = None
     init_containers: tuple[_Container, ...] = ()
     resources: _Resources | None = None
@@ -215,8 +249,12 @@ def from_wire(wire: WireSpec, statuses: tuple[WireContainerStatus, ...] = (), *,
     With the pod's container `statuses`, the requests are those that the scheduler counts during an in-place resize: the
     greatest of wanted, allocated and actual, leaving out the wanted ones if the resize is `infeasible`.
     """
+    # Each pod of a StatefulSet has claims of its own, and they should share one spec nonetheless.
+    volumes = tuple(_ANY_CLAIM if each.persistent_volume_claim else each for each in wire.volumes)
     try:
-        packed = msgspec.msgpack.encode(msgspec.structs.replace(wire, node_name="", scheduling_gates=()))
+        packed = msgspec.msgpack.encode(
+            msgspec.structs.replace(wire, node_name="", scheduling_gates=(), volumes=volumes)
+        )
         return _resized(packed, msgspec.msgpack.encode(statuses), infeasible) if statuses else _build(packed)
     except OverflowError:
         raise ValueError("a number does not fit in 64 bits") from None
@@ -272,8 +310,7 @@ def _build(packed: bytes) -> PodSpec:
         pod_affinity=affinity.pod_affinity.required if affinity.pod_affinity else (),
         pod_anti_affinity=affinity.pod_anti_affinity.required if affinity.pod_anti_affinity else (),
         spread=tuple(s for s in wire.topology_spread_constraints if s.when_unsatisfiable == "DoNotSchedule"),
-        has_preferences=any(each and each.preferred for each in msgspec.structs.astuple(affinity))
-        or any(s.when_unsatisfiable == "ScheduleAnyway" for s in wire.topology_spread_constraints),
+        preferences=_preferences(affinity, wire.topology_spread_constraints),
         host_ports=tuple(
             HostPort(port.protocol, port.host_ip or _ANY_ADDRESS, port.host_port)
             for container, given in zip(containers, (*wire.init_containers, *(wire.containers or ())), strict=True)
@@ -285,8 +322,31 @@ def _build(packed: bytes) -> PodSpec:
         has_volume_claims=any(v.persistent_volume_claim is not None or v.ephemeral is not None for v in wire.volumes),
         has_resource_claims=bool(wire.resource_claims),
         resource_claims=wire.resource_claims,
+        has_ephemeral_volumes=any(v.ephemeral is not None for v in wire.volumes),
+        priority_class=wire.priority_class_name,
+        has_deadline=wire.active_deadline_seconds is not None,
         in_scheduling_group=wire.scheduling_group is not None,
     )
+
+
+def _preferences(affinity: _Affinity, spread: tuple[Spread, ...]) -> Preferences:
+    nodes = affinity.node_affinity.preferred if affinity.node_affinity else None
+    signed = ((1, affinity.pod_affinity), (-1, affinity.pod_anti_affinity))
+    return Preferences(
+        tuple((each.weight, each.preference) for each in nodes or ()),
+        tuple((sign * t.weight, t.pod_affinity_term) for sign, terms in signed if terms for t in terms.preferred or ()),
+        tuple(each for each in spread if each.when_unsatisfiable == "ScheduleAnyway"),
+    )
+
+
+def volume_claims(wire: WireSpec) -> tuple[str, ...]:
+    """The names of the volume claims that a replacement mounts again. Ephemeral ones are made anew."""
+    return tuple(claim.claim_name for each in wire.volumes if (claim := each.persistent_volume_claim))
+
+
+def peak_limits(spec: PodSpec) -> dict[str, int]:
+    """The most that the containers' limits add up to at one time."""
+    return peak_requests(tuple(msgspec.structs.replace(each, requests=each.limits) for each in spec.containers))
 
 
 def peak_requests(containers: tuple[Container, ...]) -> dict[str, int]:

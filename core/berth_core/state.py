@@ -6,13 +6,15 @@ A role keeps the state live with `run`. A command fills it once with `list_once`
 import asyncio
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
-from enum import Enum, auto
+from dataclasses import replace
+from enum import Enum, IntEnum, auto
 from functools import cache, cached_property
 from typing import Any, Self, TypeVar, cast
 
 from berth_core.apis import reservation, taints
 from berth_core.apis.podmigrationjob import jobs
 from berth_core.apis.podmigrationjob.jobs import Job
+from berth_core.errors import BerthError
 from berth_core.kube import resources
 from berth_core.kube.client import Api
 from berth_core.kube.resources import Resource
@@ -48,6 +50,13 @@ class Need(Enum):
     TOPOLOGIES = auto()
     TOPOLOGIES_IF_ANY = auto()
     """The same store, which stays empty if the cluster lacks the CRD."""
+
+
+class _Group(IntEnum):
+    """The pods that have required anti-affinity, and those that have required affinity."""
+
+    REPELLING = auto()
+    ATTRACTED = auto()
 
 
 class ClusterState:
@@ -139,17 +148,29 @@ class ClusterState:
             node=self.nodes.get,
             namespaces=cache(lambda: {each.key: each.labels for each in namespaces.values()}),
             placed_in=self._placed.__getitem__,
-            repelling=lambda: self._placed[None],
+            repelling=lambda: self._placed[_Group.REPELLING],
+            attracted=lambda: self._placed[_Group.ATTRACTED],
+        )
+
+    def placed_pods_now(self) -> Snapshot:
+        """The same as `placed_pods`, but a copy, which later changes leave as it is."""
+        groups = self._placed.copy()
+        return replace(
+            self.placed_pods(),
+            placed_in=lambda namespace: groups.get(namespace, ()),
+            repelling=lambda: groups.get(_Group.REPELLING, ()),
+            attracted=lambda: groups.get(_Group.ATTRACTED, ()),
         )
 
     @cached_property
     def _placed(self) -> Index[Pod]:
-        """The pods that occupy a node, by namespace, and also under None if they have anti-affinity."""
+        """The pods that occupy a node, by namespace, and also under each `_Group` that they are in."""
 
-        def places(pod: Pod) -> tuple[str | None, ...]:
+        def places(pod: Pod) -> list[str | _Group]:
             if not pod.occupies_node or reservation.is_placeholder(pod, self.namespace):
-                return ()
-            return (pod.namespace, None) if pod.spec.pod_anti_affinity else (pod.namespace,)
+                return []
+            terms = {_Group.REPELLING: pod.spec.pod_anti_affinity, _Group.ATTRACTED: pod.spec.pod_affinity}
+            return [pod.namespace, *(group for group, has in terms.items() if has)]
 
         return self.pods.index(places)
 
@@ -172,6 +193,19 @@ class ClusterState:
     async def list_once(self) -> None:
         """Fill the informers that are still empty. Raises `BerthError` if a list is refused."""
         await asyncio.gather(*(reflector.list_once() for reflector in self._reflectors()))
+
+    async def list_readable(self) -> dict[Resource, BerthError]:
+        """Fill the informers as `list_once` does, but return why each list was refused. Its store stays unsynced."""
+        refused = {}
+
+        async def fill(reflector: Reflector) -> None:
+            try:
+                await reflector.list_once()
+            except BerthError as error:
+                refused[reflector.resource] = error
+
+        await asyncio.gather(*map(fill, self._reflectors()))
+        return refused
 
     def _provide(self, need: Need) -> None:
         match need:

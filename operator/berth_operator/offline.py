@@ -11,6 +11,8 @@ from berth_operator.makeroom.forecasts import forecast_plan, forecast_preemption
 from berth_operator.makeroom.preempt.search import ChoiceResult
 from berth_operator.migration.arbitration.dry_run import DrainForecast
 from berth_operator.migration.arbitration.dry_run import forecast as forecast_drain
+from berth_operator.simulation.builder import SimulationBuilder
+from berth_operator.simulation.cluster import Goal, Simulation
 from berth_operator.simulation.node_snapshot import NodeSnapshot
 from berth_operator.simulation.node_snapshot import build as node_snapshot
 from berth_operator.uniteddeployment.preview import SubsetPreview
@@ -20,10 +22,13 @@ __all__ = [
     "ChoiceResult",
     "DefragState",
     "DrainForecast",
+    "Goal",
     "NodeSnapshot",
     "Proposal",
     "SearchResult",
     "SearchRunner",
+    "Simulation",
+    "SimulationBuilder",
     "SubsetPreview",
     "forecast_drain",
     "forecast_plan",

@@ -71,6 +71,10 @@ def _operator(settings: Settings) -> Iterator[Permission]:
         yield from _each("update", "apps", "replicasets/finalizers")
         yield from _each(_READ, "batch", "jobs")
         yield from _each("get", "scheduling.k8s.io", "priorityclasses")
+        yield from _each("list watch", "", "persistentvolumeclaims persistentvolumes resourcequotas")
+        yield from _each("list watch", "storage.k8s.io", "csinodes")
+        devices = "deviceclasses resourceclaims resourceclaimtemplates resourceslices"
+        yield from _each("list watch", "resource.k8s.io", devices)
         yield from _each("create", "", "pods", own_namespace=True)
 
 

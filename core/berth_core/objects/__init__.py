@@ -7,6 +7,7 @@ from JSON to its record, which an informer calls.
     pods.py                                  a pod; what it asks of a node is in `berth_core.podspec`
     nodes.py, namespaces.py                  a node, a namespace
     workloads.py, pdb.py                     a pod's controller, a PodDisruptionBudget
+    volumes.py  quotas.py                    volume claims, volumes and attach limits; ResourceQuotas
     devices.py                               DRA's slices, classes and claims
     selectors.py, quantity.py, durations.py  selectors and taints, `1.5Gi`, `1h30m`
 

@@ -56,6 +56,8 @@ class Pod(Record, frozen=True, kw_only=True, gc=False):
     unscheduled: Unscheduled | None
     gates: tuple[str, ...] = ()
     """The names of its scheduling gates."""
+    volume_claims: tuple[str, ...] = ()
+    """The names of the volume claims that a replacement mounts again."""
 
     @property
     def finished(self) -> bool:
@@ -151,4 +153,5 @@ def from_wire(wire: WirePod) -> Pod:
         ready_since=ready_since,
         unscheduled=unscheduled,
         gates=tuple(gate.name for gate in wire.spec.scheduling_gates),
+        volume_claims=podspec.volume_claims(wire.spec),
     )

@@ -30,6 +30,10 @@ class Index(Generic[R]):
         """A live view: copy it before any await."""
         return self._groups.get(value, {}).values()
 
+    def copy(self) -> dict[Hashable, list[R]]:
+        """The groups as they are now."""
+        return {value: list(group.values()) for value, group in self._groups.items()}
+
     def update(self, old: R | None, new: R | None) -> None:
         if old is not None:
             for value in self._values_of(old):

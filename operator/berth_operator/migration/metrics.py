@@ -27,6 +27,7 @@ _BLOCKERS = frozenset(
         JobReason.NAMESPACE_LIMITER,
         JobReason.FAILED_EVICT,
         JobReason.MAX_SURGE,
+        JobReason.OTHER_MOVES,
         JobReason.BACKOFF_LIMIT,
         JobReason.WAIT_FOR_REPLACEMENT,
         JobReason.UNSCHEDULABLE,

@@ -6,6 +6,7 @@ from berth_core.apis.podmigrationjob.intent import BY_HAND, Intent
 from berth_core.apis.podmigrationjob.names import Mode
 from berth_core.objects.pods import Pod
 from berth_core.objects.workloads import Workload
+from berth_operator.moves.outlook import NO_OBSTACLE, Outlook
 
 
 class ModeChoice(NamedTuple):
@@ -16,7 +17,14 @@ class ModeChoice(NamedTuple):
 
 
 def choose_mode(
-    asked: Mode, pod: Pod, workload: Workload | None, intent: Intent = BY_HAND, *, no_surge: str = "", no_hold: str = ""
+    asked: Mode,
+    pod: Pod,
+    workload: Workload | None,
+    intent: Intent = BY_HAND,
+    *,
+    no_surge: str = "",
+    no_hold: str = "",
+    outlook: Outlook = NO_OBSTACLE,
 ) -> ModeChoice:
     """The mode in which to move the pod: the one asked for, or for Auto the gentlest that the pod allows.
 
@@ -24,13 +32,24 @@ def choose_mode(
     """
     if asked is not Mode.AUTO:
         return ModeChoice(asked, "the job asks for it")
-    if not (no_surge := no_surge or why_no_surge(pod, workload)):
+    if intent.drain and outlook.pinned:
+        return ModeChoice(Mode.EVICT_DIRECTLY, f"{outlook.pinned}, so its replacement waits for the uncordon")
+    no_surge = no_surge or why_no_surge(pod, workload) or outlook.no_surge
+    if not (no_surge or (intent.drain and outlook.obstacle and not pod.ready)):
         return ModeChoice(Mode.SURGE_FIRST, "its Deployment can run the replacement beside it")
     if intent.drain and pod.node_name and not (pod.ready or pod.terminating or pod.finished):
         no_hold = "the pod is not ready, so its eviction costs nothing"
     if no_hold := why_no_hold(pod, workload) or no_hold:
         return ModeChoice(Mode.EVICT_DIRECTLY, no_hold)
     return ModeChoice(Mode.RESERVATION_FIRST, no_surge)
+
+
+def leaves_regardless(pod: Pod, workload: Workload | None, intent: Intent, outlook: Outlook) -> bool:
+    """Whether Auto evicts the pod although its replacement would not start. Only a drain asks for that."""
+    if not intent.drain:
+        return False
+    # An owner with no replicas to count answers an eviction in its own way, and may start no pod at all.
+    return bool(outlook.pinned) or not pod.ready or (workload is not None and not workload.replicas)
 
 
 def refusal(pod: Pod, workload: Workload | None, mode: Mode) -> str | None:
@@ -53,12 +72,19 @@ def why_no_surge(pod: Pod, workload: Workload | None) -> str:
         return "its Deployment wants no replicas"
     if not deployment.max_surge:
         return "its Deployment has the strategy Recreate, or maxSurge 0"
+    if shared := next(filter(None, (each.resource_claim_name for each in pod.spec.resource_claims)), None):
+        return f"its ResourceClaim {shared} keeps its devices on this node while the pod runs"
     return workload.unshared.get(pod.controller.uid, "")
 
 
 def why_no_hold(pod: Pod, workload: Workload | None) -> str:
     if pod.spec.has_resource_claims:
         return "a placeholder cannot hold the devices of the pod's resource claims"
+    return why_no_replacement(pod, workload)
+
+
+def why_no_replacement(pod: Pod, workload: Workload | None) -> str:
+    """Why no pod would come in this one's place; empty if one would."""
     if pod.finished:
         return "the pod has finished, so it needs no room"
     if pod.controller is None and pod.node_name:

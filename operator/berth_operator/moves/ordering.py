@@ -10,7 +10,8 @@ from berth_core.apis.podmigrationjob.names import Mode
 from berth_core.objects.pods import Pod
 from berth_core.objects.workloads import Workload
 from berth_core.podspec import Qos
-from berth_operator.moves.mode_choice import ModeChoice, choose_mode
+from berth_operator.moves.mode_choice import ModeChoice, choose_mode, leaves_regardless
+from berth_operator.moves.outlook import NO_OBSTACLE, Outlook
 
 HIGHEST_COST = 2**31 - 1
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
@@ -45,9 +46,19 @@ class Candidate:
     group: str = ""
     together: int = 1
     """How many of the group's jobs have yet to be admitted, whether or not they exist."""
+    target: str = ""
+    """The node that the job names, if it does."""
+    outlook: Outlook = NO_OBSTACLE
 
     def choice(self, pod: Pod) -> ModeChoice:
-        return choose_mode(self.mode, pod, self.workload, self.intent, no_surge=self.no_surge, no_hold=self.no_hold)
+        own = {"no_surge": self.no_surge, "no_hold": self.no_hold}
+        return choose_mode(self.mode, pod, self.workload, self.intent, outlook=self.outlook, **own)
+
+    def leaves_regardless(self, pod: Pod) -> bool:
+        """Whether the job evicts the pod even if its replacement would not start."""
+        if self.mode is Mode.AUTO:
+            return leaves_regardless(pod, self.workload, self.intent, self.outlook)
+        return self.mode is Mode.EVICT_DIRECTLY
 
 
 def in_order(candidates: Iterable[Candidate], moving: Callable[[str], int]) -> list[Candidate]:

@@ -1,6 +1,7 @@
 """One round of arbitration: sort the waiting jobs once, then give each its verdict in that order."""
 
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from enum import StrEnum
 
@@ -38,6 +39,7 @@ class JobVerdict(Struct, frozen=True, gc=False):
 
 
 MISSING = ReasonMessage(JobReason.MISSING_POD, "the pod in spec.podRef does not exist, or its name now has another UID")
+_AFTER_OTHERS = ReasonMessage(JobReason.OTHER_MOVES, "its planned node takes it only once other moves have ended")
 _INCOMPLETE = JobVerdict(
     Ruling.WAITING,
     ReasonMessage(JobReason.GROUP_INCOMPLETE, "another job of its group is missing, paused or has failed"),
@@ -56,6 +58,8 @@ class Round:
         now: Callable[[], float] = time.time,
     ) -> None:
         self._filters, self._limits = Filters(settings, own_namespace, now), MigrationLimits(settings, active)
+        self._spent: Counter[tuple[str, str]] = Counter()
+        """What the jobs that this round has admitted take of each entry of a quota."""
 
     def decide_all(self, candidates: Sequence[Candidate]) -> dict[str, JobVerdict]:
         """The verdicts by job, in order. Jobs that claim to be admitted go first, but must pass like any other."""
@@ -90,6 +94,8 @@ class Round:
                 return [verdict] * len(unit)
             self._limits.take(verdict.admission)
             verdicts.append(verdict)
+        for share in (share for candidate in unit for share in candidate.outlook.quotas):
+            self._spent[share.quota, share.entry] += share.amount
         return verdicts
 
     def _decide(self, candidate: Candidate) -> JobVerdict:
@@ -101,9 +107,37 @@ class Round:
         choice = candidate.choice(pod)
         if cause := refusal(self._filters, candidate, pod):
             return JobVerdict(Ruling.FAILED, cause, choice=choice)
-        if cause := self._limits.blocker(pod, workload, choice.mode, candidate.intent):
+        cause = self._limits.blocker(pod, workload, choice.mode, candidate.intent)
+        cause = cause or self._out_of_order(candidate, pod, choice.mode)
+        if nowhere := no_place(candidate, pod):
+            # A surge or a placeholder goes ahead if it can, since only a Pending pod makes an autoscaler add a node.
+            outlook = candidate.outlook
+            is_useless = choice.mode is Mode.EVICT_DIRECTLY or outlook.yields or outlook.blocked
+            cause = nowhere if cause or (is_useless and candidate.mode is Mode.AUTO) else None
+        if cause:
             return JobVerdict(Ruling.WAITING, cause, choice=choice)
         return JobVerdict(Ruling.ADMITTED, admission=admission_of(pod, workload, choice.mode), choice=choice)
+
+    def _out_of_order(self, candidate: Candidate, pod: Pod, mode: Mode) -> ReasonMessage | None:
+        """Why the move must wait for others, for the plan to come true. A group's maker has a plan of its own."""
+        if candidate.group or candidate.mode not in (Mode.AUTO, Mode.SURGE_FIRST):
+            return None
+        # An unready pod may be the very reason why the others wait.
+        if candidate.outlook.after and pod.ready:
+            return _AFTER_OTHERS
+        for quota, entry, amount, free_now, free in candidate.outlook.quotas if mode is Mode.SURGE_FIRST else ():
+            if free_now - self._spent[quota, entry] < amount <= free:
+                message = f"other pods that come or go have the spare {entry} of ResourceQuota {quota}"
+                return ReasonMessage(JobReason.OTHER_MOVES, message)
+        return None
+
+
+def no_place(candidate: Candidate, pod: Pod) -> ReasonMessage | None:
+    """Why the job cannot end as the cluster is: its replacement would not start, and its pod stays until it would."""
+    obstacle = candidate.outlook.obstacle
+    return (
+        ReasonMessage(JobReason.UNSCHEDULABLE, obstacle) if obstacle and not candidate.leaves_regardless(pod) else None
+    )
 
 
 def refusal(filters: Filters, candidate: Candidate, pod: Pod) -> ReasonMessage | None:

@@ -42,6 +42,8 @@ class NodeSnapshot:
     """Why it is not certain what a pod's leaving would free in the zones."""
     cannot_free: str = ""
     """Why no pod may be made to leave just now. Pods may still move in."""
+    unusable: bool = False
+    """Its topology cannot be read, so it takes no pod that needs alignment."""
     later: "NodeSnapshot | None" = None
     """The node once its terminating pods have left both it and its topology. None if no pod is leaving."""
 
@@ -88,6 +90,8 @@ class NodeSnapshot:
     def aligns(self, pod: Pod) -> bool:
         """Whether the kubelet finds zones for the pod, whichever state it is in."""
         wanted = shape.of(pod.spec)
+        if self.unusable:
+            return not wanted.needs_alignment
         return all(isinstance(shared_verdicts.admit(machine, wanted), Admission) for machine in self.machines)
 
     def may_relieve(self, pod: Pod) -> list[Pod]:
@@ -102,11 +106,11 @@ class NodeSnapshot:
         return self.has_room(pod) and self.aligns(pod)
 
     def with_pod(self, pod: Pod) -> "NodeSnapshot":
-        """The node once the pod has arrived. Only for a pod that it `admits`."""
+        """The node once the pod has arrived. One that the kubelet cannot align leaves the zones as they are."""
         verdicts = (shared_verdicts.admit(machine, shape.of(pod.spec)) for machine in self.machines)
         after = (each.machine for verdict in verdicts if isinstance(verdict, Admission) for each in verdict.outcomes)
         free = _adjusted(self.free, [pod], -1)
-        return replace(self, pods=(*self.pods, pod), free=free, machines=tuple(dict.fromkeys(after)))
+        return replace(self, pods=(*self.pods, pod), free=free, machines=tuple(dict.fromkeys(after)) or self.machines)
 
     def without(self, leaving: Collection[Pod]) -> "NodeSnapshot":
         """The node once these pods have left. Its zones are right only if there is no `doubt`."""
@@ -163,6 +167,12 @@ def build(node: Node, pods: Iterable[Pod], sample: Sample | None, own_namespace:
         doubt=doubt or ("" if all(tracked.leaving for tracked in unconfirmed) else CHANGING),
     )
     return replace(snapshot, later=later)
+
+
+def with_unusable_topology(node: Node, pods: Iterable[Pod]) -> NodeSnapshot:
+    """The snapshot of a node for which `build` has none."""
+    present = tuple(pods)
+    return NodeSnapshot(node=node, pods=present, free=_adjusted(node.allocatable, present, -1), unusable=True)
 
 
 def _aligns_nothing(machine: Machine) -> bool:

@@ -12,6 +12,17 @@ Steps = Generator[None, None, T]
 _SLICE_SECONDS = 0.002
 
 
+async def result(steps: Steps[T]) -> T:
+    """Take all the steps, and return what they come to."""
+    found: list[T] = []
+
+    def taken() -> Steps[None]:
+        found.append((yield from steps))
+
+    await run(taken())
+    return found[0]
+
+
 async def run(steps: Iterable[None], deadline: float = math.inf) -> None:
     """Take the steps until they end or `time.monotonic()` reaches the deadline."""
     slice_ends = time.monotonic() + _SLICE_SECONDS

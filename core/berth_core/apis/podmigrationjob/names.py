@@ -120,6 +120,7 @@ class JobReason(StrEnum):
     NAMESPACE_LIMITER = "NamespaceLimiter"
     FAILED_EVICT = "FailedEvict"
     MAX_SURGE = "MaxSurge"
+    OTHER_MOVES = "WaitForOtherMoves"
     BACKOFF_LIMIT = "BackoffLimit"
     WAIT_FOR_REPLACEMENT = "WaitForReplacement"
     FAILED_CREATE_RESERVATION = "FailedCreateReservation"

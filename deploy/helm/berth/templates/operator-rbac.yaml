@@ -49,6 +49,12 @@ rules:
   - {apiGroups: [apps], resources: [replicasets/finalizers], verbs: [update]}
   - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch]}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [get]}
+  # To foresee where a pod can go.
+  - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes, resourcequotas], verbs: [list, watch]}
+  - {apiGroups: [storage.k8s.io], resources: [csinodes], verbs: [list, watch]}
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses, resourceclaims, resourceclaimtemplates, resourceslices]
+    verbs: [list, watch]
   # Defragmentation.
   - {apiGroups: [scheduling.koordinator.sh], resources: [podmigrationjobs], verbs: [create]}
   {{- range .Values.operator.scalableResources }}

@@ -72,6 +72,4 @@ class Admitter:
         pod = await read_pod(self._manager.api, job.pod_key, job.pod_uid)
         if pod is None:
             return rounds.MISSING
-        return rounds.refusal(
-            self._arbiter.filters, self._arbiter.candidate(job, pod, await self._owners.read(pod)), pod
-        )
+        return self._arbiter.refusal(job, pod, await self._owners.read(pod))

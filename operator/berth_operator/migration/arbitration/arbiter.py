@@ -2,7 +2,9 @@
 
 import logging
 import time
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 from prometheus_client import Histogram
 
@@ -23,6 +25,16 @@ from berth_operator.moves.rounds import JobVerdict, Round, Ruling
 log = logging.getLogger(__name__)
 ROUND = Histogram("berth_migration_round_seconds", "Time taken by a round of arbitration.")
 DRY_RUN = ReasonMessage(JobReason.DRY_RUN, "the pod would be moved now, but the operator runs with migration.dryRun")
+
+
+class JobQueue(NamedTuple):
+    """The jobs that are not stored as running."""
+
+    candidates: list[Candidate]
+    starting: dict[str, JobAdmission]
+    """By key, those that already count against the limits."""
+    unread: list[Pod]
+    """A pod of each workload that must be read from the API before its jobs can be candidates."""
 
 
 class Arbiter:
@@ -52,6 +64,7 @@ class Arbiter:
         self._live = jobs.index(lambda job: ("running" if job.running else "waiting",) if job.live else ())
         self._groups = jobs.index(lambda job: (job.group[0],) if job.group[0] else ())
         self._verdicts: dict[str, JobVerdict] = {}
+        self._planned: dict[str, Candidate] = {}
         self._workloads: Container[str] = ()
         self._unreadable: dict[str, ReasonMessage] = {}
         jobs.subscribe(self._job_changed)
@@ -71,35 +84,49 @@ class Arbiter:
         if uid in self._workloads:
             self.touch()
 
-    def run_round(self, *, partly: bool) -> list[Pod]:
-        """Run one round, with no await in it. Returns a pod of each workload that must first be read from the API.
-
-        If there is such a pod, no job gets a verdict unless `partly`, so that its job keeps its place in the order.
-        """
-        began = time.perf_counter()
-        active = [job.admission for job in self._live["running"] if job.admission]
-        candidates, waiting = [], {}
+    def queue(self) -> JobQueue:
+        """The waiting jobs as they are now."""
+        candidates, starting = [], {}
         known: dict[str, Workload | None] = {}
         unread: dict[str, Pod] = {}
         for job in self._live["waiting"]:
             if admission := self._admission_of(job):
-                active.append(admission)
+                starting[job.key] = admission
             elif not (job.paused or job.fault):
                 pod = self._victim(job)
                 try:
                     candidates.append(self.candidate(job, pod, self._workload(pod, known)))
-                    waiting[job.key] = job
                 except NotRead:
                     self._wait_for_read(job, pod, unread)
-        if unread and not partly:
-            return list(unread.values())
         self._workloads = known.keys()
+        return JobQueue(candidates, starting, list(unread.values()))
+
+    def run_round(self, planned: Sequence[Candidate] | None = None) -> None:
+        """Run one round, with no await in it.
+
+        `planned` are the candidates that have an outlook. A job that has changed since then waits for the next round.
+        """
+        began, queue = time.perf_counter(), self.queue()
+        active = [*(job.admission for job in self._live["running"] if job.admission), *queue.starting.values()]
+        waiting, candidates = {job.key: job for job in self._live["waiting"]}, queue.candidates
+        if planned is not None:
+            self._planned = {each.key: each for each in planned}
+            candidates = [replace(c, outlook=p.outlook) for c in candidates if (p := self._planned_as(c)) is not None]
         this_round = Round(self.settings, active, own_namespace=self._own_namespace, now=self._now)
         for key, verdict in this_round.decide_all(candidates).items():
             only_reported = self.settings.dry_run and verdict.ruling is Ruling.ADMITTED
             self._set_verdict(waiting[key], JobVerdict(Ruling.WAITING, DRY_RUN) if only_reported else verdict)
         ROUND.observe(time.perf_counter() - began)
-        return list(unread.values())
+
+    def _planned_as(self, candidate: Candidate) -> Candidate | None:
+        planned = self._planned.get(candidate.key)
+        return planned if planned is not None and _planned_fields(planned) == _planned_fields(candidate) else None
+
+    def refusal(self, job: Job, pod: Pod, workload: Workload | None) -> ReasonMessage | None:
+        """Why the filters refuse this pod, with the outlook that the job had in the last round."""
+        candidate = self.candidate(job, pod, workload)
+        planned = self._planned_as(candidate)
+        return rounds.refusal(self.filters, replace(candidate, outlook=planned.outlook) if planned else candidate, pod)
 
     def _admission_of(self, job: Job) -> JobAdmission | None:
         """The admission of a job that is not stored as Running yet, but already counts against the limits."""
@@ -142,6 +169,7 @@ class Arbiter:
             no_hold=_given_up(job, JobConditionType.RESERVATION_SCHEDULED),
             passed=passed or admitted > 0,
             group=group,
+            target=job.annotations.get(names.TARGET_NODE, ""),
             together=size - admitted if group else 1,
         )
 
@@ -195,6 +223,11 @@ def _given_up(job: Job, condition: JobConditionType) -> str:
 def _steered(job: Job) -> str:
     steered = job.template or names.TARGET_NODE in job.annotations
     return "the job says where the pod is to go, which only held room can ensure" if steered else ""
+
+
+def _planned_fields(candidate: Candidate) -> tuple[object, ...]:
+    pod = candidate.pod and (candidate.pod.uid, candidate.pod.node_name)
+    return pod, candidate.mode, candidate.intent, candidate.no_surge, candidate.no_hold
 
 
 def _arbitrated_fields(job: Job) -> tuple[object, ...]:

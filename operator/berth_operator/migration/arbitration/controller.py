@@ -13,10 +13,13 @@ from berth_core.state import Need
 from berth_operator.framework.controller import Controller
 from berth_operator.framework.manager import Manager
 from berth_operator.migration.arbitration.arbiter import Arbiter
+from berth_operator.simulation.planner import MovePlanner
 
 _ROUND, _REREAD = "round", "reread"
 _REST = 30
 """The pause between rounds, as a multiple of the last round's CPU time, so that a long queue cannot fill a CPU."""
+_REST_AFTER_PLAN = 3
+"""The same for a plan, which gives way to other tasks while it is made."""
 
 
 class ArbitrationController(Controller):
@@ -30,6 +33,7 @@ class ArbitrationController(Controller):
         super().__init__(manager)
         self._interval = durations.parse(settings.arbitration_args.interval)
         self._rest = 0.0
+        self._planner = manager.shared(MovePlanner)
         self.arbiter = Arbiter(
             settings,
             manager.migration_jobs,
@@ -43,27 +47,30 @@ class ArbitrationController(Controller):
         )
 
     def start(self) -> None:
+        self._planner.follow(self.arbiter.touch)
         self.arbiter.touch()
 
     async def reconcile(self, key: str) -> Result:
         arbiter = self.arbiter
         if key == _REREAD:
             arbiter.forget_unreadable()
-        elif unread := self._round(partly=False):
-            await asyncio.gather(*map(self._read, unread))
-            if self._round(partly=True):
+            return None
+        # Before the round, so that these pods' jobs keep their place in the order.
+        if (queue := arbiter.queue()).unread:
+            await asyncio.gather(*map(self._read, queue.unread))
+            if (queue := arbiter.queue()).unread:
                 self._plan_round()
+        if queue.candidates:
+            began = time.thread_time()
+            planned = await self._planner.plan(queue.candidates, arbiter.filters, queue.starting)
+            planned_at = time.thread_time()
+            arbiter.run_round(planned)
+            self._rest = _REST_AFTER_PLAN * (planned_at - began) + _REST * (time.thread_time() - planned_at)
         return None
 
     async def _read(self, pod: Pod) -> None:
         if not await self.arbiter.read(pod):
             self.queue.add_after(_REREAD, owners.READ_LASTS / 3)  # no watch tells of a mended permission or server
-
-    def _round(self, *, partly: bool) -> list[Pod]:
-        began = time.thread_time()
-        unread = self.arbiter.run_round(partly=partly)
-        self._rest = _REST * (time.thread_time() - began)
-        return unread
 
     def _plan_round(self) -> None:
         self.queue.add_after(_ROUND, max(self._interval, self._rest))

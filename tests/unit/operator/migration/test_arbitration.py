@@ -115,7 +115,8 @@ def test_a_round_gives_the_expected_order_and_verdicts(case):
     loaded = Case(case)
     admitted_before = [job["name"] for job in case["jobs"] if job.get("state") == "admitted"]
 
-    assert loaded.arbiter.run_round(partly=False) == []
+    assert loaded.arbiter.queue().unread == []
+    loaded.arbiter.run_round()
 
     order = [name for name in loaded.decided if name not in admitted_before]
     rulings = {ruling: [name for name in order if loaded.verdict(name).ruling is ruling] for ruling in Ruling}
@@ -191,9 +192,9 @@ def test_ten_times_the_jobs_take_about_ten_times_the_work():
         for place, (name, workload) in enumerate(victims):
             loaded.add_pod(name, workload, node=f"n{place // 4}", priority=place % 7)
             loaded.add_job(f"move-{name}", name, place % 100)
-        loaded.arbiter.run_round(partly=False)
+        loaded.arbiter.run_round()
         assert len(loaded.decided) == count
-        lines = lines_run(lambda: loaded.arbiter.run_round(partly=False))
+        lines = lines_run(lambda: loaded.arbiter.run_round())
         assert len(loaded.decided) < count * 1.1, "an unchanged verdict must not requeue its job"
         return lines
 

@@ -1,0 +1,103 @@
+"""Builds a simulation of the cluster as the stores have it now."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from typing import Any
+
+from msgspec import structs
+
+from berth_core.apis import reservation, taints
+from berth_core.kube import resources
+from berth_core.objects import devices, quotas, volumes
+from berth_core.objects.nodes import Node
+from berth_core.objects.pods import Pod
+from berth_core.runtime.store import Store
+from berth_core.scheduling import interpod
+from berth_core.state import ClusterState
+from berth_operator.simulation import node_snapshot
+from berth_operator.simulation.cluster import Simulation
+from berth_operator.simulation.devices import Devices
+from berth_operator.simulation.node_snapshot import NodeSnapshot
+from berth_operator.simulation.snapshot_cache import SnapshotCache
+from berth_operator.simulation.volumes import Storage
+
+
+class SimulationBuilder:
+    """Declares the stores that a simulation needs, and builds one from them. Get it with `cluster.shared`."""
+
+    def __init__(self, cluster: ClusterState) -> None:
+        self._cluster, self.snapshots = cluster, cluster.shared(SnapshotCache)
+        self.quotas = cluster.informer(resources.QUOTAS, quotas.decode)
+        self.storage = Storage(
+            cluster.informer(resources.VOLUME_CLAIMS, volumes.decode_claim),
+            cluster.informer(resources.VOLUMES, volumes.decode_volume),
+            cluster.informer(resources.CSI_NODES, volumes.decode_limits),
+        )
+        self._slices = cluster.informer(resources.RESOURCE_SLICES, devices.decode_slice, optional=True)
+        self._classes = cluster.informer(resources.DEVICE_CLASSES, devices.decode_class, optional=True)
+        self._claims = cluster.informer(resources.RESOURCE_CLAIMS, devices.decode_claim, optional=True)
+        self._templates = cluster.informer(resources.CLAIM_TEMPLATES, devices.decode_template, optional=True)
+        storage = self.storage.claims, self.storage.volumes, self.storage.limits
+        self.stores: list[Store[Any]] = [cluster.topologies, self.quotas, *storage, self._slices, self._claims]
+        """The stores, beside those of nodes and pods, whose changes may give a pod a node."""
+        self._unplaced = cluster.pods.index(lambda pod: () if pod.occupies_node else (None,))
+        self._placeholders = cluster.pods.index(
+            lambda pod: (None,) if pod.occupies_node and reservation.is_placeholder(pod, cluster.namespace) else ()
+        )
+
+    async def build(self, cordoned: Collection[str] = ()) -> Simulation:
+        """The cluster now, with these nodes cordoned. Held room has its future pod, under its placeholder's UID."""
+        # In time slices first, so that the rest, which must see one moment, finds nearly all of them ready.
+        await self.snapshots.nodes()
+        cluster, closed = self._cluster, set(cordoned)
+        simulation = Simulation(
+            (self._node(node, node.key in closed) for node in cluster.nodes.values()),
+            cluster.placed_pods_now(),
+            storage=self.storage,
+            quotas=self.quotas.values(),
+            unplaced=self._unplaced[None],
+            devices=self._devices(),
+            unread=_unread(cluster.nodes, cluster.pods, cluster.topologies, self.quotas),
+        )
+        promised = set()
+        for placeholder in self._placeholders[None]:
+            reserved = reservation.reservation_of(placeholder, cluster.namespace)
+            if reserved and not placeholder.terminating and placeholder.node_name in simulation.nodes:
+                future = interpod.future_pod(placeholder, reserved)
+                simulation.place(
+                    structs.replace(future, controller=reserved.controller), future.node_name, has_room=True
+                )
+                promised.add(reserved.job_uid)
+        for pod in self._unplaced[None]:
+            if (node := self._promised_node(pod, promised)) in simulation.nodes:
+                simulation.place(pod, node)
+        return simulation
+
+    def _promised_node(self, pod: Pod, held_for: Collection[str]) -> str:
+        """The node that a Pending pod is about to get, unless a placeholder of one of these jobs stands in for it."""
+        if pod.finished or pod.terminating:
+            return ""
+        if (claim := reservation.claim_of(pod)) is None:
+            return pod.nominated_node
+        rooms = self._cluster.reserved_room.rooms_for(pod)
+        return rooms[0].node if rooms and claim.job_uid not in held_for else ""
+
+    def _node(self, node: Node, cordoned: bool) -> NodeSnapshot:
+        cluster = self._cluster
+        snapshot = self.snapshots.node(node.key) or node_snapshot.with_unusable_topology(
+            node, cluster.pods_on_node[node.key]
+        )
+        if node.taints:  # room that passes to a replacement keeps others off the node for seconds only
+            node = taints.without(node, [taints.RESERVED])
+        if cordoned:
+            node = structs.replace(node, cordoned=True)
+        return snapshot if node is snapshot.node else replace(snapshot, node=node)
+
+    def _devices(self) -> Devices:
+        if unread := _unread(self._slices, self._classes, self._claims, self._templates):
+            return Devices(unread=f"{' and '.join(unread)} may not be listed")
+        return Devices(self._slices.values(), self._classes.values(), self._claims.values(), self._templates.values())
+
+
+def _unread(*stores: Store[Any]) -> list[str]:
+    return [store.resource.plural for store in stores if not store.synced.is_set()]
