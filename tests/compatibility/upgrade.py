@@ -49,7 +49,9 @@ def placement(kube, namespace):
 def upgraded(release):
     """The cluster once its moves have ended, with the objects from `before` and every state of its pods and nodes."""
     record = recorded(release, "cluster")
-    with Cluster(operator=False, settings=record["settings"]) as cluster:
+    # The upgrade step for waiting jobs that name no mode.
+    migration = {"defaultJobMode": "ReservationFirst"} | record["settings"].get("migration", {})
+    with Cluster(operator=False, settings=record["settings"] | {"migration": migration}) as cluster:
         cluster.start()
         kube = cluster.kube
         for name in OTHERS:

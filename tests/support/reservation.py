@@ -114,7 +114,8 @@ class Scene:
         metadata = {"name": self[f"job-{next(self._numbers)}"], "labels": self.own | (labels or {})}
         metadata["annotations"] = annotations or {}
         victim = {"podRef": {"namespace": self.kube.namespace, "name": name_of(pod)}}
-        return self.kube.create({"kind": MIGRATION_JOBS.kind, "metadata": metadata, "spec": victim | spec})
+        spec = {"mode": "ReservationFirst"} | victim | spec
+        return self.kube.create({"kind": MIGRATION_JOBS.kind, "metadata": metadata, "spec": spec})
 
     def status(self, job):
         return self.kube.get(MIGRATION_JOBS, name_of(job)).get("status", {})

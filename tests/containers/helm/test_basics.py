@@ -148,7 +148,7 @@ def test_pinned_pods_are_moved_and_fill_the_zones_and_none_is_sent_to_fail(lab, 
         return kube.get("Deployment", "pinned")["status"]["readyReplicas"]
 
     wait_until(ready, equals=2, timeout=PATIENCE)
-    lab.berth("migrate", name_of(kube.list("Pod")[0]))
+    lab.berth("migrate", name_of(kube.list("Pod")[0]), "--mode", "ReservationFirst")
     (job,) = kube.list(MIGRATION_JOBS)
     wait_until(lambda: kube.get(MIGRATION_JOBS, name_of(job))["status"]["phase"], equals="Succeeded", timeout=PATIENCE)
     conditions = kube.get(MIGRATION_JOBS, name_of(job))["status"]["conditions"]

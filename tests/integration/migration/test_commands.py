@@ -161,7 +161,7 @@ def test_a_dry_run_names_the_budgets_that_a_pods_mode_does_not_get_past(kube, mo
     moves.budget("solo", minAvailable=1)
     moves.budget("db", minAvailable=2)
     drain = berth("drain", f"node/{node}", "--dry-run", "-o", "json")
-    migrate = berth("migrate", solo, "-n", kube.namespace, "--dry-run", "--force")
+    migrate = berth("migrate", solo, "-n", kube.namespace, "--dry-run", "--force", "--mode", "ReservationFirst")
 
     code, output = finished(drain)
     found = {
@@ -265,7 +265,7 @@ def test_a_drain_that_times_out_leaves_no_job_to_evict_later(kube, moves, node, 
 
 def test_migrate_waits_and_its_exit_code_is_the_jobs(cluster, kube, moves, node, berth):
     pod, solo = moves.deploy("web", 2)[0], moves.deploy("solo", 1)[0]
-    code, created = finished(berth("migrate", pod, "-n", kube.namespace))
+    code, created = finished(berth("migrate", pod, "-n", kube.namespace, "--mode", "ReservationFirst"))
     following = berth("migrate", f"{kube.namespace}/{pod}", "--wait")
     assert code == 0
     assert following.stdout.readline() == created.replace("created", "is moving this pod already")
