@@ -14,9 +14,9 @@ from berth_operator.migration.arbitration.dry_run import forecast as forecast_dr
 from berth_operator.simulation.builder import SimulationBuilder
 from berth_operator.simulation.cluster import Goal, Simulation
 from berth_operator.simulation.node_snapshot import NodeSnapshot
-from berth_operator.simulation.node_snapshot import build as node_snapshot
-from berth_operator.uniteddeployment.preview import SubsetPreview
+from berth_operator.subsets.preview import SubsetPreview
 from berth_operator.uniteddeployment.preview import subsets as preview_subsets
+from berth_operator.workloadspread.preview import subsets as preview_spread
 
 __all__ = [
     "ChoiceResult",
@@ -33,6 +33,6 @@ __all__ = [
     "forecast_drain",
     "forecast_plan",
     "forecast_preemption",
-    "node_snapshot",
+    "preview_spread",
     "preview_subsets",
 ]

@@ -7,10 +7,10 @@ from typing import Annotated
 import typer
 
 from berth_cli import options
-from berth_cli.explain import observe, render, subjects
+from berth_cli.explain import manifests, observe, render, subjects
 from berth_cli.explain.answers import Explainer
+from berth_cli.explain.applied import AppliedApi
 from berth_cli.explain.subjects import Subject
-from berth_core import yamlfiles
 from berth_core.errors import BerthError
 from berth_core.kube.client import Api, ApiError, connect
 from berth_core.kube.resources import PODS
@@ -25,14 +25,15 @@ def command(
     ] = None,
     files: Annotated[
         list[Path] | None,
-        typer.Option("--filename", "-f", help="Manifests with pods or pod templates; - is standard input. May repeat."),
+        typer.Option("--filename", "-f", help="A file or a directory of manifests; - is standard input. May repeat."),
     ] = None,
+    recursive: Annotated[bool, typer.Option("--recursive", "-R", help="Also read the directories within.")] = False,
     namespace: options.PodNamespace = None,
     node: Annotated[
         list[str] | None, typer.Option("--node", help="Only this node, in detail; may be repeated.")
     ] = None,
     all_nodes: Annotated[bool, typer.Option("--all-nodes", help="Show every node in detail.")] = False,
-    exit_code: Annotated[bool, typer.Option("--exit-code", help="Exit with 3 unless everything fits.")] = False,
+    exit_code: Annotated[bool, typer.Option("--exit-code", help="Exit with 3 unless all is known to fit.")] = False,
     output: options.Format = options.Output.TEXT,
     context: options.Context = None,
     kubeconfig: options.Kubeconfig = None,
@@ -40,15 +41,18 @@ def command(
     """Say whether a pod or workload fits, how many more would, and if none, why. Nothing changes."""
     if (name is None) == (not files):
         raise BerthError("name a pod or a workload, or give manifests with -f, but not both")
-    asked = _read(files or (), namespace)
+    documents = manifests.read(files or (), recursive=recursive)
+    if files:
+        _check(subjects.of(documents), files, namespace)
 
     async def run() -> list[Document]:
-        async with connect(context, kubeconfig) as api:
-            found, live = await _look_up(api, name, namespace) if name is not None else (asked, None)
-            homes = [each.namespace or namespace or api.credentials.namespace for each in found]
-            explainer = Explainer(await observe.listing(api, homes[0]), [options.node_name(n) for n in node or ()])
-            pod = from_document(pods.decode, live) if live else None
-            return [await explainer.answer(each, home, pod) for each, home in zip(found, homes, strict=True)]
+        async with connect(context, kubeconfig) as connected:
+            api, default = AppliedApi(connected), namespace or connected.credentials.namespace
+            await api.apply(applied := manifests.latest(documents, default), default)
+            found, live = await _look_up(api, name, namespace) if name is not None else (subjects.of(applied), None)
+            listing = await observe.listing(api, found[0].namespace or default)
+            explainer = Explainer(api, listing, [options.node_name(each) for each in node or ()])
+            return await explainer.answers(found, default, from_document(pods.decode, live) if live else None)
 
     answers = process.run(run())
     if output is options.Output.TEXT:
@@ -59,16 +63,14 @@ def command(
         raise typer.Exit(3)  # 1 is an error, and 2 a wrong flag
 
 
-def _read(files: Sequence[Path], namespace: str | None) -> list[Subject]:
-    found = subjects.of([document for file in files for document in yamlfiles.documents(file, "--filename")])
-    if files and not found:
+def _check(found: Sequence[Subject], files: Sequence[Path], namespace: str | None) -> None:
+    if not found:
         named = " with ".join(repr(str(file)) for file in files)
         raise BerthError(f"{named} holds no Pod and no workload with a pod template: check `kind` and `spec`")
     if other := next(
         (each.namespace for each in found if namespace and each.namespace not in (None, "", namespace)), None
     ):
         raise BerthError(f"the manifest's namespace {other!r} and --namespace {namespace!r} disagree: give it once")
-    return found
 
 
 async def _look_up(api: Api, text: str, namespace: str | None) -> tuple[list[Subject], Document | None]:

@@ -3,24 +3,21 @@
 import contextlib
 import time
 from dataclasses import dataclass, field
-from typing import Any
-
-import msgspec
-from msgspec import structs
 
 from berth_cli.doctor.facts import LeaseStatus
+from berth_cli.explain.applied import AUTOSCALERS
+from berth_cli.explain.manifests import count, group_of, mapping
 from berth_cli.explain.subjects import Subject
+from berth_core.apis.workloadspread import records
 from berth_core.errors import BerthError
-from berth_core.kube import published, reading
+from berth_core.kube import published
 from berth_core.kube.client import Api, ApiError, decode
 from berth_core.kube.published import OperatorSettings
-from berth_core.kube.resources import LEASES, PODS, Resource
-from berth_core.objects import pods
+from berth_core.kube.resources import LEASES, NODES, PODS, TOPOLOGIES, VOLUME_CLAIMS, WORKLOAD_SPREADS, Resource
 from berth_core.objects.pods import Pod
-from berth_core.objects.records import Document, from_document
-from berth_core.objects.selectors import NodeSelector
-from berth_core.runtime.informer import Informer, Reflector
-from berth_core.state import ClusterState, Need
+from berth_core.objects.records import Document, key_of
+from berth_core.state import ClusterState
+from berth_operator.offline import Simulation, SimulationBuilder
 
 _COMMON = ("/api/v1", "/apis/apps/v1", "/apis/batch/v1")
 
@@ -31,7 +28,10 @@ class Listing:
 
     cluster: ClusterState
     settings: OperatorSettings
+    simulation: Simulation
     notes: list[str] = field(default_factory=list)
+    unknown: list[str] = field(default_factory=list)
+    """What is unknown of every pod, beyond what the simulation names."""
     sees_nodes: bool = True
     sees_all: bool = True
     """Every pod, node and topology, so that the answer is more than an upper bound."""
@@ -42,38 +42,38 @@ async def listing(api: Api, namespace: str) -> Listing:
     """`namespace` is where to list pods if the user may not list them all."""
     settings = await published.discover(api)
     cluster = ClusterState(api, namespace=settings.namespace, scheduler_name=settings.scheduler_name)
-    cluster.need(Need.PODS, Need.TOPOLOGIES_IF_ANY, Need.NAMESPACES)
-    found = Listing(cluster=cluster, settings=settings)
-
-    def without(what: str) -> None:
-        found.sees_all = False
-        found.notes.append(f"you may not list {what}")
-
-    if not await _filled(api, cluster.nodes):
-        found.sees_nodes = False
-        without("nodes, so only the scheduler's own message can say why a pod waits")
-    if not await _filled(api, cluster.pods):
+    builder, refused = cluster.shared(SimulationBuilder), await _forbidden(cluster)
+    if PODS in refused:
         cluster.pods.namespace = namespace
-        own = await _filled(api, cluster.pods)
-        without(f"pods{' outside ' + namespace if own else ''}, so the nodes may have less room than is shown")
-    if not await _filled(api, cluster.topologies):
-        without("NodeResourceTopologies, so NUMA zones are not checked")
-    await _filled(api, cluster.namespaces)
+        await _forbidden(cluster)
+    outside = f" outside {namespace}" if cluster.pods.synced.is_set() else ""
+    effects = {
+        NODES: "nodes, so only the scheduler's own message can say why a pod waits",
+        PODS: f"pods{outside}, so the nodes may have less room than is shown",
+        TOPOLOGIES: "NodeResourceTopologies, so NUMA zones are not checked",
+    }
+    found = Listing(
+        cluster=cluster,
+        settings=settings,
+        simulation=await builder.build(),
+        notes=[f"you may not list {effect}" for resource, effect in effects.items() if resource in refused],
+        unknown=["what the pods of other namespaces take"] if PODS in refused and outside else [],
+        sees_nodes=NODES not in refused,
+        sees_all=refused.isdisjoint(effects),
+    )
     with contextlib.suppress(ApiError):
         leases = await api.documents(LEASES, fields="metadata.namespace!=kube-node-lease")
         found.live_leases = [each["metadata"]["name"] for each in leases if LeaseStatus.read(each).owned(time.time())]
     return found
 
 
-async def _filled(api: Api, informer: Informer[Any]) -> bool:
-    """List once. False if that is forbidden."""
-    try:
-        await Reflector(api, [informer]).list_once()
-    except BerthError as error:
-        if isinstance(error.__cause__, ApiError) and error.__cause__.status == 403:
-            return False
-        raise
-    return True
+async def _forbidden(cluster: ClusterState) -> set[Resource]:
+    """Fill the stores, and return those that the user may not list. Any other failure is raised."""
+    refused = await cluster.list_readable()
+    for error in refused.values():
+        if not (isinstance(error.__cause__, ApiError) and error.__cause__.status == 403):
+            raise error
+    return set(refused)
 
 
 async def resource_named(api: Api, spelling: str) -> Resource | None:
@@ -93,40 +93,48 @@ async def resource_named(api: Api, spelling: str) -> Resource | None:
     return None
 
 
-async def as_created(api: Api, subject: Subject, namespace: str) -> tuple[Pod, list[str]]:
-    """The pod with its defaults, overhead and injected containers, by a dry run; and notes for the user."""
-    name, notes = subject.name, []
-    # A generated name, since the pod may exist already.
-    trial = subject.pod | {"metadata": subject.pod["metadata"] | {"generateName": "explain-"}}
+async def spread_of(api: Api, subject: Subject, namespace: str) -> Document | None:
+    """The WorkloadSpread that targets the subject: the oldest, as for the operator. Raises `ApiError`."""
+    if not any(kind == subject.kind and group_of(subject.document) in (None, g) for g, kind in records.TARGET_KINDS):
+        return None
+    found = [each for each in await _served(api, WORKLOAD_SPREADS, namespace) if _names(each, "targetRef", subject)]
+    # One that only the files have is the newest.
+    return min(
+        found, key=lambda s: (s["metadata"].get("creationTimestamp") or "~", s["metadata"]["name"]), default=None
+    )
+
+
+async def fewest_replicas(api: Api, subject: Subject, namespace: str) -> int:
+    """The `minReplicas` of the subject's HorizontalPodAutoscaler, or 0. Raises `ApiError`."""
+    found = (each for each in await _served(api, AUTOSCALERS, namespace) if _names(each, "scaleTargetRef", subject))
+    return max((count(each["spec"], "minReplicas", 1) for each in found), default=0)
+
+
+async def _served(api: Api, resource: Resource, namespace: str) -> list[Document]:
     try:
-        params = {"dryRun": "All", "fieldValidation": "Strict"}
-        stored = msgspec.json.decode(await api.request("POST", PODS.collection(namespace), trial, params=params))
+        return await api.documents(resource, namespace)
     except ApiError as error:
-        if error.status in (400, 422):
-            raise BerthError(f"the API server would refuse the pod {name!r}: {error}") from None
-        stored = trial
-        notes.append(f"the pod is taken as written, without the cluster's defaults, since a dry run failed: {error}")
-    except TypeError as error:
-        raise BerthError(f"the pod {name!r} has a value that JSON cannot hold ({error}): quote it") from None
-    stored["metadata"] |= {"name": name, "namespace": namespace}
-    try:
-        return structs.replace(from_document(pods.decode, stored), created=time.time()), notes
-    except ValueError as error:
-        raise BerthError(f"cannot read the pod {name!r}: {error}") from None
+        if error.status == 404:
+            return []
+        raise
 
 
-async def volumes(api: Api, pod: Document, namespace: str) -> tuple[list[NodeSelector], list[str]]:
-    """The node affinity of the pod's bound volumes, and a note for each claim that has none to check."""
-    selectors, notes = [], []
-    for name in reading.claim_names(pod):
-        try:
-            found = await reading.claimed_volume(api, namespace, name)
-        except ApiError as error:
-            notes.append(f"the volume of the claim {name} is not checked: {error}")
-            continue
-        if found.volume is None:
-            lack = "has no volume yet" if found.claim_exists else "does not exist"
-            notes.append(f"the claim {name} {lack}, and is not checked")
-        elif found.nodes is not None:
-            selectors.append(found.nodes)
-    return selectors, notes
+def _names(document: Document, reference: str, subject: Subject) -> bool:
+    named = mapping(document, "spec", reference)
+    return (named.get("kind"), named.get("name")) == (subject.kind, subject.name)
+
+
+async def unshared_claims(api: Api, pod: Pod) -> list[str]:
+    """The pod's volume claims that only one node can mount. Raises `MissingClaim`."""
+    unshared = []
+    for name in pod.volume_claims:
+        with contextlib.suppress(ApiError):  # the simulation names a missing right
+            if (claim := await api.get(VOLUME_CLAIMS, key_of(pod.namespace, name))) is None:
+                raise MissingClaim(f"the volume claim {name} does not exist")
+            if not {"ReadWriteMany", "ReadOnlyMany"}.intersection(mapping(claim, "spec").get("accessModes") or ()):
+                unshared.append(name)
+    return unshared
+
+
+class MissingClaim(BerthError):
+    """Raised for a pod that mounts a volume claim which does not exist."""

@@ -23,6 +23,7 @@ _STYLES = {
     NodeVerdict.REFUSED: "red",
     NodeVerdict.FILTERED: "yellow",
     NodeVerdict.UNUSABLE: "red",
+    NodeVerdict.UNKNOWN: "yellow",
 }
 
 
@@ -43,11 +44,17 @@ def explanations(answers: Sequence[Document], *, in_detail: bool) -> Iterator[Li
     """Each answer first, then its reasons. Only the nearest miss is drawn, unless every node is wanted `in_detail`."""
     if len(answers) > 1:
         fitting = sum(bool(each["fits"]) for each in answers)
-        yield f"{fitting} of {len(answers)} fit", _ANSWER_STYLES[fitting == len(answers)]
+        unknown = sum(each["fits"] is None for each in answers)
+        yield (
+            f"{fitting} of {len(answers)} fit{f', {unknown} unknown' if unknown else ''}",
+            _ANSWER_STYLES[fitting == len(answers)],
+        )
     for place, answer in enumerate(answers):
         if place or len(answers) > 1:
             yield "", ""
         yield _headline(answer)
+        if "subsets" in answer:
+            yield from _notes(answer)
         for subset in answer.get("subsets", ()):
             yield from [("", ""), _headline(subset), *_reasons(subset, in_detail)]
         if "subsets" not in answer:
@@ -56,13 +63,17 @@ def explanations(answers: Sequence[Document], *, in_detail: bool) -> Iterator[Li
 
 def _headline(answer: Document) -> Line:
     title = " ".join(filter(None, (answer["kind"].lower(), answer["pod"], answer["part"])))
-    return f"{title} ({answer['qosClass']}): {_outcome(answer)}", _ANSWER_STYLES[answer["fits"]]
+    title += f" ({answer['qosClass']})" if answer["qosClass"] else ""
+    return f"{title}: {_outcome(answer)}", _ANSWER_STYLES[answer["fits"]]
 
 
 def _outcome(answer: Document) -> str:
+    replicas, placed, room, most = (answer[key] for key in ("replicas", "placed", "room", "roomAtMost"))
     if answer["fits"] is None:
         return "cannot tell whether it fits"
-    replicas, placed, room = answer["replicas"], answer["placed"], answer["room"]
+    if room is None:
+        short = most is not None and answer["kind"] != "Pod" and placed + most < replicas
+        return f"at most {placed + most} of {replicas} replicas fit" if short else "does not fit"
     spare = room - max(0, replicas - placed)
     if spare >= 0 and not answer["fits"]:
         return "is not being scheduled, although there is room"
@@ -86,12 +97,18 @@ def _reasons(answer: Document, in_detail: bool) -> Iterator[Line]:
     for remedy in ("preemption", "defragmentation"):
         if answer[remedy]:
             yield f"{remedy}: {answer[remedy]['message']}", "cyan"
-    for note in answer["notes"]:
-        yield f"note: {note}", "yellow"
+    yield from _notes(answer)
     for node in nodes:
         if in_detail or (not (admitting or answer["fits"]) and node["node"] == answer["nearestMiss"]):
             yield "", ""
             yield from _node(node, "" if in_detail else "nearest miss, ")
+
+
+def _notes(answer: Document) -> Iterator[Line]:
+    if answer["limitedBy"]:
+        yield f"limit: {answer['limitedBy']}", "yellow" if answer["fits"] else "red"
+    yield from ((f"unknown: {each}", "yellow") for each in answer["unknown"])
+    yield from ((f"note: {each}", "yellow") for each in answer["notes"])
 
 
 def _nodes(count: int) -> str:

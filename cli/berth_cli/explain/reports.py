@@ -12,16 +12,15 @@ from berth_core.numa.machine import Layout, Machine
 from berth_core.numa.refusals import Refusal
 from berth_core.objects.pods import Pod
 from berth_core.objects.records import Document, timestamp
-from berth_core.objects.selectors import NodeSelector
-from berth_core.scheduling import fit, interpod
+from berth_core.scheduling import interpod
 from berth_core.scheduling.fit import Filter, NodeInfo, Rejection
 from berth_core.scheduling.interpod import DomainRule
+from berth_operator.offline import Simulation
 
 _RULES = {
     interpod.AFFINITY: "the node does not meet the pod's affinity to other pods",
     interpod.ANTI_AFFINITY: "the pod's anti-affinity, or that of a pod there, keeps it away",
     interpod.SPREAD: "the pod would break its topology spread constraints there",
-    interpod.HELD: "the pod would conflict with one for which a migration has reserved room",
 }
 
 
@@ -34,6 +33,8 @@ class NodeVerdict(StrEnum):
     FILTERED = "filtered"
     """By kube-scheduler, before the extender is asked."""
     UNUSABLE = "unusable"
+    UNKNOWN = "unknown"
+    """Nothing that was counted turns the pod away, but not all could be counted."""
 
 
 def topology(node: str, sample: Sample | None, machine: Machine | None = None) -> Document:
@@ -71,17 +72,20 @@ def topology(node: str, sample: Sample | None, machine: Machine | None = None) -
 
 
 def verdict(
-    pod: Pod, info: NodeInfo, node_state: NodeState | None, rules: Sequence[DomainRule], volumes: Sequence[NodeSelector]
+    pod: Pod, node: str, simulation: Simulation, node_state: NodeState | None, rules: Sequence[DomainRule]
 ) -> Document:
     """The scheduler's reasons come first, since it never asks about a node that it has ruled out."""
+    info = simulation.nodes[node].info
     sample, expected = (node_state.sample, node_state.forecast()) if node_state else (None, None)
     report = topology(info.node.name, sample, expected.machines[0] if expected else None)
     report["charged"] = sorted(assumed.pod.key for assumed in node_state.assumed_pods) if node_state else []
     report["hints"] = _hints(pod, expected.machines[0]) if expected else []
     blank = dict.fromkeys(("verdict", "reason", "message", "short", "container", "shortBy"))
-    rejections = list(fit.rejections(pod.spec, info, rules, volumes))
+    rejections = list(simulation.rejections(pod, simulation.nodes[node], rules))
     report["filters"] = sorted({each.filter.value for each in rejections})
     found = _by_scheduler(pod, info, rejections[0]) if rejections else _by_kubelet(pod, sample, expected)
+    if found["verdict"] is NodeVerdict.ADMITTED and (unknown := simulation.unknown(pod, node)):
+        found = {"verdict": NodeVerdict.UNKNOWN, "message": unknown}
     return blank | found | report
 
 

@@ -13,12 +13,11 @@ from berth_core.apis.config.preemption import PreemptionSettings
 from berth_core.apis.config.settings import Settings
 from berth_core.errors import BerthError
 from berth_core.kube.client import Api
-from berth_core.kube.resources import Resource
+from berth_core.kube.resources import PRIORITY_CLASSES, Resource
 from berth_core.objects.records import Document, key_of
 
 log = logging.getLogger(__name__)
 CONFIG_MAPS = Resource("", "v1", "configmaps", "ConfigMap")
-PRIORITY_CLASSES = Resource("scheduling.k8s.io", "v1", "priorityclasses", "PriorityClass")
 DEFAULT_NAMESPACE = "berth-system"
 """Where the manual installs Berth."""
 _LABEL = "berth.dev/settings"

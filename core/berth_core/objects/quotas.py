@@ -22,9 +22,13 @@ class Quota(Record, frozen=True, kw_only=True, gc=False):
     used: Amounts
     scopes: tuple[Requirement, ...]
 
+    def covers(self, pod: Pod) -> bool:
+        """Whether the pod is in the quota's namespace and scopes."""
+        return pod.namespace == self.namespace and all(_in_scope(each, pod.spec) for each in self.scopes)
+
     def cost(self, pod: Pod) -> dict[str, int]:
         """What the pod counts for against each entry. Empty if the pod is outside the quota's scopes."""
-        if pod.namespace != self.namespace or not all(_in_scope(each, pod.spec) for each in self.scopes):
+        if not self.covers(pod):
             return {}
         names = [name for name in self.hard if name == POD_OBJECTS or not pod.finished]
         return {name: amount for name in names if (amount := _cost(name, pod.spec))}

@@ -25,6 +25,8 @@ class Filter(StrEnum):
     NODE_PORTS = "NodePorts"
     NODE_RESOURCES = "NodeResourcesFit"
     VOLUME_BINDING = "VolumeBinding"
+    NODE_VOLUME_LIMITS = "NodeVolumeLimits"
+    DYNAMIC_RESOURCES = "DynamicResources"
     INTER_POD = "InterPod"
     """InterPodAffinity or PodTopologySpread."""
 

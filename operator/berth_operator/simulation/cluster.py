@@ -21,7 +21,8 @@ from msgspec import structs
 from berth_core.objects.pods import Pod
 from berth_core.objects.quotas import Quota
 from berth_core.objects.selectors import NodeSelector
-from berth_core.scheduling import interpod
+from berth_core.scheduling import fit, interpod
+from berth_core.scheduling.fit import Filter, Rejection
 from berth_core.scheduling.interpod import DomainRule, Snapshot
 from berth_operator.simulation import scores
 from berth_operator.simulation.devices import Devices
@@ -148,13 +149,15 @@ class Simulation:
 
     def admits(self, pod: Pod, node: NodeSnapshot, rules: Iterable[DomainRule] = ()) -> bool:
         """Whether the scheduler and the kubelet would both take the pod, as far as is known: see `unknown`."""
-        lack = self.devices.lack(pod, node.node) if pod.spec.has_resource_claims else None
-        return (
-            (lack is None or lack.unknown)
-            and node.info.fits(pod.spec, rules, self.volumes(pod))
-            and node.aligns(pod)
-            and (self._storage is None or self._storage.attaches(pod, node))
-        )
+        return next(self.rejections(pod, node, rules), None) is None and node.aligns(pod)
+
+    def rejections(self, pod: Pod, node: NodeSnapshot, rules: Iterable[DomainRule] = ()) -> Iterator[Rejection]:
+        """Each reason why the scheduler would rule the node out, as far as is known."""
+        yield from fit.rejections(pod.spec, node.info, rules, self.volumes(pod))
+        if self._storage is not None and not self._storage.attaches(pod, node):
+            yield Rejection(Filter.NODE_VOLUME_LIMITS, "the node cannot attach more volumes")
+        if pod.spec.has_resource_claims and (lack := self.devices.lack(pod, node.node)) and not lack.unknown:
+            yield Rejection(Filter.DYNAMIC_RESOURCES, lack.message)
 
     def choose(self, pod: Pod, goal: Goal = ANYWHERE) -> str:
         """The node, other than its own, on which the scheduler would put one more such pod. Empty if none fits.

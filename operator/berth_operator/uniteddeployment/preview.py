@@ -1,24 +1,13 @@
 """What a UnitedDeployment would run in each subset on a fresh start, for `berth explain`."""
 
-from typing import NamedTuple
-
 import msgspec
 
 from berth_core.errors import BerthError
 from berth_core.objects.records import Document
-from berth_operator.subsets.allocation import AllocationError, Share, allocate
+from berth_operator.subsets.allocation import AllocationError, Share, allocate, bounds
+from berth_operator.subsets.preview import SubsetPreview
 from berth_operator.subsets.specs import SubsetFailure
 from berth_operator.uniteddeployment.template import checked_spec
-
-
-class SubsetPreview(NamedTuple):
-    """One subset's pod template, and its share of the replicas."""
-
-    name: str
-    pod_template: Document
-    replicas: int
-    takes_over: int | None
-    """How many more it may take from earlier subsets that have no room. None if replicas never move on."""
 
 
 def subsets(spec: Document) -> list[SubsetPreview]:
@@ -31,12 +20,14 @@ def subsets(spec: Document) -> list[SubsetPreview]:
             for each in checked.spec.topology.subsets
         ]
         targets = allocate(checked.spec.total, shares, adaptive=adaptive)
+        floors, _ = bounds(sum(targets.values()), shares)
         return [
             SubsetPreview(
                 share.name,
                 template.pod_template,
                 targets[share.name],
                 _most(share, sum(targets.values())) - targets[share.name] if adaptive else None,
+                floors[share.name],
             )
             for share, template in zip(shares, checked.subset_templates, strict=True)
         ]

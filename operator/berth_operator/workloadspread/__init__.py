@@ -19,6 +19,7 @@ seek room. The rules of allocation, failover and failback are in `berth_operator
     choice, pod_patch      a gated pod's subset, and the patch that puts it there; `volumes` may overrule the choice
     review                 which pods a failover replaces
     returns                which running pods a failback replaces
+    preview                where the pods that a workload lacks would go, for `berth explain`
     status                 the conditions
 
 The API types are in `berth_core.apis.workloadspread`.

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+from pathlib import Path
 
 import pytest
 import yaml
@@ -11,10 +12,11 @@ from berth_cli.main import application
 from berth_core.errors import BerthError
 from berth_core.kube import mergepatch
 from berth_core.objects.records import timestamp
+from tests.support import devices
 from tests.support.cluster import API_SERVER_ALONE
 from tests.support.waiting import wait_until
 
-REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+CASES = Path(__file__).parents[2] / "cases" / "explain"
 
 
 @pytest.fixture(scope="module")
@@ -209,8 +211,161 @@ def test_a_namespaced_user_gets_as_much_as_their_rights_allow(explain, cluster, 
     assert (report["fits"], report["notes"][0]) == (None, "the scheduler says: 0/2 nodes")
 
     grant("ClusterRole", "nodes")
-    wait_until(lambda: asked()["room"], equals=5)
+    wait_until(lambda: asked()["roomAtMost"], equals=5)
+    assert (asked()["fits"], asked()["room"]) == (None, None)
     assert (
         f"you may not list pods outside {kube.namespace}, so the nodes may have less room than is shown"
         in asked()["notes"]
     )
+
+
+def answer(explain, *documents):
+    result = explain("-o", "json", "--exit-code", documents=documents)
+    report = json.loads(result.stdout)
+    assert result.exit_code == (0 if all(each["fits"] is True for each in report.get("items", [report])) else 3)
+    return report
+
+
+def case(name):
+    """The objects of a file in tests/cases/explain, moved to the test's namespace."""
+    documents = [each for each in yaml.safe_load_all((CASES / name).read_text()) if each["kind"] != "Namespace"]
+    return [mergepatch.apply(each, {"metadata": {"namespace": None}}) for each in documents]
+
+
+def named(kind, name, **fields):
+    return {"kind": kind, "metadata": {"name": name}, **fields}
+
+
+def with_pod_spec(workload, **spec):
+    return mergepatch.apply(workload, {"spec": {"template": {"spec": spec}}})
+
+
+def test_groups_of_pods_are_counted_on_the_nodes_of_the_same_file(explain):
+    *nodes, groups, ray = case("groups.yaml")
+    assert first_line(explain(documents=[*nodes, groups])) == "only 2 of 8 replicas fit"
+    workers = answer(explain, *nodes, ray)["items"][1]
+    assert (workers["fits"], workers["replicas"], workers["room"]) == (False, 4, 2)
+
+
+def test_devices_are_counted_or_else_unknown(explain):
+    *others, model = case("devices.yaml")
+    model["spec"]["replicas"] = 5
+    assert first_line(explain(documents=[*others, model])) == "only 2 of 5 replicas fit"
+
+    odd = devices.document("DeviceClass", "gpu.example.org", {"selectors": devices.cel('device.driver.matches("gpu")')})
+    report = answer(explain, *others, odd, model)
+    assert (report["fits"], report["room"], report["nodes"][-1]["verdict"]) == (None, None, "unknown")
+    assert "cannot evaluate the device selector" in report["unknown"][0]
+
+
+@pytest.mark.parametrize(
+    ("change", "fits", "subsets"),
+    [
+        ({}, True, [(5, 2), (3, 4)]),
+        ({"scheduleStrategy": None}, False, [(5, 2), (0, 4)]),
+        ({"subsets": [{"name": "fixed", "minReplicas": 3}, {"name": "rest"}]}, False, [(5, 2), (2, 0)]),
+    ],
+    ids=["adaptive", "fixed", "minimum"],
+)
+def test_a_workload_spread_decides_where_its_pods_count(explain, change, fits, subsets):
+    fixed, virtual, spread, web = case("spread.yaml")
+    virtual["status"] = {"capacity": {"cpu": "4"}}
+
+    report = answer(explain, fixed, virtual, mergepatch.apply(spread, {"spec": change}), web)
+
+    assert (report["fits"], [(each["replicas"], each["room"]) for each in report["subsets"]]) == (fits, subsets)
+
+
+def test_a_spread_in_the_cluster_keeps_gated_pods_off_the_nodes_that_it_excludes(explain, kube):
+    term = {"matchExpressions": [{"key": "pool", "operator": "In", "values": ["a"]}]}
+    target = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"}
+    spec = {"targetRef": target, "subsets": [{"name": "a", "requiredNodeSelectorTerm": term}]}
+    kube.create(named("WorkloadSpread", "web", spec=spec))
+    gated = with_pod_spec(deployment("web", 3), schedulingGates=[{"name": "berth.dev/spread"}])
+
+    assert first_line(explain(documents=[gated])) == "only 2 of 3 replicas fit"
+    ungated = answer(explain, deployment("web", 3))
+    assert (ungated["fits"], "has no effect" in ungated["notes"][0]) == (True, True)
+
+
+def test_a_quota_counts_the_pods_that_exist_and_those_of_earlier_workloads(explain, kube):
+    kube.create(pod("other", cpu=1, nodeName="a"))
+    quota = named("ResourceQuota", "team", spec={"hard": {"requests.cpu": "7"}})
+
+    first, second = answer(explain, quota, deployment("one", 2), deployment("two", 2))["items"]
+
+    assert [(each["fits"], each["room"]) for each in (first, second)] == [(True, 3), (False, 1)]
+    assert second["limitedBy"].endswith("team has too little requests.cpu left")
+
+
+def test_classes_accounts_and_limit_ranges_of_the_files_count_as_applied(explain):
+    others = [
+        named("PriorityClass", "new", value=5),
+        named("RuntimeClass", "heavy", handler="heavy", overhead={"podFixed": {"cpu": "1"}}),
+        named("ServiceAccount", "web"),
+        named("LimitRange", "sizes", spec={"limits": [{"type": "Container", "default": {"cpu": "2"}}]}),
+        named(
+            "HorizontalPodAutoscaler",
+            "web",
+            spec={"minReplicas": 4, "scaleTargetRef": {"kind": "Deployment", "name": "web"}},
+        ),
+    ]
+    spec = {"priorityClassName": "new", "runtimeClassName": "heavy", "serviceAccountName": "web"}
+    web = with_pod_spec(deployment("web", 1), containers=[{"name": "app", "image": "app:1"}], **spec)
+
+    report = answer(explain, *others, web)
+
+    assert (report["replicas"], report["room"], report["unknown"], report["limitedBy"]) == (4, 3, [], None)
+
+
+@pytest.mark.parametrize(
+    ("other", "spec", "words"),
+    [
+        ({}, {"priorityClassName": "absent"}, "no PriorityClass"),
+        ({}, {"volumes": [{"name": "d", "persistentVolumeClaim": {"claimName": "absent"}}]}, "absent does not exist"),
+        (named("ResourceQuota", "q", spec={"hard": {"limits.memory": "9Gi"}}), {}, "to state limits.memory"),
+        (named("LimitRange", "l", spec={"limits": [{"type": "Pod", "min": {"cpu": "3"}}]}), {}, "at least 3 cpu"),
+    ],
+)
+def test_a_pod_that_could_never_start_does_not_fit(explain, other, spec, words):
+    report = answer(explain, other, pod(**spec))
+    assert (report["fits"], words in report["limitedBy"]) == (False, True), report["limitedBy"]
+
+
+def test_replicas_that_a_new_template_replaces_must_fit_again(explain, kube):
+    for node in "ab":
+        kube.create(pod(f"web-{node}", nodeName=node))
+
+    assert first_line(explain(documents=[deployment("web", 2, cpu=4)])) == "all 2 replicas fit"
+    assert first_line(explain(documents=[deployment("web", 2, cpu=5)])) == "only 1 of 2 replicas fit"
+
+
+def test_a_new_node_first_gets_the_pods_of_the_daemon_sets(explain, kube):
+    spec = deployment("logs", 0, cpu=3)["spec"]
+    del spec["replicas"]
+    kube.create(named("DaemonSet", "logs", spec=spec))
+    node = named("Node", "new", status={"capacity": {"cpu": "20"}})
+    try:
+        assert answer(explain, node, pod(cpu=9))["room"] == 1
+    finally:
+        kube.delete("DaemonSet", "logs")
+
+
+def test_what_is_not_counted_is_named_and_is_no_yes(explain):
+    spec = deployment("db", 1)["spec"] | {"volumeClaimTemplates": [{"metadata": {"name": "data"}}]}
+    documents = [
+        named("StatefulSet", "db", spec=spec),
+        named("Cluster", "pg", apiVersion="postgresql.cnpg.io/v1", spec={"instances": 3}),
+        named("Trainer", "llm", apiVersion="example.org/v1", spec={"workers": 64, "template": template()}),
+    ]
+
+    assert [(each["fits"], each["room"], len(each["unknown"])) for each in answer(explain, *documents)["items"]] == [
+        (None, None, 1)
+    ] * 3
+    text = explain(documents=documents).stdout
+    assert (text.splitlines()[0], text.count("\nunknown: ")) == ("0 of 3 fit, 3 unknown", 3)
+
+
+def test_a_misspelt_field_of_a_workload_is_an_error(explain):
+    with pytest.raises(BerthError, match=r'unknown field "spec\.replica"'):
+        explain(documents=[mergepatch.apply(deployment("web", None), {"spec": {"replica": 50}})])
