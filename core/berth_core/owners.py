@@ -1,4 +1,4 @@
-"""Finds a pod's workload: the pod's controller or, behind a ReplicaSet, the Deployment.
+"""Finds a pod's workload: the pod's controller or, behind a ReplicaSet, its Deployment or other owner with a scale.
 
 `workload_reference` names the workload from the pod alone. `Owners` reads it, with its replicas and its other pods.
 For `Owners`, all the subsets of a UnitedDeployment are one workload.
@@ -6,12 +6,12 @@ For `Owners`, all the subsets of a UnitedDeployment are one workload.
 
 import asyncio
 import time
-from collections.abc import Callable, Collection, Container, Mapping
+from collections.abc import Callable, Collection, Container, Iterable, Mapping
 from typing import NamedTuple
 
 from msgspec import structs
 
-from berth_core.apis.surge import surge_of
+from berth_core.apis import surge
 from berth_core.apis.uniteddeployment import kinds
 from berth_core.apis.uniteddeployment.names import SUBSET
 from berth_core.bounded import BoundedDict
@@ -27,6 +27,7 @@ from berth_core.kube.resources import (
     Resource,
 )
 from berth_core.objects import workloads
+from berth_core.objects.pdb import DisruptionBudget
 from berth_core.objects.pods import Pod, bound_to_node
 from berth_core.objects.records import Owner, Record, from_document, key_of
 from berth_core.objects.workloads import Workload, WorkloadObject
@@ -54,10 +55,10 @@ class WorkloadReference(NamedTuple):
 def workload_reference(pod: Pod) -> WorkloadReference | None:
     """The name of the pod's workload, worked out from the pod alone, so with no right to read ReplicaSets.
 
-    A Deployment names each ReplicaSet after itself and the pods' label `pod-template-hash`. A pod that
-    a surge has detached is no replica, so it has none.
+    A Deployment names each ReplicaSet after itself and the pods' label `pod-template-hash`. A replacement
+    that is not handed over is no replica, so it has none.
     """
-    if (owner := pod.controller) is None or surge_of(pod):
+    if (owner := pod.controller) is None or surge.surge_of(pod):
         return None
     suffix = f"-{pod.labels.get('pod-template-hash', '')}"
     if owner.kind == REPLICA_SETS.kind and owner.name.endswith(suffix):
@@ -81,16 +82,20 @@ class Owners:
         pods: Store[Pod],
         stores: Mapping[Resource, Store[WorkloadObject]],
         clock: Callable[[], float] = time.monotonic,
+        *,
+        budgets_of: Callable[[Pod], Iterable[DisruptionBudget]] = lambda pod: (),
     ) -> None:
-        self._api, self.stores, self._clock = api, stores, clock
+        self._api, self.stores, self._clock, self._budgets_of = api, stores, clock, budgets_of
         # By namespace too, since anyone can name another tenant's object as the owner of their own.
         self._pods = pods.index(lambda pod: _under(pod, pod.controller))
-        self._replica_sets = stores[REPLICA_SETS].index(lambda each: _under(each, each.deployment))
+        self._replica_sets = stores[REPLICA_SETS].index(lambda each: _under(each, each.parent))
         self._subsets = [stores[kind].index(lambda each: _under(each, each.united)) for kind in _SUBSET_KINDS]
         self._read: dict[str, tuple[float, WorkloadObject]] = {}
         self._listed = BoundedDict[tuple[str, str], list[WorkloadObject]](_MOST_KEPT)
         """The subsets of UnitedDeployments whose kind of workload is not watched, as last listed."""
         self._claims = BoundedDict[str, tuple[float, str]](_MOST_KEPT)
+        self._has_scale = BoundedDict[tuple[str, str], bool](_MOST_KEPT)
+        """By namespace and UID, whether a ReplicaSet's `other_owner` had a scale to read when it was last tried."""
         self._reads = asyncio.Semaphore(8)
 
     def uid(self, pod: Pod) -> str:
@@ -98,14 +103,15 @@ class Owners:
         if (owner := pod.controller) is None:
             return ""
         found = self.known(pod.namespace, owner)
-        if found is not None and found.deployment is not None:
-            owner, found = found.deployment, self.known(pod.namespace, found.deployment)
+        if found is not None and (above := self._above(owner, found)) is not None:
+            owner, found = above, self.known(pod.namespace, above)
         return found.united.uid if found and found.united else owner.uid
 
     def controller(self, pod: Pod) -> WorkloadObject | None:
-        """The pod's controller or, behind a ReplicaSet, its Deployment, if that is known."""
+        """The pod's controller or, behind a ReplicaSet, its Deployment or other owner, if that is known."""
         found = self.known(pod.namespace, pod.controller) if pod.controller else None
-        return self.known(pod.namespace, found.deployment) if found and found.deployment else found
+        above = self._above(pod.controller, found) if pod.controller and found else None
+        return self.known(pod.namespace, above) if above else found
 
     def workload(self, pod: Pod, evicted: Container[str] = ()) -> Workload | None:
         """The pod's workload, from the informers and recent reads. Raises `NotRead` if those do not have it.
@@ -117,6 +123,8 @@ class Owners:
         direct, found = self.known(pod.namespace, owner), self.controller(pod)
         if direct is None or found is None:
             raise NotRead
+        if (other := _other_owner(owner, direct)) and self.known(pod.namespace, other) is None:
+            raise NotRead
         return self._workload(owner.kind, direct, found, evicted)
 
     async def read(self, pod: Pod, evicted: Container[str] = ()) -> Workload | None:
@@ -125,7 +133,9 @@ class Owners:
             return None
         direct = await self._list_subsets(pod, owner) or await self._fetch(pod.namespace, owner)
         found = await self._fetch(pod.namespace, direct.deployment) if direct.deployment else direct
-        for key in {key for each, _ in self._parents(direct, found).values() for key in _claim_keys(each)}:
+        if other := _other_owner(owner, direct):
+            found = await self._follow(direct, other)
+        for key in {key for pair in self._parents(direct, found).values() for key in _claim_keys(*pair)}:
             if self._claims.get(key, (0.0, ""))[0] < self._clock() + READ_LASTS / 2:
                 why = await self._why_unshared(key)
                 self._claims[key] = self._clock() + READ_LASTS, why
@@ -164,16 +174,51 @@ class Owners:
 
     def _workload(self, kind: str, direct: WorkloadObject, found: WorkloadObject, evicted: Container[str]) -> Workload:
         parents, united = self._parents(direct, found), found.united
-        title = f"{direct.deployment.kind if direct.deployment else kind} {found.key}"
-        reasons = ((uid, self._unshared(key)) for uid, (each, _) in parents.items() for key in _claim_keys(each))
+        title = f"{direct.parent.kind if direct.parent and direct.uid != found.uid else kind} {found.key}"
+        reasons = [(uid, self._unshared(key)) for uid, pair in parents.items() for key in _claim_keys(*pair)]
+        reasons += [(uid, self._miscounted(each)) for uid, (each, _) in parents.items() if uid != found.uid]
+        pods = (pod for each, _ in parents.values() for pod in self.pods_of(each))
         return Workload(
             uid=united.uid if united else found.uid,
             title=f"{united.kind} {key_of(found.namespace, united.name)}" if united else title,
             replicas=sum(each.replicas for each in self._members(found)),
-            up=workloads.available_uids((pod for each, _ in parents.values() for pod in self.pods_of(each)), evicted),
+            up=workloads.available_uids(surge.replicas(pods), evicted),
             controllers={uid: member for uid, (_, member) in parents.items()},
             unshared={uid: why for uid, why in reasons if why},
         )
+
+    def _above(self, owner: Owner, direct: WorkloadObject) -> Owner | None:
+        """The owner that a ReplicaSet is followed to."""
+        other = _other_owner(owner, direct)
+        return other if other and self._has_scale.get((direct.namespace, other.uid)) else direct.deployment
+
+    async def _follow(self, replica_set: WorkloadObject, owner: Owner) -> WorkloadObject:
+        """The scale of the ReplicaSet's owner, or the ReplicaSet itself if there is none that may be read."""
+        try:
+            found = await self._fetch(replica_set.namespace, owner)
+        except ApiError as error:
+            if error.status != 403:
+                raise
+            found = WorkloadObject(key=key_of(replica_set.namespace, owner.name), uid=owner.uid, version=0, replicas=0)
+        self._has_scale[replica_set.namespace, owner.uid] = found.replicas > 0
+        # A scale does not tell the strategy, and whatever rolls ReplicaSets out runs two pods at once.
+        found = self._remember(structs.replace(found, max_surge=replica_set.max_surge or 1))
+        return found if found.replicas else replica_set
+
+    def _miscounted(self, replica_set: WorkloadObject) -> str:
+        """Why a budget would miscount during a surge; empty if none would.
+
+        A budget follows a ReplicaSet only to a Deployment. So it would add any other owner's replicas to the
+        ReplicaSet's, while that owner controls a replacement.
+        """
+        if (owner := replica_set.other_owner) is None or (pod := next(iter(self.pods_of(replica_set)), None)) is None:
+            return ""
+        if budget := next((each for each in self._budgets_of(pod) if each.counts_replicas), None):
+            return (
+                f"PodDisruptionBudget {budget.key} would count its {owner.kind}'s replicas twice,"
+                " unless it had a whole number as minAvailable"
+            )
+        return ""
 
     def _members(self, found: WorkloadObject) -> list[WorkloadObject]:
         """The objects that make up a workload: `found`, and the other subsets of its UnitedDeployment."""
@@ -188,7 +233,7 @@ class Owners:
         """By UID, each object that may control one of the application's pods, with the member that it belongs to."""
         parents: dict[str, tuple[WorkloadObject, WorkloadObject]] = {}
         for member in self._members(found):
-            # A pod that a Deployment controls itself is being replaced, so it is no replica.
+            # A pod that a Deployment controls itself is a surge's replacement, and no replica yet.
             parents |= {each.uid: (each, member) for each in self.replica_sets_of(member) or (member,)}
         return {direct.uid: (direct, found)} | parents
 
@@ -293,9 +338,16 @@ def _under(child: Record, owner: Owner | None) -> tuple[tuple[str, str], ...]:
     return ((child.namespace, owner.uid),) if owner else ()
 
 
-def _claim_keys(parent: WorkloadObject) -> list[str]:
+def _other_owner(owner: Owner, direct: WorkloadObject) -> Owner | None:
+    """The controller of the ReplicaSet that `owner` names, if that is of a kind which only its scale describes."""
+    other = direct.other_owner if resource_of(owner) is REPLICA_SETS else None
+    return other if other and resource_of(other) is None else None
+
+
+def _claim_keys(parent: WorkloadObject, member: WorkloadObject) -> list[str]:
     """The keys of the volume claims that decide whether a ReplicaSet's pods can surge."""
-    return [key_of(parent.namespace, name) for name in parent.claims] if parent.deployment and parent.replicas else []
+    may_surge = parent.uid != member.uid and parent.replicas
+    return [key_of(parent.namespace, name) for name in parent.claims] if may_surge else []
 
 
 def _controller(pod: Pod) -> Owner | None:

@@ -131,6 +131,9 @@ class ClusterState:
         """The PodDisruptionBudgets that select the pod."""
         return [budget for budget in self.budgets_in_namespace[pod.namespace] if budget.selects(pod)]
 
+    def _known_budgets_of(self, pod: Pod) -> list[DisruptionBudget]:
+        return self.budgets_of(pod) if Need.DISRUPTION_BUDGETS in self._needs else []
+
     @cached_property
     def live_jobs_of_pod(self) -> Index[Job]:
         """The PodMigrationJobs that have not ended, by the key of the pod that they name."""
@@ -224,7 +227,7 @@ class ClusterState:
             case Need.OWNERS:
                 self.need(Need.PODS)
                 stores = {resource: self.informer(resource, workloads.decode) for resource in WATCHED}
-                self.owners = Owners(self.api, self.pods, stores)
+                self.owners = Owners(self.api, self.pods, stores, budgets_of=self._known_budgets_of)
             case Need.TOPOLOGIES | Need.TOPOLOGIES_IF_ANY:
                 optional = need is Need.TOPOLOGIES_IF_ANY
                 self.topologies = self.informer(resources.TOPOLOGIES, samples.decode, optional=optional)

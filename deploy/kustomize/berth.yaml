@@ -186,7 +186,9 @@ metadata:
     app.kubernetes.io/part-of: berth
     app.kubernetes.io/version: "0.1.0"
 rules:
-  - {apiGroups: [""], resources: [pods], verbs: [list, watch, patch, delete]}
+  - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, patch, delete]}
+  # To hand a surge's pod to its ReplicaSet, where the API server checks owner references. Also once migration is off.
+  - {apiGroups: [apps], resources: [replicasets/finalizers], verbs: [update]}
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
   # To hear of a CRD that is installed later.
@@ -202,10 +204,10 @@ rules:
   - {apiGroups: [apps.kruise.io], resources: [workloadspreads/status], verbs: [patch]}
   - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: [get, list, watch]}
   - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch]}
-  - {apiGroups: [""], resources: [pods, persistentvolumeclaims, persistentvolumes], verbs: [get]}
+  - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [get]}
   - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
-  - {apiGroups: [""], resources: [pods, persistentvolumeclaims, persistentvolumes], verbs: [get]}
+  - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [get]}
   - {apiGroups: [""], resources: [nodes], verbs: [get, patch]}
   - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
@@ -214,8 +216,8 @@ rules:
   - {apiGroups: [scheduling.koordinator.sh], resources: [podmigrationjobs/status], verbs: [patch]}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
   - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: [get, list, watch]}
-  # To give a surged pod back with blockOwnerDeletion, where the API server checks owner references.
-  - {apiGroups: [apps], resources: [replicasets/finalizers], verbs: [update]}
+  # Placeholders, and the replacements of surges. surge-policies.yaml fences it.
+  - {apiGroups: [""], resources: [pods], verbs: [create]}
   - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch]}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [get]}
   # To foresee where a pod can go.
@@ -407,8 +409,6 @@ rules:
     resources: [leases]
     resourceNames: ["berth-operator"]
     verbs: [get, update]
-  # Placeholders, which live in this namespace alone.
-  - {apiGroups: [""], resources: [pods], verbs: [create]}
   - {apiGroups: [""], resources: [configmaps], verbs: [create]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [berth-migration, berth-defrag, berth-preemption], verbs: [get, patch]}
 ---
@@ -933,6 +933,68 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
+  name: "berth-operator-creates-pods"
+  labels:
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/component: operator
+    app.kubernetes.io/instance: "berth"
+    app.kubernetes.io/part-of: berth
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+  matchConditions:
+    - name: by-the-operator
+      expression: request.userInfo.username == 'system:serviceaccount:berth-system:berth-operator'
+  variables:
+    - name: owners
+      expression: object.metadata.?ownerReferences.orValue([]).filter(o, o.?controller.orValue(false))
+    - name: placeholder
+      expression: >-
+        request.namespace == 'berth-system' && 'berth.dev/placeholder' in object.metadata.?labels.orValue({})
+    - name: replacement
+      expression: >-
+        'berth.dev/replacement' in object.metadata.?labels.orValue({})
+        && 'berth.dev/replacement' in object.metadata.?annotations.orValue({})
+        && object.spec.?schedulingGates.orValue([]).exists(g, g.name == 'berth.dev/replacement')
+        && variables.owners.exists(o, o.kind != 'ReplicaSet')
+  validations:
+    - expression: variables.placeholder || variables.replacement
+      message: Berth creates only placeholders in its own namespace, and gated replacements that a workload owns
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: "berth-operator-surge-marks"
+  labels:
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/component: operator
+    app.kubernetes.io/instance: "berth"
+    app.kubernetes.io/part-of: berth
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE, UPDATE]}
+  matchConditions:
+    - name: is-marked
+      expression: "['berth.dev/replacement', 'berth.dev/surge'].exists(key, key in object.metadata.?annotations.orValue({}))"
+    - name: by-another
+      expression: request.userInfo.username != 'system:serviceaccount:berth-system:berth-operator'
+  validations:
+    - expression: >-
+        oldObject != null && ['berth.dev/replacement', 'berth.dev/surge'].all(key, !(key in object.metadata.annotations)
+        || object.metadata.annotations[key] == oldObject.metadata.?annotations[?key].orValue(''))
+      message: only Berth's operator sets the annotations berth.dev/replacement and berth.dev/surge
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
   name: "berth-operator-spread-author"
   labels:
     app.kubernetes.io/name: berth
@@ -983,6 +1045,34 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 spec:
   policyName: berth-agent
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: "berth-operator-creates-pods"
+  labels:
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/component: operator
+    app.kubernetes.io/instance: "berth"
+    app.kubernetes.io/part-of: berth
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: berth-operator-creates-pods
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: "berth-operator-surge-marks"
+  labels:
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/component: operator
+    app.kubernetes.io/instance: "berth"
+    app.kubernetes.io/part-of: berth
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: berth-operator-surge-marks
   validationActions: [Deny]
 ---
 apiVersion: admissionregistration.k8s.io/v1

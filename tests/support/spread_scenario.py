@@ -94,7 +94,7 @@ class Scenario:
     def _fail_back(self):
         with self._kube.record("Pod") as seen:
             self._cordon(False)
-            self._kill_at(seen, lambda _, pod: surge.DETACHED in pod["metadata"]["labels"])
+            self._kill_at(seen, lambda _, pod: surge.REPLACEMENT in pod["metadata"]["labels"])
             self._settles(7, 3)
         assert (fewest_ready(seen, 10), most_at_once(seen, "spot")) == (10, 7)
         reaches(self._kube, "Balanced", "AsSpecified")

@@ -13,6 +13,7 @@ from berth_core.kube.dispatcher import Dispatcher
 from berth_core.objects.records import timestamp
 from berth_operator.framework.manager import Manager
 from berth_operator.migration.controller import MigrationController
+from berth_operator.migration.modes.surge.sweeper import SurgeSweeper
 from berth_operator.workloadspread import controller, gate
 from tests.support import migration_world
 from tests.support.migration_world import JOBS, READY
@@ -72,6 +73,7 @@ class World(migration_world.World):
         controller.WorkloadSpreadController(cluster, WorkloadSpreadSettings(), self.settings)
         if self.settings.enabled:
             MigrationController(cluster, self.settings)
+            SurgeSweeper(cluster, cluster.migration_jobs)
         self._stores = cluster.stores
         for place, (kind, document, deleted) in enumerate(self.log):
             if place < self.delivered[kind]:
@@ -198,6 +200,8 @@ class _Server(migration_world._Server):
     def _answer(self, method, kind, name, part, body):
         if (method, kind) == ("POST", "events"):
             self._world.events.append(body["reason"])
+        if (method, kind, name) == ("POST", "pods", ""):
+            body = body | {"spec": {"nodeName": ""} | body["spec"], "status": {}}
         if (method, kind) != ("POST", JOBS):
             return super()._answer(method, kind, name, part, body)
         if body["metadata"]["name"] in self._world.objects[JOBS]:

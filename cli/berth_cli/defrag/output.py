@@ -36,7 +36,7 @@ def lines(report: Document) -> list[str]:
     found = [f"pod {report['pod']}: {'' if report['node'] else 'no plan: '}{report['message']}"]
     found += [f"  {each}" for each in report["obstacles"]]
     for move in report["moves"]:
-        way = f"by surge: {move['to']} has room for its replacement" if move["surge"] else f"to {move['to']}"
+        way = f"to {move['to']}" + (" by surge" if move["surge"] else "")
         found.append(f"  move {move['pod']} from {move['from']} {way}")
     if report["node"] and not report["searchComplete"]:
         found.append("  the search ran out of time, so a cheaper plan may exist: raise defrag.searchSeconds")

@@ -33,7 +33,7 @@ CHECKS = {
     "admission": Check(placement.refused, "settings pods", "no kubelet has refused a pod"),
     "gates": Check(spreads.gated, "pods", "no pod waits at WorkloadSpread's scheduling gate"),
     "leftovers": Check(installation.leftovers, "pods nodes operator_leases", "no taint or placeholder is abandoned"),
-    "surges": Check(surges.detached, "settings pods operator_leases", "no pod is detached from its ReplicaSet"),
+    "surges": Check(surges.left_over, "settings pods operator_leases", "no surge has left a pod behind"),
 }
 
 Report = dict[str, list[Finding]]

@@ -32,7 +32,8 @@ def needed(role: str, settings: Settings) -> set[Permission]:
 
 
 def _operator(settings: Settings) -> Iterator[Permission]:
-    yield from _each("list watch patch delete", "", "pods")
+    yield from _each(f"{_READ} patch delete", "", "pods")
+    yield from _each("update", "apps", "replicasets/finalizers")
     yield from _each("list watch", "", "nodes")
     yield from _each("create", "", "events")
     yield from _each("list watch", "apiextensions.k8s.io", "customresourcedefinitions")
@@ -53,12 +54,11 @@ def _operator(settings: Settings) -> Iterator[Permission]:
         yield from _each("patch", _KRUISE, "workloadspreads/status")
         yield from _each(_READ, "apps", "deployments replicasets statefulsets")
         yield from _each(_READ, "batch", "jobs")
-        yield from _each("get", "", "pods persistentvolumeclaims persistentvolumes")
+        yield from _each("get", "", "persistentvolumeclaims persistentvolumes")
         yield from _each("list watch", "", "namespaces")
-    if settings.preemption.enabled:
-        yield from _each("patch", "", "pods/status")
     if settings.preemption.enabled or settings.migration.enabled:
-        yield from _each("get", "", "pods persistentvolumeclaims persistentvolumes")
+        yield from _each("patch", "", "pods/status")
+        yield from _each("get", "", "persistentvolumeclaims persistentvolumes")
         yield from _each("get patch", "", "nodes")
         yield from _each("list watch", "", "namespaces")
         yield from _each("list watch", "policy", "poddisruptionbudgets")
@@ -68,14 +68,13 @@ def _operator(settings: Settings) -> Iterator[Permission]:
         yield from _each("patch", _KOORDINATOR, "podmigrationjobs/status")
         yield from _each("create", "", "pods/eviction")
         yield from _each(_READ, "apps", "deployments replicasets statefulsets")
-        yield from _each("update", "apps", "replicasets/finalizers")
         yield from _each(_READ, "batch", "jobs")
         yield from _each("get", "scheduling.k8s.io", "priorityclasses")
         yield from _each("list watch", "", "persistentvolumeclaims persistentvolumes resourcequotas")
         yield from _each("list watch", "storage.k8s.io", "csinodes")
         devices = "deviceclasses resourceclaims resourceclaimtemplates resourceslices"
         yield from _each("list watch", "resource.k8s.io", devices)
-        yield from _each("create", "", "pods", own_namespace=True)
+        yield from _each("create", "", "pods")
 
 
 def _extender(_: Settings) -> Iterator[Permission]:

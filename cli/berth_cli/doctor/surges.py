@@ -1,31 +1,25 @@
-"""The check for pods that a surge has detached from their ReplicaSets."""
+"""The check for the pods of surges, which no ReplicaSet controls."""
 
 from collections.abc import Iterator
 
 from berth_cli.doctor.facts import Facts, Finding, Level, some
 from berth_core.apis import surge
 
-_BY_HAND = (
+_GIVE_BACK = (
     "kubectl -n NAMESPACE patch pod POD --type merge -p"
-    f""" '{{"metadata": {{"ownerReferences": null, "labels": {{"{surge.DETACHED}": null}},"""
-    f""" "annotations": {{"{surge.SURGE}": null}}}}}}'"""
+    f""" '{{"metadata": {{"ownerReferences": null, "labels": {{"{surge.DETACHED}": null}}}}}}'"""
 )
 
 
-def detached(facts: Facts) -> Iterator[Finding]:
+def left_over(facts: Facts) -> Iterator[Finding]:
     """No scale-down or rollout removes such a pod, so it must not outlast the operator."""
-    found = [
-        f"{pod.key} (job {each.job[:253]!r})"
-        for pod in facts.pods
-        if (each := surge.surge_of(pod)) and not pod.terminating
-    ]
-    if not found:
-        return
-    settings = facts.settings
     elected = any(lease.owned(facts.now) for lease in facts.operator_leases)
-    if settings.migration.enabled and (elected or (not settings.leader_election.enabled and facts.runs("operator"))):
-        fix = "nothing while the job runs; delete the job, and the operator gives the pod back"
-        yield Finding(Level.WARNING, f"not owned by their ReplicaSets while they surge: {some(found)}", fix)
-    else:
-        message = f"no operator will give these pods back to their ReplicaSets: {some(found)}"
-        yield Finding(Level.PROBLEM, message, f"start the operator, or: {_BY_HAND}")
+    if elected or (not facts.settings.leader_election.enabled and facts.runs("operator")):
+        return
+    pods = [pod for pod in facts.pods if not pod.terminating]
+    if extra := [pod.key for pod in pods if surge.surge_of(pod)]:
+        message = f"no operator will hand over or delete these replacements, and no rollout will: {some(extra)}"
+        yield Finding(Level.PROBLEM, message, "start the operator, or: kubectl -n NAMESPACE delete pod POD")
+    if detached := [pod.key for pod in pods if surge.DETACHED in pod.labels]:
+        message = f"an earlier release took these pods from their ReplicaSets: {some(detached)}"
+        yield Finding(Level.PROBLEM, message, f"start the operator, or: {_GIVE_BACK}")

@@ -1,89 +1,88 @@
 """What a surge stores on pods.
 
-A surge detaches a pod from its ReplicaSet, which then starts a replacement beside it.
-
-The *detached* pod has its Deployment as its controller, and carries the `Surge`. Its replacement carries `REPLACES`.
-Both outlive an upgrade, so add only fields that have defaults, and rename none.
+A *replacement* is a pod that Berth has made from a ReplicaSet's template. Until it is *handed over* to that ReplicaSet,
+its controller is the ReplicaSet's own, and it carries the `Surge`. These marks outlive an upgrade, so add only fields
+that have defaults, and rename none.
 """
 
+import hashlib
+from collections.abc import Iterable
 from functools import lru_cache
 
 import msgspec
 from msgspec import Struct
 
-from berth_core.apis.podmigrationjob.names import SAFE_TO_EVICT
-from berth_core.apis.reservation import Watermark
-from berth_core.kube.resources import DEPLOYMENTS, REPLICA_SETS
+from berth_core.kube.resources import REPLICA_SETS
 from berth_core.objects.pods import Pod
-from berth_core.objects.records import Document
+from berth_core.objects.records import Owner
 
-SURGE = "berth.dev/surge"
+REPLACEMENT = "berth.dev/replacement"
+"""Until the hand-over: the annotation that has the `Surge`, a label for kubectl to select, and at first a gate."""
 REPLACES = "berth.dev/replaces"
-"""On a replacement: the UID of the pod that it replaces. It stays, so that no pod replaces two."""
+"""On a replacement, for good: the UID of the pod that it replaces."""
+OWN_COST = "berth.dev/own-deletion-cost"
+"""On an old pod that was given the lowest deletion cost: the cost that it had, or empty."""
 DETACHED = "berth.dev/detached"
-"""A label on each detached pod, so that kubectl can list them."""
+"""The label of a pod that an earlier release took from its ReplicaSet. The operator gives such pods back."""
+
+_ALPHABET = "bcdfghjklmnpqrstvwxz2456789"
+_LONGEST_PREFIX, _SUFFIX = 58, 5
 
 
 class Surge(Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=True):
-    """The annotation that says which job has detached a pod, and from which ReplicaSet.
-
-    A pod's owner can write it too.
-    """
+    """The annotation that says which job has made a replacement, and for which pod and ReplicaSet."""
 
     job: str
     job_uid: str
+    attempt: int = 0
+    """How many replacements the job has made before this one."""
+    pod: str
+    """The old pod's name."""
     pod_uid: str
     replica_set: str
-    """The ReplicaSet's name."""
     replica_set_uid: str
-    mark: Watermark = Watermark()
-    since: float = 0.0
-    """When the pod was detached, in seconds since the epoch."""
-    available: int = 0
-    """How many available pods the Deployment had then."""
-    marked_safe: bool = False
-    """Berth added `SAFE_TO_EVICT`, without which cluster-autoscaler takes the pod for unmovable."""
 
-    def awaits(self, pod: Pod) -> bool:
-        """Whether this pod, of the same namespace, is or could become the replacement."""
-        if pod.controller is None or pod.controller.uid != self.replica_set_uid or pod.terminating or pod.finished:
-            return False
-        replaces = pod.annotations.get(REPLACES)
-        return replaces == self.pod_uid if replaces else self.mark.precedes(pod)
+    @property
+    def name(self) -> str:
+        """The replacement's name, in the form that the ReplicaSet's own pods have."""
+        digest = hashlib.sha256(msgspec.json.encode([self.job_uid, self.attempt])).digest()
+        return name_prefix(self.replica_set) + "".join(_ALPHABET[each % len(_ALPHABET)] for each in digest[:_SUFFIX])
+
+    @property
+    def owner(self) -> Owner:
+        """The replacement's controller after the hand-over."""
+        return Owner(REPLICA_SETS.api_version, REPLICA_SETS.kind, self.replica_set, self.replica_set_uid, True)
+
+
+def name_prefix(replica_set: str) -> str:
+    """How the name of each pod of the ReplicaSet begins."""
+    return f"{replica_set}-"[:_LONGEST_PREFIX]
+
+
+def mark_of(pod: Pod | None) -> Surge | None:
+    """The `Surge` in the pod's annotation. A copy on a pod of another name means nothing."""
+    found = _read(pod.annotations[REPLACEMENT]) if pod is not None and REPLACEMENT in pod.annotations else None
+    return found if pod is not None and found is not None and found.name == pod.name else None
 
 
 def surge_of(pod: Pod | None) -> Surge | None:
-    """The pod's `Surge`, or None unless it is detached. A copy of the annotation on another pod means nothing."""
-    found = _read(pod.annotations[SURGE]) if pod is not None and SURGE in pod.annotations else None
-    return found if pod is not None and found is not None and found.pod_uid == pod.uid else None
+    """The pod's `Surge`, or None unless it is a replacement that no ReplicaSet controls yet."""
+    adopted = pod is not None and pod.controller is not None and pod.controller.kind == REPLICA_SETS.kind
+    return None if adopted else mark_of(pod)
 
 
-def detachment(pod: Document, surge: Surge, deployment: str, deployment_uid: str) -> Document:
-    """The merge patch that detaches a pod. It replaces a list, so send it as a compare-and-swap."""
-    owner = {"apiVersion": DEPLOYMENTS.api_version, "kind": DEPLOYMENTS.kind, "name": deployment, "uid": deployment_uid}
-    annotations = {SURGE: msgspec.json.encode(surge).decode()} | ({SAFE_TO_EVICT: "true"} if surge.marked_safe else {})
-    references = _controlled_by(pod, owner)
-    return {"metadata": {"ownerReferences": references, "annotations": annotations, "labels": {DETACHED: "true"}}}
+def controller_of(pod: Pod) -> Owner | None:
+    """The pod's controller or, for a replacement, the ReplicaSet that it is made for."""
+    return mark.owner if (mark := surge_of(pod)) else pod.controller
 
 
-def reattachment(pod: Document, surge: Surge) -> Document:
-    """The merge patch that gives a pod back to its ReplicaSet, unless something else has adopted it since."""
-    metadata: Document = {
-        "annotations": {SURGE: None} | ({SAFE_TO_EVICT: None} if surge.marked_safe else {}),
-        "labels": {DETACHED: None},
-    }
-    references = pod["metadata"].get("ownerReferences", ())
-    if any(each.get("controller") and each["kind"] == DEPLOYMENTS.kind for each in references):
-        owner = {"apiVersion": REPLICA_SETS.api_version, "kind": REPLICA_SETS.kind, "blockOwnerDeletion": True}
-        metadata["ownerReferences"] = _controlled_by(
-            pod, owner | {"name": surge.replica_set, "uid": surge.replica_set_uid}
-        )
-    return {"metadata": metadata}
-
-
-def _controlled_by(pod: Document, owner: Document) -> list[Document]:
-    others = [each for each in pod["metadata"].get("ownerReferences", ()) if not each.get("controller")]
-    return [owner | {"controller": True}, *others]
+def replicas(pods: Iterable[Pod]) -> list[Pod]:
+    """The pods, with each old pod and its replacement as one: the old pod until the hand-over, and then the new."""
+    counted = [pod for pod in pods if not surge_of(pod)]
+    if not any(OWN_COST in pod.annotations for pod in counted):
+        return counted
+    replaced = {pod.annotations.get(REPLACES) for pod in counted if not pod.terminating}
+    return [pod for pod in counted if pod.terminating or not (OWN_COST in pod.annotations and pod.uid in replaced)]
 
 
 @lru_cache(maxsize=4096)

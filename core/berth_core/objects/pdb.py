@@ -17,6 +17,8 @@ class DisruptionBudget(Record, frozen=True, kw_only=True, gc=False):
     selector: LabelSelector | None
     allowed: int = 0
     """How many ready pods the API server would evict now."""
+    counts_replicas: bool = False
+    """It is reckoned from the replicas that its pods' controllers want, as all are but a whole `minAvailable`."""
 
     def selects(self, pod: Pod) -> bool:
         return pod.namespace == self.namespace and self.selector is not None and self.selector.matches(pod.labels)
@@ -27,8 +29,10 @@ class _Status(Struct, rename="camel", gc=False):
     disruptions_allowed: int = 0
 
 
-class _Spec(Struct, gc=False):
+class _Spec(Struct, rename="camel", gc=False):
     selector: LabelSelector | None = None
+    min_available: int | str | None = None
+    max_unavailable: int | str | None = None
 
 
 class _Budget(Struct, gc=False):
@@ -43,4 +47,6 @@ _DECODER = msgspec.json.Decoder(_Budget)
 def decode(encoded: Encoded) -> DisruptionBudget:
     wire = _DECODER.decode(encoded)
     allowed = wire.status.disruptions_allowed if wire.status.observed_generation >= wire.metadata.generation else 0
-    return DisruptionBudget(**wire.metadata.identity(), selector=wire.spec.selector, allowed=allowed)
+    spec = wire.spec
+    counts = spec.max_unavailable is not None or isinstance(spec.min_available, str)
+    return DisruptionBudget(**wire.metadata.identity(), selector=spec.selector, allowed=allowed, counts_replicas=counts)

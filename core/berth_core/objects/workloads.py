@@ -1,6 +1,6 @@
 """The controller behind a pod: how many replicas it wants, how it replaces them, and how many of them it may lose."""
 
-import math
+import re
 import zlib
 from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -8,10 +8,15 @@ from dataclasses import dataclass, field
 import msgspec
 from msgspec import Raw, Struct
 
+from berth_core.apis import counts
 from berth_core.objects import batch
 from berth_core.objects.batch import BatchJob
 from berth_core.objects.pods import Pod
 from berth_core.objects.records import Encoded, Metadata, Owner, Record
+
+MAX_SURGE = "berth.dev/max-surge"
+"""The annotation that takes the place of a workload's `maxSurge` for moves: a number or a percentage."""
+_POSITIVE_COUNT = re.compile(r"[1-9][0-9]{0,8}%?")
 
 
 class WorkloadObject(Record, frozen=True, kw_only=True, gc=False):
@@ -23,18 +28,27 @@ class WorkloadObject(Record, frozen=True, kw_only=True, gc=False):
     """The Deployment that controls this object."""
     united: Owner | None = None
     """The UnitedDeployment that controls this object."""
+    other_owner: Owner | None = None
+    """Its controller of any other kind, such as a ReplicaSet's Argo Rollout."""
     revision: str = ""
     """A digest of its pod template; empty for a scale."""
     claims: tuple[str, ...] = ()
     """The volume claims that all its pods mount."""
     max_surge: int = 0
-    """How many extra pods a Deployment's rollout may run."""
+    """How many extra pods a Deployment's moves may run."""
+    may_lack_a_pod: bool = False
+    """A Deployment's strategy lets a pod be unavailable."""
     min_ready_seconds: int = 0
     progress_deadline_seconds: int = 600
     first_ordinal: int = 0
     cannot_create: str = ""
     """The message of the condition ReplicaFailure."""
     job: BatchJob | None = None
+
+    @property
+    def parent(self) -> Owner | None:
+        """The object that controls a ReplicaSet."""
+        return self.deployment or self.other_owner
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -49,9 +63,9 @@ class Workload:
     up: frozenset[str] = frozenset()
     """The UIDs of its available pods."""
     controllers: Mapping[str, WorkloadObject] = field(default_factory=dict)
-    """By the UID of a pod's controller: that object or, for a ReplicaSet, its Deployment."""
+    """By the UID of a pod's controller: that object or, for a ReplicaSet, its Deployment or other owner."""
     unshared: Mapping[str, str] = field(default_factory=dict)
-    """By the UID of a ReplicaSet: why two of its pods cannot mount their volumes at once."""
+    """By the UID of a ReplicaSet: why it cannot run an extra pod, for its volumes or its disruption budget."""
 
     def controller_of(self, pod: Pod) -> WorkloadObject | None:
         """The pod's controller or, behind a ReplicaSet, its Deployment."""
@@ -79,11 +93,23 @@ def limit(setting: int | str | None, replicas: int) -> int:
     return max(1, min(pods, replicas))
 
 
+def surge_for_moves(strategy: str, max_surge: int | str, annotations: Mapping[str, str]) -> int | str:
+    """The `maxSurge` that limits a workload's moves. A malformed annotation is ignored."""
+    stated = annotations.get(MAX_SURGE, "").strip()
+    if strategy == "Recreate":
+        return 0
+    if not _POSITIVE_COUNT.fullmatch(stated):
+        return max_surge
+    return stated if stated.endswith("%") else int(stated)
+
+
 class _RollingUpdate(Struct, rename="camel", gc=False):
     max_surge: int | str = 0
+    max_unavailable: int | str = 0
 
 
 class _Strategy(Struct, rename="camel", gc=False):
+    type: str = ""
     rolling_update: _RollingUpdate = msgspec.field(default_factory=_RollingUpdate)
 
 
@@ -140,16 +166,21 @@ def decode(encoded: Encoded) -> WorkloadObject:
     true = {each.type: each.message for each in wire.status.conditions if each.status == "True"}
     replicas, job = (spec.replicas or 0, None) if spec.parallelism is None else batch.read(spec, wire.status, set(true))
     group, kind = (owner.api_version.partition("/")[0], owner.kind) if owner else ("", "")
-    surge = spec.strategy.rolling_update.max_surge
+    is_deployment = (group, kind) == ("apps", "Deployment")
+    is_united = (group, kind) == ("apps.kruise.io", "UnitedDeployment")
+    rolling = spec.strategy.rolling_update
+    surge = surge_for_moves(spec.strategy.type, rolling.max_surge, wire.metadata.annotations)
     mounted = [each.persistent_volume_claim for each in pod.volumes] if pod else []
     return WorkloadObject(
         **wire.metadata.identity(),
         replicas=replicas,
-        deployment=owner if (group, kind) == ("apps", "Deployment") else None,
-        united=owner if (group, kind) == ("apps.kruise.io", "UnitedDeployment") else None,
+        deployment=owner if is_deployment else None,
+        united=owner if is_united else None,
+        other_owner=None if is_deployment or is_united else owner,
         revision=f"{zlib.crc32(spec.template):08x}" if pod else "",
         claims=tuple(claim.claim_name for claim in mounted if claim),
-        max_surge=surge if isinstance(surge, int) else math.ceil(replicas * int(surge.removesuffix("%")) / 100),
+        max_surge=counts.rounded_up(surge, replicas),
+        may_lack_a_pod=counts.hundredths(rolling.max_unavailable, replicas) >= 100 or rolling.max_surge in (0, "0%"),
         min_ready_seconds=spec.min_ready_seconds,
         progress_deadline_seconds=spec.progress_deadline_seconds,
         first_ordinal=spec.ordinals.start,

@@ -18,7 +18,7 @@ def spec_of(uid: str) -> str:
 
 
 def pods_of(uid: str) -> str:
-    """The subject for any change to one pod, or to any pod of a Deployment."""
+    """The subject for any change to one pod, or to any pod that a controller owns."""
     return f"pods/{uid}"
 
 

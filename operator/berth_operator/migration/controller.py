@@ -180,11 +180,11 @@ class MigrationController(Controller):
             for job in named_by:
                 if job.running:
                     self.queue.wake(job.key, "victim")
-                else:
+                if not job.running or pod.terminating or pod.finished:  # which frees a maxSurge slot
                     self._arbiter.touch()
         self.waits.wake(waits.pods_of(pod.uid), "victim")
-        if (controller := self._owners.controller(pod)) is not None:
-            self.waits.wake(waits.pods_of(controller.uid), "replica_available")
+        if pod.controller is not None:
+            self.waits.wake(waits.pods_of(pod.controller.uid), "replica_available")
         # Other kinds of controller are not watched, but their pods come and go when they are scaled.
         rescaled = came_or_went and pod.controller is not None and self._owners.forget(pod.controller.uid)
         recovered = old is not None and not workloads.available(old) and (new is None or workloads.available(new))
@@ -196,7 +196,7 @@ class MigrationController(Controller):
 
     def _controller_changed(self, old: WorkloadObject | None, new: WorkloadObject | None) -> None:
         if old is None or new is None or structs.replace(old, version=new.version) != new:
-            related = ((each, each.deployment, each.united) for each in (old, new) if each is not None)
+            related = ((each, each.parent, each.united) for each in (old, new) if each is not None)
             for uid in {each.uid for objects in related for each in objects if each is not None}:
                 self._workload_changed(uid, "workload_scaled")
                 self.waits.wake(waits.spec_of(uid), "workload_scaled")

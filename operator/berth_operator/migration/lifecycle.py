@@ -49,6 +49,8 @@ class Lifecycle:
         """Run the job's stages until it ends or is paused, which returns None, or until it must wait."""
         evicted = await self._recovery.took_effect(writer.job, admission)
         if writer.job.paused and not (evicted and self._strategies[admission.mode].completes_while_paused):
+            if not evicted:
+                await self._strategies[admission.mode].pause(writer)
             return None
         self._waits.add(writer.job.key, waits.spec_of(admission.controller or ""))
         stages = {JobStage.PREPARE: self._prepare, JobStage.EVICT: self._evict, JobStage.COMPLETE: self._complete}
@@ -58,16 +60,16 @@ class Lifecycle:
                 following = await stages[following](writer, admission)
         except CannotEvict as error:
             if error.cause is POD_LEFT and await self._strategies[admission.mode].outlives_pod(writer, admission):
-                return await self._complete(writer, admission)
+                return await self._finish(writer, admission)
             await self.undo(writer.job)
             await writer.fail(error.cause)
             return None
         return following
 
     async def undo(self, job: Job) -> None:
-        """Undo what the job's mode has prepared. Call it before ending a job, so that the pod is restored by then."""
+        """Undo what the job's mode has prepared. Call it before ending a job, so that nothing is left by then."""
         if job.running and job.admission is not None:
-            await self._strategies[job.admission.mode].undo(job.admission)
+            await self._strategies[job.admission.mode].undo(job)
 
     async def _prepare(self, writer: StatusWriter, admission: JobAdmission) -> JobStage | Result:
         controller = self._owners.controller(await self._victim(admission))
@@ -92,9 +94,16 @@ class Lifecycle:
 
     async def _evict(self, writer: StatusWriter, admission: JobAdmission) -> JobStage | Result:
         pod, strategy = await self._victim(admission), self._strategies[admission.mode]
-        return await self._evictor.evict(writer, admission, pod, strategy.confirm) or JobStage.COMPLETE
+        return await self._evictor.evict(writer, admission, pod, strategy) or JobStage.COMPLETE
 
-    async def _complete(self, writer: StatusWriter, admission: JobAdmission) -> Result:
+    async def _complete(self, writer: StatusWriter, admission: JobAdmission) -> JobStage | Result:
+        job, strategy = writer.job, self._strategies[admission.mode]
+        if strategy.controller_keeps_pod(job, admission) and not await self._recovery.pod_is_leaving(job, admission):
+            await self._recovery.job_ended(job)
+            return JobStage.PREPARE
+        return await self._finish(writer, admission)
+
+    async def _finish(self, writer: StatusWriter, admission: JobAdmission) -> Result:
         recorded = writer.job.condition(JobConditionType.EVICTION).reason == JobReason.EVICT_COMPLETE
         gone = recorded or await self._recovery.locate(admission) is None
         if gone:

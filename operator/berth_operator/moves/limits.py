@@ -4,6 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from msgspec import UNSET, structs
+
 from berth_core.apis.config.migration import MigrationSettings
 from berth_core.apis.podmigrationjob.intent import BY_HAND, Intent
 from berth_core.apis.podmigrationjob.jobs import JobAdmission, ReasonMessage
@@ -135,6 +137,12 @@ class MigrationLimits:
             for admission in self._per_workload[workload.uid].values():
                 loss.count(admission, +1)
         return loss
+
+
+def counted(admission: JobAdmission, pod: Pod | None) -> JobAdmission:
+    """What a running job counts for. As in a rollout, a terminating or ended pod takes no `maxSurge` slot."""
+    has_left = pod is None or pod.terminating or pod.finished
+    return structs.replace(admission, controller=UNSET) if has_left else admission
 
 
 def degraded(settings: MigrationSettings, pod: Pod, workload: Workload, intent: Intent) -> ReasonMessage | None:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from berth_core.apis.podmigrationjob.intent import BY_HAND, Intent
 from berth_core.apis.podmigrationjob.names import Mode
 from berth_core.objects.pods import Pod
-from berth_core.objects.workloads import Workload
+from berth_core.objects.workloads import MAX_SURGE, Workload
 from berth_operator.moves.outlook import NO_OBSTACLE, Outlook
 
 
@@ -71,7 +71,7 @@ def why_no_surge(pod: Pod, workload: Workload | None) -> str:
     if not deployment.replicas:
         return "its Deployment wants no replicas"
     if not deployment.max_surge:
-        return "its Deployment has the strategy Recreate, or maxSurge 0"
+        return f"its Deployment has the strategy Recreate, or maxSurge 0 and no annotation {MAX_SURGE}"
     if shared := next(filter(None, (each.resource_claim_name for each in pod.spec.resource_claims)), None):
         return f"its ResourceClaim {shared} keeps its devices on this node while the pod runs"
     return workload.unshared.get(pod.controller.uid, "")
@@ -96,5 +96,5 @@ def why_no_replacement(pod: Pod, workload: Workload | None) -> str:
 
 
 def _of_deployment(pod: Pod, uid: str) -> bool:
-    """Whether the pod belongs to a Deployment: through a ReplicaSet, or directly while a surge has detached it."""
+    """Whether the pod belongs to a ReplicaSet that has an owner, or is a replacement that a Deployment controls."""
     return pod.controller is not None and (pod.controller.uid != uid or pod.controller.kind == "Deployment")

@@ -54,6 +54,10 @@ def dry_run(settings: MigrationSettings, job: Job, pod: Pod) -> Write | None:
     return replace(write, body=write.body | ({"deleteOptions": nested | dry} if nested else dry))
 
 
+def has_options(settings: MigrationSettings, job: Job) -> bool:
+    return bool(_options(settings, job))
+
+
 def asked_softly(job: Job, pod: Pod) -> bool:
     """Whether the pod bears this job's soft eviction."""
     return job.eviction_began and timestamp(job.evicted_at) in pod.annotations.get(names.SOFT_EVICTION, "")

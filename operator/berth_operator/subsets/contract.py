@@ -18,6 +18,9 @@ class OtherSubset(NamedTuple):
 class SubsetFailover(Protocol):
     """What a reservation asks of the controller that confines its victim to a subset of the nodes."""
 
+    def applies_to(self, pod: Pod) -> bool:
+        """Whether the pod's replacement must pass the spread's gate."""
+
     def patience(self, victim: Pod) -> float:
         """The seconds for which room is sought in one subset. With 0, it is sought in no other."""
 

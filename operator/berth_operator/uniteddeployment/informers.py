@@ -5,7 +5,7 @@ from functools import partial
 from typing import TypeVar
 
 from berth_core import owners
-from berth_core.apis.surge import surge_of
+from berth_core.apis import surge
 from berth_core.apis.uniteddeployment import kinds, names, records
 from berth_core.apis.uniteddeployment.kinds import Kind
 from berth_core.apis.uniteddeployment.records import OwnedObject, SubsetWorkload, TemplateRevision, UnitedDeployment
@@ -96,9 +96,9 @@ class UnitedDeploymentInformers:
         return {each.uid: each for each in found}.values()
 
     def _pods(self, workload: SubsetWorkload) -> list[Pod]:
-        """The workload's pods. For a Deployment, those of its ReplicaSets and those that a migration has detached."""
+        """The workload's pods. For a Deployment, those of its ReplicaSets, with a surging replica counted once."""
         through_replica_sets = self._pods_of[workload.key, None] if workload.kind is kinds.DEPLOYMENT else ()
-        return [*through_replica_sets, *self._pods_of[workload.key, workload.uid]]
+        return surge.replicas([*through_replica_sets, *self._pods_of[workload.key, workload.uid]])
 
     def pod_changed(self, pod: Pod) -> None:
         for key, _ in _by_workload(pod):
@@ -146,7 +146,5 @@ def _orphans(index: Index[C], ud: Record, selector: LabelSelector) -> list[C]:
 def _by_workload(pod: Pod) -> Iterable[owners.WorkloadReference]:
     if names.SUBSET not in pod.labels or pod.controller is None:
         return ()
-    if surge_of(pod):  # it is no replica, but it serves until its replacement does, like a rollout's old pod
-        return [owners.WorkloadReference(key_of(pod.namespace, pod.controller.name), pod.controller.uid)]
     found = owners.workload_reference(pod)
     return [found] if found else ()

@@ -38,7 +38,7 @@ def choose(
 
     `reserved` has the nodes on which a migration holds room for some of them. Those in `last` get the ranks left over.
     """
-    counts, total = revision.counts, revision.size(target.replicas)
+    counts, total = revision.counts, revision.size
     taken = {cost_of(pod) for pods in revision.members.values() for pod in pods}
     pods = (pod for pod in revision.gated if pod.uid in reachable)
     for pod in sorted(pods, key=lambda pod: (pod.uid in last, ordinal(pod), pod.key)):
@@ -80,7 +80,7 @@ def subset_after(
     counts = revision.counts
     counts[own] = max(0, counts[own] - 1 - len(promised))
     counts.update(promised)
-    subset = subset_for(target, pod, counts, revision.size(target.replicas), closed)
+    subset = subset_for(target, pod, counts, revision.size, closed)
     return None if subset is None or subset in closed else subset
 
 
@@ -92,7 +92,7 @@ def has_costs(target: Target) -> bool:
 def wrong_costs(target: Target, revision: RevisionPods) -> Iterator[tuple[Pod, int]]:
     """The pods whose cost should change, so that each subset's pods have its lowest ranks. The rest keep theirs."""
     for subset, pods in revision.members.items():
-        wanted = _costs(target, subset, len(pods), revision.size(target.replicas)) if subset is not None else []
+        wanted = _costs(target, subset, len(pods), revision.size) if subset is not None else []
         free, others = dict.fromkeys(wanted), []
         for pod in pods:
             if (cost := cost_of(pod)) in free:

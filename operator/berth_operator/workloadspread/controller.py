@@ -247,8 +247,7 @@ class WorkloadSpreadController(SubsetsController[WorkloadSpread, SubsetMemory]):
             self._reporter.announce(spread, found, plan)
             if mover:
                 await mover.carry_out(spread, plan)
-            stuck = [pod for pod in found.replace if not plan.takes_back(snapshot.pods.surged, pod)]
-            await self._delete(spread, target, found, stuck[: gate.BATCH])
+            await self._delete(spread, target, found, found.replace[: gate.BATCH])
 
     async def _delete(self, spread: WorkloadSpread, target: Target, found: SpreadReview, pods: list[Pod]) -> None:
         """Delete the pods, and report only those that went: a refused deletion is retried. Raises the first error."""

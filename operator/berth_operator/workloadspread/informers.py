@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import cached_property, partial
 
+from berth_core.apis import surge
 from berth_core.apis.podmigrationjob.jobs import Job
 from berth_core.apis.subsets import FailureReason
 from berth_core.apis.workloadspread import names, records
@@ -90,11 +91,11 @@ class SpreadInformers:
     def pods(self, workload: Target) -> list[Pod]:
         """The workload's pods, without those of a ReplicaSet that has a spread of its own."""
         pods = list(self._pods_of[workload.key])
-        one_of = {pod.controller: pod for pod in pods}
+        one_of = {surge.controller_of(pod): pod for pod in pods}
         mine = {
             owner for owner, pod in one_of.items() if (found := self.spread_of(pod)) and found.target == workload.key
         }
-        return [pod for pod in pods if pod.controller in mine]
+        return [pod for pod in pods if surge.controller_of(pod) in mine]
 
     def most_pods(self, workload: Target) -> int:
         """An upper bound on the number of the workload's pods, without listing them."""

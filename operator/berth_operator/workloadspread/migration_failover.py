@@ -23,6 +23,9 @@ class SpreadSubsets:
     ) -> None:
         self._cluster, self._informers, self._target_of = cluster, informers, target_of
 
+    def applies_to(self, pod: Pod) -> bool:
+        return self._informers.spread_of(pod) is not None
+
     def patience(self, victim: Pod) -> float:
         spread = self._informers.spread_of(victim)
         target = self._target_of(spread.key) if spread else None

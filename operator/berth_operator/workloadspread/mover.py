@@ -46,7 +46,7 @@ class Mover:
         await asyncio.gather(*(self._create(spread, move, marks[move.to] or "") for move in plan.moves))
 
     def abort(self, unwanted: Iterable[Job], why: str) -> None:
-        """Ask the jobs to end. Each gives its pod back, unless it has already evicted it."""
+        """Ask the jobs to end. Each deletes its replacement, unless the old pod is already leaving."""
         for job in unwanted:
             if job.live and job_names.ABORT not in job.annotations:
                 body = {"metadata": {"annotations": {job_names.ABORT: why}}}

@@ -4,7 +4,7 @@ A job only replaces a pod. The replacement comes to the gate and takes the lowes
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
@@ -12,7 +12,6 @@ from typing import NamedTuple
 from berth_core.apis.failback import FailbackStatus
 from berth_core.apis.podmigrationjob.jobs import Job
 from berth_core.apis.podmigrationjob.names import Phase
-from berth_core.apis.surge import surge_of
 from berth_core.apis.workloadspread import names
 from berth_core.kube.resources import DEPLOYMENTS
 from berth_core.objects.pods import Pod
@@ -45,11 +44,6 @@ class FailbackPlan:
     @property
     def next_at(self) -> float:
         return min((step.next_at for step in self.steps.values()), default=NEVER)
-
-    def takes_back(self, surged: Iterable[Pod], pod: Pod) -> bool:
-        """Whether the pod is the replacement of an aborted job. Its ReplicaSet deletes it, and starts no other."""
-        aborted = {job.uid for job in self.abort}
-        return any(each.job_uid in aborted and each.awaits(pod) for each in filter(None, map(surge_of, surged)))
 
 
 def obstacle(snapshot: SpreadSnapshot) -> str:
@@ -131,7 +125,7 @@ def _steady_revision(snapshot: SpreadSnapshot) -> RevisionPods | None:
     if len(snapshot.pods.revisions) != 1 or snapshot.gate_missing:
         return None
     (revision,) = snapshot.pods.revisions.values()
-    scaled = revision.size(snapshot.target.replicas) == snapshot.target.replicas
+    scaled = revision.size == snapshot.target.replicas
     return revision if scaled and not (revision.gated or revision.surged) else None
 
 

@@ -123,7 +123,7 @@ def _failing_over(snapshot: SpreadSnapshot, subsets: Mapping[str, SubsetAssessme
     skipped = {name for name, each in subsets.items() if each.schedulability.skipped}
     stuck = {pod.uid for each in subsets.values() if each.stuck for pod in each.stuck.pods}
     for revision in snapshot.pods.revisions.values():
-        counts, total = revision.counts, revision.size(snapshot.target.replicas)
+        counts, total = revision.counts, revision.size
         for name in skipped:
             for pod in (pod for pod in revision.members.get(name, ()) if pod.uid in stuck):
                 counts[name] -= 1

@@ -7,7 +7,7 @@ from functools import cache, lru_cache
 
 import msgspec
 
-from berth_core.apis.surge import surge_of
+from berth_core.apis import surge
 from berth_core.apis.workloadspread import names
 from berth_core.apis.workloadspread.records import TEMPLATE_HASH
 from berth_core.kube.resources import DEPLOYMENTS
@@ -52,16 +52,16 @@ class RevisionPods:
     """The released pods by subset; None has those that are in none."""
     gated: list[Pod] = field(default_factory=list)
     surged: list[Pod] = field(default_factory=list)
-    """Pods that a SurgeFirst job took from their ReplicaSet, so that their replacements count instead."""
+    """Pods that a SurgeFirst job has made a replacement for, which counts instead."""
 
     @property
     def counts(self) -> Counter[str]:
         return Counter({name: len(pods) for name, pods in self.members.items() if name is not None})
 
-    def size(self, replicas: int) -> int:
-        """How many pods are to be spread: those that exist, and the replacements that surged pods still lack."""
-        present = sum(map(len, self.members.values())) + len(self.gated)
-        return max(present, min(present + len(self.surged), replicas))
+    @property
+    def size(self) -> int:
+        """How many pods are to be spread."""
+        return sum(map(len, self.members.values())) + len(self.gated)
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,6 +87,13 @@ class SpreadPods:
     @property
     def released(self) -> list[Pod]:
         return [pod for each in self.revisions.values() for pods in each.members.values() for pod in pods]
+
+    @property
+    def serving(self) -> list[Pod]:
+        """One pod for each released replica: a surged pod stands in for its replacement while that is not ready."""
+        released = self.released
+        ready = {pod.annotations.get(surge.REPLACES) for pod in released if pod.ready}
+        return [*released, *(pod for pod in self.surged if pod.uid not in ready)]
 
     @property
     def gated(self) -> list[Pod]:
@@ -115,6 +122,10 @@ def group(spread: str, target: Target, pods: Iterable[Pod], node_named: Callable
         )
 
     revisions, leaving = defaultdict[str, RevisionPods](RevisionPods), defaultdict[str | None, list[Pod]](list)
+    pods = list(pods)
+    counted = {pod.uid for pod in surge.replicas(pods)}
+    marks = (surge.surge_of(pod) for pod in pods if not (pod.terminating or pod.finished))
+    replaced = {mark.pod_uid for mark in marks if mark}
     for pod in pods:
         if pod.finished or not is_managed(pod):
             continue
@@ -125,7 +136,7 @@ def group(spread: str, target: Target, pods: Iterable[Pod], node_named: Callable
         revision = revisions[pod.labels.get(TEMPLATE_HASH, "") if target.key.resource is DEPLOYMENTS else ""]
         if names.GATE in pod.gates:
             revision.gated.append(pod)
-        elif surge_of(pod) is not None:
+        elif pod.uid in replaced or not (pod.uid in counted or surge.surge_of(pod)):
             revision.surged.append(pod)
         else:
             revision.members[subset_of(pod.node_name, matched(pod))].append(pod)

@@ -37,9 +37,7 @@ def after(snapshot: SpreadSnapshot, review: SpreadReview, plan: FailbackPlan) ->
     return WorkloadSpreadStatus(
         observed_generation=snapshot.spread.generation,
         replicas=target.replicas,
-        ready_replicas=sum(
-            pod.ready and pod.uid not in snapshot.lost for pod in (*snapshot.pods.released, *snapshot.pods.surged)
-        ),
+        ready_replicas=sum(pod.ready and pod.uid not in snapshot.lost for pod in snapshot.pods.serving),
         subset_statuses=entries,
         versioned_subset_statuses={
             label: [_counted(target, name, each.members.get(name, ())) for name in review.subsets]
@@ -75,7 +73,7 @@ def _counted(target: Target, name: str, pods: Sequence[Pod]) -> SpreadSubsetStat
 
 def _entry(snapshot: SpreadSnapshot, name: str, subset: SubsetAssessment, step: FailbackStep) -> SpreadSubsetStatus:
     target, counts = snapshot.target, subset.counts
-    sizes = (each.size(target.replicas) for each in snapshot.pods.revisions.values())
+    sizes = (each.size for each in snapshot.pods.revisions.values())
     return _counted(target, name, counts.active).model_copy(
         update={
             "target_replicas": sum(target.ranking.share(name, size) for size in sizes),

@@ -11,6 +11,7 @@ from berth_core.apis.workloadspread import names
 from berth_core.apis.workloadspread.records import TEMPLATE_HASH, TargetKey
 from berth_core.kube import mergepatch
 from berth_core.kube.resources import JOBS
+from berth_core.objects import workloads
 from berth_core.objects.records import Document
 from berth_core.objects.selectors import LabelSelector
 from berth_core.podspec import PodSpec
@@ -60,6 +61,11 @@ def read(key: TargetKey, document: Document, checked: CheckedSpread, known: Targ
     selector = msgspec.convert(spec.get("selector", {}), LabelSelector)
     for subset in checked.subsets.values():
         _check_labels(key, template, selector, subset)
+    surge = workloads.surge_for_moves(
+        dig(spec, ("strategy", "type")),
+        dig(spec, ("strategy", "rollingUpdate", "maxSurge")),
+        document["metadata"].get("annotations", {}),
+    )
     return Target(
         key=key,
         uid=document["metadata"]["uid"],
@@ -68,8 +74,7 @@ def read(key: TargetKey, document: Document, checked: CheckedSpread, known: Targ
         replicas=replicas,
         ranking=known.ranking if known and limits == tuple(known.ranking.limits.values()) else Ranking(limits),
         has_gate={"name": names.GATE} in template["spec"].get("schedulingGates", ()),
-        may_surge=dig(spec, ("strategy", "type")) != "Recreate"
-        and dig(spec, ("strategy", "rollingUpdate", "maxSurge")) not in (0, "0%"),
+        may_surge=surge not in (0, "0%"),
         first_ordinal=dig(spec, ("ordinals", "start")) or 0,
         grace=template["spec"].get("terminationGracePeriodSeconds", 30),
         pod_specs={name: _pod_spec(template, subset) for name, subset in checked.subsets.items()},

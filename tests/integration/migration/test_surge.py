@@ -78,7 +78,7 @@ def settles(scene, replicas):
 
 def is_marked(pod):
     metadata = pod["metadata"]
-    return {surge.SURGE, names.SAFE_TO_EVICT, surge.DETACHED} & {*metadata.get("annotations", ()), *metadata["labels"]}
+    return {surge.REPLACEMENT, surge.OWN_COST} & {*metadata.get("annotations", ()), *metadata["labels"]}
 
 
 def is_vacating(node):

@@ -50,7 +50,7 @@ class PlannedMove(Struct, frozen=True, omit_defaults=True):
     uid: str
     target: str
     surge: bool = False
-    """The replacement starts first. Its scheduler then chooses the node, and `target` is only one that has room."""
+    """The replacement starts on `target` first, and no placeholder does."""
 
 
 class DefragPlan(Struct, frozen=True, rename="camel", omit_defaults=True):
@@ -94,7 +94,7 @@ class DefragPlan(Struct, frozen=True, rename="camel", omit_defaults=True):
                 mode=Mode.SURGE_FIRST if move.surge else Mode.RESERVATION_FIRST,
                 intent=Intent(self.origin),
                 labels={PLAN: self.name},
-                annotations=annotations | ({} if move.surge else {names.TARGET_NODE: move.target}),
+                annotations=annotations | {names.TARGET_NODE: move.target},
             )
             for name, move in zip(self.job_names, self.moves, strict=True)
         ]

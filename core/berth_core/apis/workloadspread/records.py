@@ -5,6 +5,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec import Struct, field
 
+from berth_core.apis import surge
 from berth_core.apis.subsets import SubsetOwner, WireSubsetOwner
 from berth_core.kube.resources import DEPLOYMENTS, JOBS, REPLICA_SETS, STATEFUL_SETS, Resource
 from berth_core.objects.pods import Pod
@@ -31,8 +32,11 @@ def target_key(api_version: str, kind: str, namespace: str, name: str) -> Target
 
 
 def targets_of(pod: Pod) -> list[TargetKey]:
-    """The pod's controller and then, behind a ReplicaSet, the Deployment after which it is named."""
-    owner = pod.controller
+    """The pod's controller and then, behind a ReplicaSet, the Deployment after which it is named.
+
+    A surge's replacement counts as a pod of the ReplicaSet that it is made for.
+    """
+    owner = surge.controller_of(pod)
     direct = target_key(owner.api_version, owner.kind, pod.namespace, owner.name) if owner else None
     if direct is None:
         return []

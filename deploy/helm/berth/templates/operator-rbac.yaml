@@ -7,7 +7,9 @@ kind: ClusterRole
 metadata:
   {{- include "berth.clusterMetadata" (list . "operator" "berth-operator") | nindent 2 }}
 rules:
-  - {apiGroups: [""], resources: [pods], verbs: [list, watch, patch, delete]}
+  - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, patch, delete]}
+  # To hand a surge's pod to its ReplicaSet, where the API server checks owner references. Also once migration is off.
+  - {apiGroups: [apps], resources: [replicasets/finalizers], verbs: [update]}
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
   # To hear of a CRD that is installed later.
@@ -26,15 +28,13 @@ rules:
   - {apiGroups: [apps.kruise.io], resources: [workloadspreads/status], verbs: [patch]}
   - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: [get, list, watch]}
   - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch]}
-  - {apiGroups: [""], resources: [pods, persistentvolumeclaims, persistentvolumes], verbs: [get]}
+  - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [get]}
   - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
   {{- end }}
   {{- $preempts := ne (toString ($settings.preemption | default dict).enabled) "false" }}
-  {{- if $preempts }}
-  - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
-  {{- end }}
   {{- if or $preempts $settings.migration.enabled }}
-  - {apiGroups: [""], resources: [pods, persistentvolumeclaims, persistentvolumes], verbs: [get]}
+  - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
+  - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [get]}
   - {apiGroups: [""], resources: [nodes], verbs: [get, patch]}
   - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
@@ -45,8 +45,8 @@ rules:
   - {apiGroups: [scheduling.koordinator.sh], resources: [podmigrationjobs/status], verbs: [patch]}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
   - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: [get, list, watch]}
-  # To give a surged pod back with blockOwnerDeletion, where the API server checks owner references.
-  - {apiGroups: [apps], resources: [replicasets/finalizers], verbs: [update]}
+  # Placeholders, and the replacements of surges. surge-policies.yaml fences it.
+  - {apiGroups: [""], resources: [pods], verbs: [create]}
   - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch]}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [get]}
   # To foresee where a pod can go.
@@ -75,10 +75,6 @@ rules:
     resources: [leases]
     resourceNames: [{{ ($settings.leaderElection | default dict).leaseName | default "berth-operator" | quote }}]
     verbs: [get, update]
-  {{- if $settings.migration.enabled }}
-  # Placeholders, which live in this namespace alone.
-  - {apiGroups: [""], resources: [pods], verbs: [create]}
-  {{- end }}
   - {apiGroups: [""], resources: [configmaps], verbs: [create]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [berth-migration, berth-defrag, berth-preemption], verbs: [get, patch]}
 ---

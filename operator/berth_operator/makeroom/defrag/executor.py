@@ -153,4 +153,4 @@ class PlanExecutor(Executor[DefragPlan]):
 
 
 def _way(move: PlannedMove) -> str:
-    return "by surge" if move.surge else f"to {move.target}"
+    return f"to {move.target}" + (" by surge" if move.surge else "")

@@ -43,7 +43,6 @@ class MoveState:
         pod = self.stand_in
         running = pod is not None and pod.phase == "Running" and not pod.terminating
         if self.move.surge:
-            # After a scale-down the job needs no replacement.
             running = self.job.condition(JobConditionType.SURGE).is_true
         return running and self.job.running and not (self.job.paused or names.ABORT in self.job.annotations)
 
@@ -187,10 +186,8 @@ def _preparing(context: PlanContext, settings: DefragSettings) -> End | Proceed:
 
 
 def _first_in_line(unplaced: Sequence[MoveState]) -> Collection[MoveState]:
-    """The next move for each target. A surge goes alone: nothing steers it, so it could take another's room."""
+    """The next move for each target."""
     arriving = [member for member in unplaced if not member.is_starting]
-    if any(member.move.surge for member in arriving):
-        return arriving[:1]
     return {member.move.target: member for member in reversed(arriving)}.values()
 
 

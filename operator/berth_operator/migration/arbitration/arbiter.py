@@ -17,7 +17,7 @@ from berth_core.objects.pods import Pod
 from berth_core.objects.workloads import Workload
 from berth_core.owners import NotRead, Owners
 from berth_core.runtime.store import Store
-from berth_operator.moves import rounds
+from berth_operator.moves import limits, rounds
 from berth_operator.moves.filters import Filters
 from berth_operator.moves.ordering import Candidate
 from berth_operator.moves.rounds import JobVerdict, Round, Ruling
@@ -107,7 +107,8 @@ class Arbiter:
         `planned` are the candidates that have an outlook. A job that has changed since then waits for the next round.
         """
         began, queue = time.perf_counter(), self.queue()
-        active = [*(job.admission for job in self._live["running"] if job.admission), *queue.starting.values()]
+        running = (limits.counted(job.admission, self._victim(job)) for job in self._live["running"] if job.admission)
+        active = [*running, *queue.starting.values()]
         waiting, candidates = {job.key: job for job in self._live["waiting"]}, queue.candidates
         if planned is not None:
             self._planned = {each.key: each for each in planned}
@@ -221,8 +222,7 @@ def _given_up(job: Job, condition: JobConditionType) -> str:
 
 
 def _steered(job: Job) -> str:
-    steered = job.template or names.TARGET_NODE in job.annotations
-    return "the job says where the pod is to go, which only held room can ensure" if steered else ""
+    return "the job has a template for its placeholder" if job.template else ""
 
 
 def _planned_fields(candidate: Candidate) -> tuple[object, ...]:

@@ -1,13 +1,12 @@
 """The eviction itself: a permit, the last checks, the record on the job, and then the request."""
 
-from collections.abc import Awaitable, Callable
-
 from prometheus_client import Counter
 
 from berth_core.apis.config.migration import MigrationSettings
 from berth_core.apis.podmigrationjob.jobs import Job, JobAdmission, ReasonMessage
 from berth_core.apis.podmigrationjob.names import JobConditionType, JobReason
 from berth_core.kube.client import ApiError
+from berth_core.kube.outcomes import WriteOutcome, WriteResult
 from berth_core.kube.reading import read_pod
 from berth_core.kube.resources import PODS
 from berth_core.objects.pods import Pod
@@ -17,6 +16,7 @@ from berth_operator.framework.manager import Manager
 from berth_operator.migration.eviction.budgets import BudgetWatch
 from berth_operator.migration.eviction.permits import EvictionPermits
 from berth_operator.migration.eviction.recovery import EvictionRecovery
+from berth_operator.migration.modes.strategy import ModeStrategy
 from berth_operator.migration.status_writer import StatusWriter
 from berth_operator.moves import policies, protections
 from berth_operator.moves.filters import Filters
@@ -49,10 +49,8 @@ class Evictor:
         self._permits, self._recovery, self._budgets = permits, recovery, budgets
         self._filters = Filters(settings, manager.namespace, manager.now)
 
-    async def evict(
-        self, writer: StatusWriter, admission: JobAdmission, pod: Pod, confirm: Callable[[Job], Awaitable[Result]]
-    ) -> Result:
-        """Evict the pod. Returns None once that is accepted or the pod is gone. `confirm` is the mode's last check."""
+    async def evict(self, writer: StatusWriter, admission: JobAdmission, pod: Pod, strategy: ModeStrategy) -> Result:
+        """Evict the pod. Returns None once that is accepted or the pod is gone."""
         job, settings = writer.job, self._settings
         budget_watched = self._budgets.watch(job.key, pod)
         # A dry run keeps a lasting refusal from flapping the status and spending other jobs' tokens.
@@ -66,14 +64,14 @@ class Evictor:
             return await writer.park()
         try:
             pod = await self._still_movable(job, admission, workload)
-            stale = await confirm(job) or await self._record(writer, pod)
+            stale = await strategy.confirm(job) or await self._record(writer, pod)
         except Exception:
             self._permits.give_back(job, admission)
             raise
         if stale:
             self._permits.give_back(job, admission)
             return stale
-        if refusal := await self._send(writer.job, admission, pod):
+        if refusal := await self._send(writer.job, admission, pod, strategy):
             self._permits.give_back(job, admission)
             return await _refused(writer, refusal, budget_watched)
         return None
@@ -103,10 +101,10 @@ class Evictor:
         )
         return await writer.store_or_confirm()
 
-    async def _send(self, job: Job, admission: JobAdmission, pod: Pod) -> ApiError | None:
+    async def _send(self, job: Job, admission: JobAdmission, pod: Pod, strategy: ModeStrategy) -> ApiError | None:
         """Send the eviction, and return the API's refusal if any. Raises if no answer tells whether it happened."""
         policy = policies.choose(self._settings, job.policy, pod, job.intent)
-        outcome = await self._manager.dispatcher.submit(policies.removal(self._settings, job, pod))
+        outcome = await self._remove(job, pod, strategy)
         # A 500 is mostly a refusal, but is also the answer when etcd is slow to confirm a write that it makes.
         unsure = outcome.error is not None and outcome.error.status == 500
         if outcome.error is None or outcome.gone or (unsure and await self._recovery.pod_is_leaving(job, admission)):
@@ -119,6 +117,20 @@ class Evictor:
             raise outcome.error
         EVICTIONS.labels(policy, "refused").inc()
         return outcome.error
+
+    async def _remove(self, job: Job, pod: Pod, strategy: ModeStrategy) -> WriteOutcome:
+        """Ask the pod to leave. If its controller is to remove it, a dry run asks budgets and webhooks first."""
+        submit, dry_run = self._manager.dispatcher.submit, policies.dry_run(self._settings, job, pod)
+        # A controller's deletion takes no options, such as a grace period.
+        if dry_run and not policies.has_options(self._settings, job) and strategy.controller_can_remove(job, pod):
+            if (outcome := await submit(dry_run)).error:
+                return outcome
+            try:
+                await strategy.have_controller_remove(job, pod)
+            except ApiError as error:
+                return WriteOutcome(WriteResult.FAILED, error)
+            return outcome
+        return await submit(policies.removal(self._settings, job, pod))
 
 
 async def _refused(writer: StatusWriter, error: ApiError, budget_watched: bool) -> Unschedulable:

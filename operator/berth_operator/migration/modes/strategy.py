@@ -9,6 +9,7 @@ from typing import ClassVar
 from berth_core.apis.config.migration import MigrationSettings
 from berth_core.apis.podmigrationjob.jobs import Job, JobAdmission
 from berth_core.apis.podmigrationjob.names import Mode
+from berth_core.objects.pods import Pod
 from berth_core.runtime.workqueue import Result
 from berth_operator.framework.manager import Manager
 from berth_operator.framework.waits import Waits
@@ -66,11 +67,27 @@ class ModeStrategy(ABC):
         """Check with the API, just before the eviction, that what `prepare` saw in the caches is still so."""
         return None
 
+    def controller_can_remove(self, job: Job, pod: Pod) -> bool:
+        """Whether `have_controller_remove` may take the eviction's place, once a dry run of that has passed."""
+        return False
+
+    async def have_controller_remove(self, job: Job, pod: Pod) -> None:
+        """Make the pod's controller remove it."""
+        return
+
+    def controller_keeps_pod(self, job: Job, admission: JobAdmission) -> bool:
+        """Whether the controller, asked to remove the pod, needs it after all. The job then prepares anew."""
+        return False
+
+    async def pause(self, writer: StatusWriter) -> None:
+        """Called in place of any step while the job is paused before its eviction."""
+        return
+
     async def outlives_pod(self, writer: StatusWriter, admission: JobAdmission) -> bool:
         """Whether the job may still succeed, although somebody else has removed its pod."""
         return False
 
-    async def undo(self, admission: JobAdmission) -> None:
+    async def undo(self, job: Job) -> None:
         """Undo what `prepare` did. It is called just before the operator ends a job that has not succeeded."""
         return
 

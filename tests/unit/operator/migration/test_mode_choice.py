@@ -17,6 +17,10 @@ def mounting(claim):
     return {"spec": {"volumes": [{"persistentVolumeClaim": {"claimName": claim}}]}}
 
 
+def allowing(count):
+    return {"metadata": {"annotations": {"berth.dev/max-surge": count}}}
+
+
 def surging(strategy):
     return {"spec": {"strategy": {"rollingUpdate": strategy}}}
 
@@ -34,6 +38,10 @@ def surging(strategy):
         ("Deployment", {"pod": mounting("lost")}, HOLD, "does not exist"),
         ("Deployment", {"patch": surging(None)}, HOLD, "Recreate"),
         ("Deployment", {"patch": surging({"maxSurge": "0%"})}, HOLD, "maxSurge 0"),
+        ("Deployment", {"patch": surging({"maxSurge": 0}) | allowing("1")}, SURGE, "beside"),
+        ("Deployment", {"patch": surging({"maxSurge": 0}) | allowing("10%")}, SURGE, "beside"),
+        ("Deployment", {"patch": surging({"maxSurge": 0}) | allowing("many")}, HOLD, "berth.dev/max-surge"),
+        ("Deployment", {"patch": {"spec": {"strategy": {"type": "Recreate"}}} | allowing("1")}, HOLD, "Recreate"),
         ("Deployment", {"pod": {"spec": {"nodeName": ""}}}, HOLD, "not running"),
         ("Deployment", {"pod": {"status": {"phase": "Failed"}}}, EVICT, "has finished"),
         ("ReplicaSet", {}, HOLD, "only a Deployment"),

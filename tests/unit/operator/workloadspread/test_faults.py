@@ -10,7 +10,7 @@ from berth_core.kube.client import ApiError
 from berth_core.objects.records import seconds
 from berth_operator.workloadspread import gate
 from tests.support.objects import node_document
-from tests.support.spread import subset
+from tests.support.spread import is_ready, subset
 from tests.support.spread_world import World
 
 pytestmark = pytest.mark.looptime
@@ -93,7 +93,8 @@ async def test_failback_backs_off_while_its_replacements_cannot_be_placed(monkey
         world.admit = failing(422, "is invalid", only_spot=True)
         world.set_open("spot", "demand")
         await world.pass_time(60)
-        assert len(world.evicted) == 2 + 3, "one step, and then one pod after 5, 10 and 20 seconds"
+        moved = [pod for pod in world.deleted() if is_ready(pod)]
+        assert len(moved) == 2 + 3, "one step, and then one pod after 5, 10 and 20 seconds"
         world.admit = lambda *_: None
         await world.pass_time(50)
 

@@ -12,6 +12,7 @@ from berth_core.apis.podmigrationjob.jobs import Job
 from berth_core.apis.podmigrationjob.models import JobCondition
 from berth_core.apis.podmigrationjob.names import JobConditionType, JobReason, Mode
 from berth_core.apis.reservation import Claim, Reservation, Watermark
+from berth_core.apis.surge import REPLACES
 from berth_core.apis.taints import RESERVED
 from berth_core.kube import reading, writes
 from berth_core.kube.client import ApiError
@@ -135,7 +136,8 @@ class Reservations(Controller):
 
         def taken(pod: Pod) -> bool:
             others = (each for each in index.reservations_about(pod.uid) if each.job_uid != request.job.uid)
-            return pod.uid in self._claiming or any(each.claimant_uid == pod.uid for each in others)
+            claimed = pod.uid in self._claiming or any(each.claimant_uid == pod.uid for each in others)
+            return claimed or REPLACES in pod.annotations
 
         return ReservationState(
             victim=self.manager.pod(request.victim_key, request.victim_uid),

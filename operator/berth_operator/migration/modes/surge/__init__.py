@@ -1,8 +1,10 @@
-"""Surges: a pod is detached from its ReplicaSet, which then starts the replacement while the pod still serves.
+"""Surges: Berth creates a pod's replacement, steers it to a node, and hands it to the ReplicaSet once it is available.
 
-    close the source --> detach --> claim the replacement --> it is available --> the job evicts
-                            +-------------------+---------------------+--> give the pod back
+    create, gated --> nominate, lift the gate --> check its node --> available --> hand over --> the old pod goes
+      ^                                                 |                |             |
+      +------------- misplaced, lost, or kept as a replica of its own ---+-------------+
 
-`decisions` says what to do next and `obstacles` why a replacement does not come up; neither does I/O. `service` feeds
-them from the caches, makes the writes, and gives back every detached pod that no job is moving.
+`decisions` says what to do next, `placement` which nodes will do, and `documents` what to write; none does I/O.
+`strategy` feeds them from the caches, and writes through `replacements`. `sweeper` removes what no job needs any more,
+and gives back the pods that `detached` describes. `node_marks` keeps node autoscalers away from a move's nodes.
 """

@@ -1,131 +1,207 @@
-"""What a surge does next, once its pod is detached. Every function here is pure."""
+"""What a surge does next. Every function here is pure."""
 
-from collections.abc import Callable, Collection, Container
-from dataclasses import dataclass
+import math
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 
+from berth_core.apis.podmigrationjob.intent import BY_HAND, Intent
 from berth_core.apis.podmigrationjob.jobs import ReasonMessage
 from berth_core.apis.podmigrationjob.names import JobReason
-from berth_core.apis.surge import REPLACES, Surge
+from berth_core.apis.surge import OWN_COST, REPLACEMENT, surge_of
 from berth_core.objects import workloads
 from berth_core.objects.pods import Pod
 from berth_core.objects.workloads import WorkloadObject
-from berth_operator.migration.modes.surge import obstacles
+from berth_operator.migration.modes.surge.documents import LOWEST_COST
+from berth_operator.migration.modes.surge.placement import Places
+from berth_operator.moves import creation
+from berth_operator.moves.ordering import DELETION_COST
+
+LAG = 3.0
+"""Seconds for which a scheduler or a quota may only be lagging."""
+NO_PLACE = 15.0
+"""Seconds for which a replacement stays gated because its scheduler would misplace it."""
+_LOOK_AGAIN = 1.0  # no job is woken by a change to a node or a quota
+_LEAST_UNREADY, _TIMES_SLOWER = 60.0, 5
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class SurgeState:
-    """What the caches show of one surge."""
+    """What the caches show of one surge whose old pod is still there."""
 
     now: float
     pod: Pod
-    surge: Surge
-    deployment: WorkloadObject
-    replica_set: WorkloadObject | None
+    replica_set: WorkloadObject
+    owner: WorkloadObject
+    """The ReplicaSet's Deployment, or the ReplicaSet itself under an owner of which only the scale is known."""
     replicas: Collection[Pod]
-    """The pods of all the Deployment's ReplicaSets."""
-    detached: Collection[Pod] = ()
-    """The Deployment's other detached pods."""
-    taken: Container[str] = ()
-    """The UIDs of pods that other surges are about to claim."""
-    like_for_like: bool = False
-    """A pod that is not ready may go once its replacement has a node: that one may never be ready either."""
-    may_stay: bool = False
-    """The replacement may run on the old pod's node."""
-    repels: Callable[[Pod], bool] = lambda replacement: False
-    """Whether the old pod keeps this replacement off a node that would take it otherwise."""
+    """The ReplicaSet's pods that it counts: those that are neither terminating nor finished."""
+    rolling_out: bool = False
+    """Another ReplicaSet of the Deployment wants pods too."""
+    intent: Intent = BY_HAND
+    auto: bool = False
+    """The job may go on in another mode."""
+    others_advance: bool = False
+    """Another surge in the namespace has its replacement placed, and so will soon free what it takes."""
+
+    @property
+    def surplus(self) -> int:
+        return len(self.replicas) - self.replica_set.replicas
 
 
 @dataclass(frozen=True, slots=True)
-class MarkReplacement:
-    """Mark this pod as the replacement."""
+class Release:
+    """Lift the replacement's gate, after nominating this node, if any."""
 
-    replacement: Pod
+    node: str
 
 
 @dataclass(frozen=True, slots=True)
 class WaitForReplacement:
     """The old pod is still needed. Look again when a pod changes, or in `again_in` seconds."""
 
-    replacement: Pod | None
     message: str
-    again_in: float
-    in_the_way: bool = False
-    """The old pod itself keeps the replacement from coming up."""
+    again_in: float = math.inf
 
 
 @dataclass(frozen=True, slots=True)
-class EvictOldPod:
-    """The Deployment can do without the old pod. After a scale-down that needs no replacement."""
-
-    replacement: Pod | None
-
-
-@dataclass(frozen=True, slots=True)
-class GiveBack:
-    """The surge has failed."""
+class GiveUp:
+    """The surge fails, if this stays the decision for `after` seconds."""
 
     cause: ReasonMessage
+    after: float = 0.0
+    another_mode: bool = False
+    """Auto may go on in another mode."""
+    meanwhile: WaitForReplacement | None = None
+    """How the job waits until then."""
 
 
-SurgeStep = MarkReplacement | WaitForReplacement | EvictOldPod | GiveBack
+@dataclass(frozen=True, slots=True)
+class Replace:
+    """This replacement will not do, so another is made."""
+
+    cause: ReasonMessage
+    failed: bool = True
+    """It counts against the job's attempts."""
 
 
-def decide(state: SurgeState) -> SurgeStep:
-    pod, deployment, replica_set = state.pod, state.deployment, state.replica_set
-    if replica_set is None or not (replica_set.replicas and deployment.replicas):
-        message = f"ReplicaSet {state.surge.replica_set} wants no more pods, after a rollout or a scale to 0"
-        return GiveBack(ReasonMessage(JobReason.OVERTAKEN, message))
-    replacement = _replacement(state)
-    if replacement is not None and REPLACES not in replacement.annotations:
-        return MarkReplacement(replacement)
-    if replacement is not None and replacement.node_name == pod.node_name and not state.may_stay:
-        message = f"the replacement {replacement.key} was put on {pod.node_name} too, whose taints it tolerates"
-        return GiveBack(ReasonMessage(JobReason.RETURNED_TO_SOURCE, message))
-    available = sum(_available_in(each, state) <= 0 for each in state.replicas)
-    if replacement is None and available >= deployment.replicas:
-        return EvictOldPod(None)
-    message = obstacles.describe(replacement, replica_set.cannot_create)
-    if replacement is not None and _stands_in(replacement, state):
-        # Pods are alike, so the claimed one may really replace a sibling that has died since.
-        left = available + sum(map(workloads.available, state.detached))
-        if not pod.ready or left >= min(deployment.replicas, state.surge.available):
-            return EvictOldPod(replacement)
-        message = f"Deployment {deployment.key} has lost another pod since the surge began"
-    if (patience := state.surge.since + deployment.progress_deadline_seconds - state.now) <= 0:
-        deadline = f"within the Deployment's progressDeadlineSeconds ({deployment.progress_deadline_seconds})"
-        return GiveBack(ReasonMessage(JobReason.REPLACEMENT_NOT_READY, f"no replacement came up {deadline}: {message}"))
-    maturing = [seconds for each in state.replicas if (seconds := _available_in(each, state)) > 0]
-    return WaitForReplacement(
-        replacement, message, min([patience, *maturing]), _in_the_way(state, replacement, replica_set)
+@dataclass(frozen=True, slots=True)
+class RemoveOldPod:
+    """The replacement stands in for the old pod."""
+
+
+SurgeStep = Release | WaitForReplacement | GiveUp | Replace | RemoveOldPod
+
+
+def decide(state: SurgeState, places: Places, planned: str = "") -> SurgeStep:
+    """The next step for a replacement that exists. `planned` is the node that the simulation has chosen for it."""
+    new = places.replacement
+    if new.terminating or new.finished:
+        return lost(new.key, f"has ended ({new.reason or new.phase})" if new.finished else "was deleted")
+    if not surge_of(new):
+        if state.surplus > 0:
+            return WaitForReplacement(f"ReplicaSet {state.replica_set.key} has yet to remove the old pod")
+        kept = f"the ReplicaSet was short of a pod, and has kept {new.key} as well as the old pod"
+        return Replace(ReasonMessage(JobReason.WAIT_FOR_REPLACEMENT, kept), failed=False)
+    if new.node_name and (wrong := places.objection(new.node_name)):
+        return Replace(ReasonMessage(wrong.reason, f"the replacement {new.key} was put on {wrong.message}"))
+    step = _starting(state, new) if new.node_name else _placing(state, places, planned)
+    wait = step.meanwhile if isinstance(step, GiveUp) else step
+    if not isinstance(wait, WaitForReplacement):
+        return step
+    deadline = state.owner.progress_deadline_seconds
+    if (left := new.created + deadline - state.now) > 0:
+        wait = WaitForReplacement(wait.message, min(left, wait.again_in))
+        return replace(step, meanwhile=wait) if isinstance(step, GiveUp) else wait
+    message = f"no replacement came up within the Deployment's progressDeadlineSeconds ({deadline}): {wait.message}"
+    return GiveUp(ReasonMessage(JobReason.REPLACEMENT_NOT_READY, message))
+
+
+def lost(key: str, how: str) -> Replace:
+    return Replace(ReasonMessage(JobReason.REPLACEMENT_LOST, f"the replacement {key} was lost: it {how}"))
+
+
+def refused(state: SurgeState, refusal: str) -> WaitForReplacement | GiveUp:
+    """The step after the API server has refused to create the replacement."""
+    message = f"the replacement cannot be created: {refusal}"
+    wait = WaitForReplacement(message, _LOOK_AGAIN)
+    if "exceeded quota" in refusal and state.others_advance:
+        return wait
+    if creation.fills_quota(refusal):
+        return GiveUp(ReasonMessage(JobReason.POD_IN_THE_WAY, message), LAG, another_mode=True, meanwhile=wait)
+    if creation.blocks_controller(refusal) or state.replica_set.cannot_create:
+        message = f"the pod stays, as its ReplicaSet could not create a replacement either: {refusal}"
+        return GiveUp(ReasonMessage(JobReason.NO_REPLACEMENT, message), another_mode=state.intent.force)
+    return GiveUp(ReasonMessage(JobReason.FORBIDDEN, message), another_mode=True)
+
+
+def replica_set_removes_pod(state: SurgeState) -> bool:
+    """Whether the ReplicaSet, given one more Ready pod and the lowest cost on the old one, would remove just that.
+
+    It removes unready pods before it looks at costs. In a rollout, the Deployment would count the extra pod as well.
+    """
+    others = [each for each in state.replicas if each.uid != state.pod.uid]
+    cheapest = [each for each in others if each.annotations.get(DELETION_COST) in (LOWEST_COST, str(-(2**31)))]
+    at_rest = 0 <= state.surplus <= len(cheapest) and all(OWN_COST in each.annotations for each in cheapest)
+    return at_rest and not state.rolling_out and all(each.ready for each in state.replicas)
+
+
+def _placing(state: SurgeState, places: Places, planned: str) -> SurgeStep:
+    new = places.replacement
+    if others := [gate for gate in new.gates if gate != REPLACEMENT]:
+        return WaitForReplacement(f"the replacement {new.key} waits at the scheduling gate {others[0]}")
+    if new.gates:
+        return _at_gate(state, places, planned)
+    why = new.unscheduled.message if new.unschedulable and new.unscheduled else "its scheduler has not tried it"
+    message = f"the replacement {new.key} has no node: {why}"
+    if new.unschedulable and places.repelled:
+        cause = ReasonMessage(JobReason.POD_IN_THE_WAY, f"the pod is in its replacement's way: {message}")
+        return _unless_others_advance(state, cause, LAG)
+    return WaitForReplacement(message)
+
+
+def _at_gate(state: SurgeState, places: Places, planned: str) -> SurgeStep:
+    """Steer the replacement. While its scheduler could only misplace it, it stays gated, where it takes no room."""
+    if places.suits(node := places.target or planned):
+        return Release(node)
+    if (risk := places.risk) is None:
+        return Release(places.best if places.later else "")  # node autoscalers set a nominated pod aside
+    if places.best:
+        return Release(places.best)
+    message = f"no good node has room for the replacement {places.replacement.key}: it would be put on {risk.message}"
+    source = places.world.node(state.pod.node_name)
+    uncordoned = state.intent.drain and source is not None and not source.cordoned
+    if risk.reason == JobReason.RETURNED_TO_SOURCE and uncordoned and not places.repelled:
+        return WaitForReplacement(message, _LOOK_AGAIN)  # the drain's own patience decides
+    in_the_way = risk.reason == JobReason.POD_IN_THE_WAY or places.repelled
+    cause = ReasonMessage(JobReason.POD_IN_THE_WAY if in_the_way else risk.reason, message)
+    return _unless_others_advance(state, cause, LAG if in_the_way else NO_PLACE)
+
+
+def _unless_others_advance(state: SurgeState, cause: ReasonMessage, seconds: float) -> SurgeStep:
+    wait = WaitForReplacement(cause.message, _LOOK_AGAIN)
+    return wait if state.others_advance else GiveUp(cause, seconds, another_mode=True, meanwhile=wait)
+
+
+def _starting(state: SurgeState, new: Pod) -> SurgeStep:
+    pod, where = state.pod, f"the replacement {new.key} on {new.node_name}"
+    # The replacement of a pod that is not ready may never be ready either.
+    if state.auto and not pod.ready:
+        return RemoveOldPod()
+    if workloads.available(new):
+        # Without minReadySeconds no clock is asked, so that a node's cannot matter.
+        wait = state.owner.min_ready_seconds
+        left = wait and new.ready_since + wait - state.now
+        return (
+            WaitForReplacement(f"{where} has not been ready for minReadySeconds", left) if left > 0 else RemoveOldPod()
+        )
+    if not (state.auto and state.intent.drain and new.phase == "Running"):
+        return WaitForReplacement(f"{where} is not ready")
+    message = f"{where} has run unready far longer than the old pod took to start, and may be waiting for it to stop"
+    if not state.owner.may_lack_a_pod:
+        message += ", but its workload allows no unavailable pod: to evict first, pass --mode ReservationFirst"
+    return GiveUp(
+        ReasonMessage(JobReason.REPLACEMENT_NOT_READY, message),
+        after=max(_LEAST_UNREADY, _TIMES_SLOWER * (pod.ready_since - pod.created)),
+        another_mode=state.owner.may_lack_a_pod,
+        meanwhile=WaitForReplacement(f"{where} is not ready"),
     )
-
-
-def _replacement(state: SurgeState) -> Pod | None:
-    """The pod that is claimed already, else the best one to claim."""
-    awaited = (pod for pod in state.replicas if state.surge.awaits(pod) and pod.uid not in state.taken)
-    return min(
-        awaited,
-        key=lambda pod: (REPLACES not in pod.annotations, pod.node_name == state.pod.node_name, pod.created, pod.key),
-        default=None,
-    )
-
-
-def _available_in(pod: Pod, state: SurgeState) -> float:
-    """Seconds until the Deployment counts the pod as available."""
-    if not workloads.available(pod):
-        return float("inf")
-    # Without minReadySeconds no clock is asked, so that a node's cannot matter.
-    wait = state.deployment.min_ready_seconds
-    return wait and pod.ready_since + wait - state.now
-
-
-def _stands_in(replacement: Pod, state: SurgeState) -> bool:
-    enough = state.like_for_like and not state.pod.ready and bool(replacement.node_name)
-    return enough or _available_in(replacement, state) <= 0
-
-
-def _in_the_way(state: SurgeState, replacement: Pod | None, replica_set: WorkloadObject) -> bool:
-    if replacement is None:
-        return obstacles.fills_quota(replica_set.cannot_create)
-    spec = replacement.spec
-    return replacement.unschedulable and bool(spec.pod_anti_affinity or spec.spread) and state.repels(replacement)

@@ -1,60 +1,77 @@
 """The mode SurgeFirst."""
 
+import math
+
+from berth_core.apis import surge
 from berth_core.apis.podmigrationjob import names
 from berth_core.apis.podmigrationjob.jobs import Job, JobAdmission, ReasonMessage
 from berth_core.apis.podmigrationjob.names import JobConditionType, JobReason, Mode, WaitPoint
 from berth_core.apis.surge import Surge, surge_of
 from berth_core.apis.workloadspread.names import FAILBACK_OF
+from berth_core.kube.client import ApiError
 from berth_core.kube.reading import read_pod
+from berth_core.kube.resources import PODS
 from berth_core.objects import workloads
 from berth_core.objects.pods import Pod
 from berth_core.objects.records import key_of
-from berth_core.objects.workloads import WorkloadObject
 from berth_core.runtime.workqueue import Requeue, Result
+from berth_core.state import Need
 from berth_operator.framework import waits
 from berth_operator.migration.modes.reservation.decisions import reference
 from berth_operator.migration.modes.strategy import ModeContext, ModeStrategy, Preparation
-from berth_operator.migration.modes.surge import decisions
-from berth_operator.migration.modes.surge.service import Surges
+from berth_operator.migration.modes.surge import attempts, decisions, detached, documents
+from berth_operator.migration.modes.surge.attempts import SurgeAttempt
+from berth_operator.migration.modes.surge.decisions import GiveUp, Replace, SurgeState, SurgeStep, WaitForReplacement
+from berth_operator.migration.modes.surge.placement import Places
+from berth_operator.migration.modes.surge.replacements import Replacements
 from berth_operator.migration.status_writer import StatusWriter
-from berth_operator.moves import mode_choice
+from berth_operator.moves import creation, mode_choice
+from berth_operator.simulation.planner import MovePlanner
 
-_IN_THE_WAY_FOR = 3.0  # a scheduler, a quota or a disruption budget may only lag
-_ANOTHER_MODE_MAY_DO = (JobReason.POD_IN_THE_WAY, JobReason.RETURNED_TO_SOURCE, JobReason.FORBIDDEN)
+_OVERTAKEN = ReasonMessage(
+    JobReason.OVERTAKEN, "the pod's ReplicaSet wants no more pods, or has lost its owner or the pod"
+)
 
 
 class SurgeFirst(ModeStrategy):
-    """Has the ReplicaSet start the replacement, and lets the job evict once that is available."""
+    """Creates the replacement, and lets the job remove the old pod once that is available.
+
+    The job's `status.podRef` has the replacement's UID before its gate is lifted. No other pod is ever taken for it.
+    """
 
     def __init__(self, context: ModeContext) -> None:
         super().__init__(context)
-        self._cluster, self._owners, self._vacating = context.cluster, context.cluster.owners, context.vacating
-        self._surges = Surges(context.cluster)
-        self._give_up_at: dict[str, float] = {}
-        """By job UID, while its pod is in its replacement's way."""
-        context.cluster.migration_jobs.subscribe(self._job_changed)
+        cluster = self._cluster = context.cluster
+        cluster.need(Need.NAMESPACES)
+        self._owners, self._replacements = cluster.owners, cluster.shared(Replacements)
+        self._planner = cluster.shared(MovePlanner)
+        self._placed = cluster.migration_jobs.index(_by_namespace_once_placed)
+        self._created: dict[str, str] = {}
+        """By job UID, the UID of a replacement that the job's status may not have yet."""
+        self._stalled: dict[str, tuple[str, float]] = {}
+        """By job UID, the reason for which it is about to give up, and since when."""
+        cluster.migration_jobs.subscribe(self._job_changed)
 
     async def prepare(self, writer: StatusWriter, admission: JobAdmission) -> Preparation:
-        job, pod = writer.job, self._pod(admission)
+        job, pod = writer.job, self._cluster.pod(admission.pod, admission.uid)
         self.context.waits.add(job.key, waits.pods_of(admission.uid))
-        if pod is None:
-            return Preparation.WAITING  # the life cycle has found it in the API, so the watch is about to show it
+        # Either the watch is about to show the pod, or the pod is about to become its ReplicaSet's.
+        if pod is None or surge_of(pod) or detached.read(pod):
+            return Preparation.WAITING
+        if job.annotations.get(names.WAIT_BEFORE) not in (None, WaitPoint.EVICTION):
+            return Preparation.READY  # the life cycle stops at the same annotation, so nothing is evicted
         if pod.finished:
-            return await self._give_up(writer, pod, ReasonMessage(JobReason.MISSING_POD, f"pod {pod.key} has finished"))
-        if (surge := surge_of(pod)) is None:
-            return await self._begin(writer, admission, pod)
-        if surge.job_uid != job.uid:
-            return Preparation.WAITING  # it is about to be given back
-        deployment = self._owners.controller(pod)
-        if deployment is None or pod.controller is None or pod.controller.uid != admission.controller:
-            cause = ReasonMessage(JobReason.OVERTAKEN, "the pod's Deployment was deleted, or no longer controls it")
-            return await self._give_up(writer, pod, cause)
-        return await self._advance(writer, pod, surge, deployment)
+            step: SurgeStep | None = GiveUp(ReasonMessage(JobReason.MISSING_POD, f"pod {pod.key} has finished"))
+        elif (state := self._state(job, pod)) is None:
+            step = GiveUp(_OVERTAKEN)
+        else:
+            step = await self._next_step(writer, admission, state)
+        return await self._take(writer, step) if step else Preparation.WAITING
 
     async def confirm(self, job: Job) -> Result:
         admission, named = job.admission, job.status.get("podRef")
         if admission is None or not named:
-            return None
+            return Requeue("the job has no replacement")
         api = self._cluster.api
         live = await read_pod(api, key_of(named["namespace"], named["name"]), named["uid"])
         if live is None or live.terminating:
@@ -63,137 +80,232 @@ class SurgeFirst(ModeStrategy):
             return Requeue("the caches do not yet show that the replacement is not ready")
         return None
 
+    def controller_can_remove(self, job: Job, pod: Pod) -> bool:
+        state, new = self._state(job, pod), self._replacement(job)
+        return bool(state and new and new.ready and pod.ready and decisions.replica_set_removes_pod(state))
+
+    async def have_controller_remove(self, job: Job, pod: Pod) -> None:
+        await self._cluster.patch(PODS, pod, documents.cheapest(pod))
+        if new := self._replacement(job):
+            await self._replacements.hand_over(new)
+
+    def controller_keeps_pod(self, job: Job, admission: JobAdmission) -> bool:
+        pod = self._cluster.pod(admission.pod, admission.uid)
+        if pod is None or pod.terminating or surge.OWN_COST not in pod.annotations:
+            return False
+        state = self._state(job, pod)
+        return state is None or state.surplus <= 0
+
     async def complete(self, writer: StatusWriter, admission: JobAdmission, *, pod_gone: bool) -> bool:
+        job, pod = writer.job, self._cluster.pod(admission.pod, admission.uid)
+        self.context.waits.add(job.key, waits.pods_of(admission.uid))
+        new = self._replacement(job)
+        if new is not None and (pod is None or pod.terminating):
+            await self._replacements.dispose(new)
         if not pod_gone:
             return False
-        if named := writer.status.get("podRef"):
-            await writer.succeed(f"pod {named['namespace']}/{named['name']} runs on {writer.status.get('nodeName')}")
+        if new is not None and not new.terminating:
+            await writer.succeed(f"pod {new.key} runs on {new.node_name}")
         else:
-            await writer.succeed(f"pod {admission.pod} has left {admission.node}, and its Deployment needs no other")
+            await writer.succeed(f"pod {admission.pod} has left {admission.node}, and its replacement has gone since")
         return True
 
     async def outlives_pod(self, writer: StatusWriter, admission: JobAdmission) -> bool:
         """Whoever drains the node evicts the pod as soon as its budget opens, often before the job does."""
-        for each in self._surges.replacements(admission.namespace, admission.uid):
-            if workloads.available(each) and (each.node_name != admission.node or _may_stay(writer.job)):
-                writer.update(podRef=reference(each), nodeName=each.node_name)
-                writer.set(JobConditionType.SURGE, True, JobReason.REPLACEMENT_READY, f"pod {each.key} is available")
-                return True
-        return False
+        new = self._replacement(writer.job)
+        if (
+            new is None
+            or not workloads.available(new)
+            or (new.node_name == admission.node and not _may_stay(writer.job))
+        ):
+            return False
+        _show(writer, new)
+        writer.set(JobConditionType.SURGE, True, JobReason.REPLACEMENT_READY, f"pod {new.key} is available")
+        return True
 
-    async def undo(self, admission: JobAdmission) -> None:
-        if pod := self._pod(admission):
-            await self._surges.give_back(pod)
+    async def pause(self, writer: StatusWriter) -> None:
+        """The sweeper deletes the replacement, which the job must not take for lost when it goes on."""
+        if writer.status.get("podRef"):
+            _show(writer, None)
+            writer.set(JobConditionType.SURGE, False, JobReason.PAUSED, "the job is paused, so it has no replacement")
+            await writer.store()
 
-    def _pod(self, admission: JobAdmission) -> Pod | None:
-        pod = self._cluster.pods.get(admission.pod)
-        return pod if pod is not None and pod.uid == admission.uid else None
+    async def undo(self, job: Job) -> None:
+        if new := self._replacement(job):
+            await self._replacements.dispose(new)
 
-    async def _begin(self, writer: StatusWriter, admission: JobAdmission, pod: Pod) -> Preparation:
-        job = writer.job
-        if job.annotations.get(names.WAIT_BEFORE) not in (None, WaitPoint.EVICTION):
-            return Preparation.READY  # the life cycle stops at the same annotation, so nothing is evicted
+    def _replacement(self, job: Job) -> Pod | None:
+        named = job.status.get("podRef") or {}
+        return self._cluster.pod(key_of(named.get("namespace", ""), named.get("name", "")), named.get("uid", ""))
+
+    def _state(self, job: Job, pod: Pod) -> SurgeState | None:
+        """None if the pod has no ReplicaSet that could take a replacement."""
+        owners = self._owners
+        replica_set = owners.known(pod.namespace, pod.controller) if pod.controller else None
+        if replica_set is None or replica_set.parent is None or not replica_set.replicas:
+            return None
+        owner = owners.controller(pod) if replica_set.deployment else replica_set
+        if owner is None or not owner.replicas:
+            return None
+        self.context.waits.add(job.key, waits.spec_of(replica_set.uid))
+        if job.eviction_began:
+            self.context.waits.add(job.key, waits.pods_of(replica_set.uid))
+        return SurgeState(
+            now=self.context.now(),
+            pod=pod,
+            replica_set=replica_set,
+            owner=owner,
+            replicas=[each for each in owners.pods_of(replica_set) if not (each.terminating or each.finished)],
+            rolling_out=any(each.replicas for each in owners.replica_sets_of(owner) if each.uid != replica_set.uid),
+            intent=job.intent,
+            auto=self.context.is_auto(job),
+            others_advance=any(each.uid != job.uid for each in self._placed[pod.namespace]),
+        )
+
+    async def _next_step(self, writer: StatusWriter, admission: JobAdmission, state: SurgeState) -> SurgeStep | None:
+        """Find or create the current attempt's replacement, and decide. None if the job has only to be woken."""
+        job, pod, replica_set = writer.job, state.pod, state.replica_set
+        mark = Surge(
+            job=job.key,
+            job_uid=job.uid,
+            attempt=attempts.of(job).number,
+            pod=pod.name,
+            pod_uid=pod.uid,
+            replica_set=replica_set.name,
+            replica_set_uid=replica_set.uid,
+        )
+        key, named = key_of(pod.namespace, mark.name), job.status.get("podRef") or {}
+        uid = named.get("uid") if named.get("name") == mark.name else self._created.get(job.uid)
+        if not uid:
+            return await self._create(writer, admission, state, mark)
+        self.context.waits.add(job.key, waits.pods_of(uid))
+        if (new := self._cluster.pod(key, uid)) is None:
+            return None if await read_pod(self._cluster.api, key, uid) else decisions.lost(key, "was deleted")
+        _show(writer, new)
+        await writer.store()
+        target = job.annotations.get(names.TARGET_NODE, "")
+        planned = await self._planner.node_for(job, pod) if new.gates == (surge.REPLACEMENT,) and not target else ""
+        others = (each for each in self._replacements.in_namespace(pod.namespace) if each.uid != uid)
+        places = Places(
+            pod=pod,
+            replacement=new,
+            world=self._cluster.placed_pods(),
+            node_info=self._cluster.capacity.node_info,
+            others=[each for each in others if surge_of(each) and not (each.terminating or each.finished)],
+            target=target,
+            may_stay=_may_stay(job),
+            later=job.intent.later_nodes,
+        )
+        return decisions.decide(state, places, planned)
+
+    async def _create(
+        self, writer: StatusWriter, admission: JobAdmission, state: SurgeState, mark: Surge
+    ) -> SurgeStep | None:
+        job, pod = writer.job, state.pod
+        _show(writer, None)
         workload = await self._owners.find(pod)
-        deployment = workload.controller_of(pod) if workload else None
-        if (refusal := mode_choice.refusal(pod, workload, Mode.SURGE_FIRST)) or deployment is None:
-            return await self._give_up(writer, pod, ReasonMessage(JobReason.FORBIDDEN, refusal or ""))
+        if refusal := mode_choice.refusal(pod, workload, Mode.SURGE_FIRST):
+            return GiveUp(ReasonMessage(JobReason.FORBIDDEN, refusal), another_mode=True)
         # Now, or two copies would run for as long as the eviction has to wait for its token.
         if pacing := self.context.permits.pacing(job, admission, workload):
             writer.set(JobConditionType.EVICTION, False, pacing.reason, pacing.message)
-        elif not _may_stay(job) and (settling := await self._vacating.close(job, pod.node_name, pod.spec)):
-            self.context.requeue_after(job.key, settling)
-        else:
-            await self._surges.detach(job, pod, deployment)
-        return Preparation.WAITING
-
-    async def _advance(self, writer: StatusWriter, pod: Pod, surge: Surge, deployment: WorkloadObject) -> Preparation:
-        job = writer.job
-        state = self._surges.state(
-            pod, surge, deployment, like_for_like=self.context.is_auto(job), may_stay=_may_stay(job)
-        )
-        step = decisions.decide(state)
-        self.context.waits.add(job.key, waits.pods_of(_awaited(step) or deployment.uid))
-        match step:
-            case decisions.GiveBack(cause):
-                return await self._give_up(writer, pod, cause)
-            case decisions.MarkReplacement(replacement):
-                self._vacating.keep(job)
-                await self._surges.claim(replacement, pod)
-                return Preparation.WAITING
-            case decisions.EvictOldPod(None) if self._budget_stays_closed(job):
-                message = (
-                    "the Deployment was scaled down, but the pod's eviction is refused: its ReplicaSet will choose"
+            return None
+        if creation.fills_quota(waiting := state.replica_set.cannot_create):
+            return decisions.refused(state, waiting)  # what the quota frees next is for the ReplicaSet's missing pod
+        try:
+            new = await self._replacements.create(pod, state.replica_set, mark)
+        except ApiError as error:
+            if error.reason == "AlreadyExists":
+                # After a lost reply or a kill. Nothing proves who made that pod, and it has not run.
+                return Replace(
+                    ReasonMessage(JobReason.WAIT_FOR_REPLACEMENT, f"the name {mark.name} is taken"), failed=False
                 )
-                return await self._give_up(writer, pod, ReasonMessage(JobReason.OVERTAKEN, message))
-            case decisions.EvictOldPod(replacement):
-                _show(writer, replacement)
-                message = f"pod {replacement.key} stands in" if replacement else "the Deployment was scaled down"
-                writer.set(JobConditionType.SURGE, True, JobReason.REPLACEMENT_READY, message)
+            if error.status not in (400, 403, 422):
+                await self._take(writer, WaitForReplacement(f"the replacement cannot be created yet: {error.message}"))
+                await writer.store()
+                raise
+            return decisions.refused(state, error.message)
+        if new is None:
+            return GiveUp(_OVERTAKEN)
+        self._created[job.uid] = new.uid
+        self.context.requeue(job.key)
+        _show(writer, new)
+        return WaitForReplacement(f"the replacement {new.key} is created")
+
+    async def _take(self, writer: StatusWriter, step: SurgeStep) -> Preparation:
+        job, stalled = writer.job, self._stalled.pop(writer.job.uid, None)
+        new = self._replacement(job)
+        match step:
+            case decisions.Release(node) if new is not None:
+                await self._replacements.release(new, node)
+            case WaitForReplacement(message, again_in):
+                self._wait(writer, message, again_in)
+            case Replace():
+                return await self._replace(writer, step)
+            case GiveUp(cause):
+                now = self._cluster.clock()
+                since = stalled[1] if stalled and stalled[0] == cause.reason else now
+                if step.meanwhile is None or (left := since + step.after - now) <= 0:
+                    return await self._give_up(writer, step)
+                self._stalled[job.uid] = cause.reason, since
+                self._wait(writer, step.meanwhile.message, min(left, step.meanwhile.again_in))
+            case decisions.RemoveOldPod() if new is not None:
+                writer.set(JobConditionType.SURGE, True, JobReason.REPLACEMENT_READY, f"pod {new.key} stands in")
                 await writer.store()
                 return Preparation.READY
-            case decisions.WaitForReplacement():
-                return await self._wait(writer, pod, surge, step)
-
-    async def _wait(
-        self, writer: StatusWriter, pod: Pod, surge: Surge, step: decisions.WaitForReplacement
-    ) -> Preparation:
-        job, replacement = writer.job, step.replacement
-        if (left := self._patience(job, pod, surge, step)) <= 0:
-            cause = ReasonMessage(JobReason.POD_IN_THE_WAY, f"the pod is in its replacement's way: {step.message}")
-            return await self._give_up(writer, pod, cause)
-        self.context.requeue_after(job.key, min(left, step.again_in))
-        if not _may_stay(job) and (replacement is None or not replacement.node_name):
-            await self._vacating.close(job, pod.node_name, pod.spec)
-            if replacement is not None and replacement.unschedulable:
-                await self._vacating.open_others(replacement, pod.node_name)
-        _show(writer, replacement)
-        writer.set(JobConditionType.SURGE, False, JobReason.WAIT_FOR_REPLACEMENT, step.message)
         return Preparation.WAITING
 
-    def _budget_stays_closed(self, job: Job) -> bool:
-        """A scale-down asks no budget, so the surplus pod must not outstay it for one."""
-        self.context.requeue_after(job.key, _IN_THE_WAY_FOR)
-        refused = job.condition(JobConditionType.EVICTION).reason == JobReason.FAILED_EVICT
-        return refused and self.context.now() >= job.evicted_at + _IN_THE_WAY_FOR
+    def _wait(self, writer: StatusWriter, message: str, again_in: float) -> None:
+        if again_in < math.inf:
+            self.context.requeue_after(writer.job.key, again_in)
+        if last := attempts.of(writer.job).last:
+            message += f" (before that, {last})"
+        writer.set(JobConditionType.SURGE, False, JobReason.WAIT_FOR_REPLACEMENT, message)
 
-    def _patience(self, job: Job, pod: Pod, surge: Surge, step: decisions.WaitForReplacement) -> float:
-        """Seconds until the pod has been in the way for too long, or until it is worth looking again."""
-        now = self.context.now()
-        if not step.in_the_way:
-            self._give_up_at.pop(job.uid, None)
-            return step.again_in
-        if self._surges.others_advance(pod):
-            # Once that one frees its share, a ReplicaSet may back off for as long again as it has been refused.
-            self._give_up_at[job.uid] = now + _IN_THE_WAY_FOR + (now - surge.since)
-        return min(_IN_THE_WAY_FOR, self._give_up_at.setdefault(job.uid, now + _IN_THE_WAY_FOR) - now)
-
-    async def _give_up(self, writer: StatusWriter, pod: Pod, cause: ReasonMessage) -> Preparation:
-        await self._surges.give_back(pod)
+    async def _replace(self, writer: StatusWriter, step: Replace) -> Preparation:
+        job, cause, before = writer.job, step.cause, attempts.of(writer.job)
+        if new := self._replacement(job):
+            await self._replacements.delete(new)
+        attempt = SurgeAttempt(
+            before.number + 1, before.failures + step.failed, cause.message if step.failed else before.last
+        )
+        if attempt.failures >= attempts.MOST_FAILURES:
+            cause = ReasonMessage(cause.reason, f"{attempt.failures} replacements have failed; last, {cause.message}")
+            return await self._give_up(writer, GiveUp(cause, another_mode=cause.reason != JobReason.REPLACEMENT_LOST))
+        self._created.pop(job.uid, None)
+        await writer.patch(attempt.patch())
         _show(writer, None)
-        if self.context.is_auto(writer.job) and cause.reason in _ANOTHER_MODE_MAY_DO:
-            await writer.readmit(JobConditionType.SURGE, cause.message)
+        if job.eviction_began:
+            writer.set(JobConditionType.EVICTION, False, JobReason.WAIT_FOR_REPLACEMENT, "the pod is still needed")
+        writer.set(JobConditionType.SURGE, False, cause.reason, cause.message)
+        return Preparation.WAITING  # the changed annotation wakes the job
+
+    async def _give_up(self, writer: StatusWriter, step: GiveUp) -> Preparation:
+        await self.undo(writer.job)
+        _show(writer, None)
+        if step.another_mode and self.context.is_auto(writer.job):
+            await writer.readmit(JobConditionType.SURGE, step.cause.message)
         else:
-            writer.set(JobConditionType.SURGE, False, cause.reason, cause.message)
-            await writer.fail(cause)
+            writer.set(JobConditionType.SURGE, False, step.cause.reason, step.cause.message)
+            await writer.fail(step.cause)
         return Preparation.JOB_ENDED
 
     def _job_changed(self, old: Job | None, new: Job | None) -> None:
         if old is not None and (new is None or not new.running or new.paused):
-            self._give_up_at.pop(old.uid, None)
+            self._stalled.pop(old.uid, None)
+            self._created.pop(old.uid, None)
 
 
 def _may_stay(job: Job) -> bool:
-    """A failback changes a pod's subset, on whichever node, so it neither closes a node nor opens one that is closed.
-
-    A spread's author could otherwise keep shared nodes tainted. A job that forges the label only forgoes those two.
-    """
+    """A failback changes a pod's subset, on whichever node."""
     return FAILBACK_OF in job.labels
 
 
-def _awaited(step: decisions.SurgeStep) -> str:
-    """The replacement's UID, if no other pod matters now. A large Deployment's surges need not all hear of each pod."""
-    new = None if isinstance(step, decisions.GiveBack) else step.replacement
-    return new.uid if new is not None and not (new.ready or new.unschedulable) else ""
+def _by_namespace_once_placed(job: Job) -> tuple[str, ...]:
+    advances = (
+        job.status.get("nodeName") and not job.paused and job.reason not in (JobReason.GATED, JobReason.FAILED_EVICT)
+    )
+    return (job.admission.namespace,) if job.admission and attempts.is_surging(job) and advances else ()
 
 
 def _show(writer: StatusWriter, replacement: Pod | None) -> None:

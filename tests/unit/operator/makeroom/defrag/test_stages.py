@@ -155,10 +155,10 @@ def decide_surges(*states, age=0.0, waited=1.0):
     return decide(stored=StoredPlan(plan=plan, members=members), age=age, waited=waited)
 
 
-def test_replacements_get_their_nodes_one_by_one_and_evictions_wait_until_all_are_ready():
-    assert decide_surges("new", "new", "new") == (True, "x", "")
-    assert decide_surges("placing", "new", "new") == (True, "", "")
-    assert decide_surges("starting", "new", "new") == (True, "y", "")
+def test_replacements_reach_each_target_one_by_one_and_evictions_wait_until_all_are_ready():
+    assert decide_surges("new", "new", "new") == (True, "xz", "")
+    assert decide_surges("placing", "new", "new") == (True, "z", "")
+    assert decide_surges("starting", "new", "new") == (True, "yz", "")
     assert decide_surges("placed", "starting", "placed") == (True, "", "")
     assert decide_surges("placed", "placed", "placed") == (True, "", "xyz")
 

@@ -1,0 +1,82 @@
+"""The writes to replacements and their old pods. Each raises `ApiError` if it must be tried again."""
+
+from collections.abc import Collection
+
+import msgspec
+
+from berth_core.apis import surge
+from berth_core.apis.surge import Surge
+from berth_core.apis.workloadspread import names as spread_names
+from berth_core.kube import reading, writes
+from berth_core.kube.client import ApiError
+from berth_core.kube.resources import PODS, REPLICA_SETS
+from berth_core.kube.writes import Lane
+from berth_core.objects import pods
+from berth_core.objects.pods import Pod
+from berth_core.objects.selectors import LabelSelector
+from berth_core.objects.workloads import WorkloadObject
+from berth_operator.framework.manager import Manager
+from berth_operator.migration.modes.surge import documents
+from berth_operator.subsets.contract import SubsetFailovers
+
+
+class Replacements:
+    """Creates, steers, hands over and deletes replacements. Get the one instance from `Manager.shared`."""
+
+    def __init__(self, manager: Manager) -> None:
+        self._manager = manager
+        self._marked = manager.pods.index(lambda pod: (pod.namespace,) if surge.mark_of(pod) else ())
+
+    def in_namespace(self, namespace: str) -> Collection[Pod]:
+        """The pods that carry a `Surge`."""
+        return self._marked[namespace]
+
+    async def create(self, pod: Pod, replica_set: WorkloadObject, mark: Surge) -> Pod | None:
+        """The new replacement, or None if the API shows that the ReplicaSet is gone, or does not count the old pod."""
+        manager, found = self._manager, await reading.whole(self._manager.api, REPLICA_SETS, replica_set)
+        if found is None or replica_set.parent is None:
+            return None
+        if not msgspec.convert(found.document["spec"]["selector"], LabelSelector).matches(pod.labels):
+            return None
+        # The policy that gates a spread's pods sees only those that a ReplicaSet owns.
+        spreads = manager.shared(SubsetFailovers).provider
+        gates = [spread_names.GATE] if spreads and spreads.applies_to(pod) else []
+        document = documents.replacement(found.document, replica_set.parent, mark, gates)
+        return pods.decode((await manager.dispatcher.submit(writes.create(PODS, document))).require())
+
+    async def release(self, new: Pod, node: str) -> None:
+        """Lift the gate. Any kube-scheduler tries a pod's nominated node first, with all its filters."""
+        if node != new.nominated_node:
+            body = {"status": {"nominatedNodeName": node or None}}
+            write = writes.patch(PODS, new, body, subresource="status", lane=Lane.URGENT)
+            await self._manager.write(write)
+        # Gates can only be removed, and this one is the last, so no other write can be lost.
+        await self._manager.patch(PODS, new, documents.without_gate(new))
+
+    async def hand_over(self, new: Pod) -> None:
+        """Make the replacement its ReplicaSet's, unless it is already."""
+        if (mark := surge.mark_of(new)) is None or not (found := await reading.whole(self._manager.api, PODS, new)):
+            return
+        patch = documents.hand_over(found.document, mark) | documents.without_gate(new)
+        await self._manager.patch(PODS, found.record, patch, if_unchanged=True)
+
+    async def dispose(self, new: Pod) -> None:
+        """Delete a replacement that no job needs, or hand it over if it can serve in place of a pod that cannot."""
+        if (mark := surge.mark_of(new)) is None or new.terminating:
+            return
+        old = self._manager.pod(f"{new.namespace}/{mark.pod}", mark.pod_uid)
+        has_left = old is None or old.terminating or old.finished
+        of_use = new.occupies_node and (has_left or (new.ready and old is not None and not old.ready))
+        if of_use or not surge.surge_of(new):
+            try:
+                await self.hand_over(new)
+                return
+            except ApiError as error:
+                if error.status not in (400, 403, 422) or not surge.surge_of(new):
+                    raise
+        await self.delete(new)
+
+    async def delete(self, new: Pod) -> None:
+        """Delete a replacement. It fails with 409 if the pod has changed, as a ReplicaSet may count it by now."""
+        if surge.surge_of(new) and not new.terminating:
+            await self._manager.write(writes.delete(PODS, new, if_unchanged=True))
