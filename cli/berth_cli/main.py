@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from berth_cli.spellings import KubectlCommand
 from berth_core.errors import BerthError
 from berth_core.runtime.process import Interrupted
 from berth_core.text import printable
@@ -57,7 +58,7 @@ def application(first_argument: str = "") -> typer.Typer:
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name, rich_help_panel=COMMANDS[name])
         else:
-            app.command(name, rich_help_panel=COMMANDS[name])(command)
+            app.command(name, cls=KubectlCommand, rich_help_panel=COMMANDS[name])(command)
     return app
 
 

@@ -270,9 +270,12 @@ class Owners:
         except IllegalNameError:
             found = None
         except ApiError as error:
-            if error.status != 404:
+            if error.status == 403 and resource_of(owner) is None:
+                found = WorkloadObject(key=key, uid="", version=0, replicas=0, unreadable=str(error))
+            elif error.status == 404:
+                found = None
+            else:
                 raise
-            found = None
         # Some extension servers leave the UID out of a scale.
         if found is None or found.uid not in ("", owner.uid):
             found = WorkloadObject(key=key, uid="", version=0, replicas=0)

@@ -14,6 +14,7 @@ from berth_operator.migration.arbitration.dry_run import forecast as forecast_dr
 from berth_operator.simulation.builder import SimulationBuilder
 from berth_operator.simulation.cluster import Goal, Simulation
 from berth_operator.simulation.node_snapshot import NodeSnapshot
+from berth_operator.subsets.autoscalers import expected_pods
 from berth_operator.subsets.preview import SubsetPreview
 from berth_operator.uniteddeployment.preview import subsets as preview_subsets
 from berth_operator.workloadspread.preview import subsets as preview_spread
@@ -30,6 +31,7 @@ __all__ = [
     "Simulation",
     "SimulationBuilder",
     "SubsetPreview",
+    "expected_pods",
     "forecast_drain",
     "forecast_plan",
     "forecast_preemption",

@@ -9,13 +9,15 @@ from rich.console import Console
 
 from berth_cli import options, spreads
 from berth_cli.following import following
+from berth_cli.migration import overview, wave_marks
 from berth_cli.uniteddeployment import table
+from berth_core.apis.podmigrationjob import jobs
 from berth_core.apis.uniteddeployment import records, summary
 from berth_core.apis.workloadspread import summary as spread_summary
 from berth_core.apis.workloadspread.records import decode_spread
 from berth_core.errors import BerthError
 from berth_core.kube.client import Api, ApiError, connect
-from berth_core.kube.resources import UNITED_DEPLOYMENTS, WORKLOAD_SPREADS, Resource
+from berth_core.kube.resources import MIGRATION_JOBS, NODES, UNITED_DEPLOYMENTS, WORKLOAD_SPREADS, Resource
 from berth_core.objects.records import Document, Encoded, Record, key_of
 from berth_core.runtime import process
 from berth_core.runtime.informer import Informer
@@ -64,7 +66,7 @@ def command(
     context: options.Context = None,
     kubeconfig: options.Kubeconfig = None,
 ) -> None:
-    """Show each subset's replicas, and why and until when it is skipped."""
+    """Show the drains and moves under way, and each subset's replicas, with why and until when it is skipped."""
     kinds = [kind for kind in _KINDS if name and options.names_kind(name, kind.spellings)] or list(_KINDS)
     if name is not None:
         namespace, name = options.split_name(name, namespace, kinds[0].spellings)
@@ -73,10 +75,13 @@ def command(
         if output is not options.Output.TEXT:
             output.echo({"items": []} | found, streamed=watch)
         elif found:
+            console = Console(highlight=False)
+            overview.print_drains(found.get("drains", []), console)
+            overview.print_moves(found.get("moves", []), console)
             for kind in kinds:
-                kind.print_tables(found.get(kind.key, []), Console(highlight=False))
+                kind.print_tables(found.get(kind.key, []), console)
         else:
-            typer.echo("No UnitedDeployments or WorkloadSpreads here. Try --all-namespaces.")
+            typer.echo("No UnitedDeployments or WorkloadSpreads here, and no drains or moves. Try --all-namespaces.")
 
     async def connected() -> None:
         async with connect(context, kubeconfig) as api:
@@ -102,15 +107,22 @@ async def _follow(
     *,
     watch: bool,
 ) -> None:
-    """The first of the kinds must be readable. A cluster or a user that lacks the second just shows none."""
+    """A cluster or a user that lacks a resource just shows none of it, but one must be readable."""
     first = kinds[0].resource.kind
     if name is not None and not summary.is_name(name):
         raise BerthError(f"{name!r} is not the name of a {first}: use lowercase letters, digits, '-' and '.'")
     fields = f"metadata.name={name}" if name else ""
-    kinds = [kinds[0], *[kind for kind in kinds[1:] if await _is_listable(api, kind.resource, namespace)]]
+    all_jobs = Informer(api, MIGRATION_JOBS, jobs.decode)
+    marked = Informer(api, NODES, wave_marks.decode, labels=wave_marks.RUN)
+    of_moves: list[Informer[Any]] = [] if name else [all_jobs, marked]
+    of_moves = [each for each in of_moves if await _is_listable(api, each.resource, "")]
+    # With nothing else to show, the first kind's informer says what is missing.
+    others = [kind for kind in kinds[1:] if await _is_listable(api, kind.resource, namespace)]
+    needless = all_jobs in of_moves and not await _is_listable(api, kinds[0].resource, namespace)
+    kinds = others if needless else [kinds[0], *others]
     informers = [Informer(api, kind.resource, kind.decode, namespace=namespace, fields=fields) for kind in kinds]
     try:
-        async with asyncio.timeout(_PATIENCE) as listing, following(*informers) as changes:
+        async with asyncio.timeout(_PATIENCE) as listing, following(*informers, *of_moves) as changes:
             listing.reschedule(None)
             if name and not any(map(len, informers)):
                 raise BerthError(f"no {first} {key_of(namespace, name)!r}: list them with `berth status -A`")
@@ -121,6 +133,11 @@ async def _follow(
                     for kind, informer in zip(kinds, informers, strict=True)
                     if len(informer)
                 }
+                under_way = {
+                    "drains": overview.of_drains(all_jobs.values(), marked.values()),
+                    "moves": overview.of_moves(all_jobs.values(), namespace),
+                }
+                found |= {key: entries for key, entries in under_way.items() if entries}
                 if found != shown:
                     show(shown := found)
                 if not watch:

@@ -1,5 +1,9 @@
-"""What `berth migrate` and `berth drain` share. They only handle jobs; the operator moves the pods.
+"""What `berth migrate` and `berth drain` work out and print. They only handle jobs; the operator moves the pods.
 
-`job_requests` creates and withdraws jobs, and `messages` describes one. A drain takes its nodes and pods from `scope`,
-follows their jobs in `drain`, and shows them through `progress`. `forecast` is the dry run of both commands.
+`job_requests` writes jobs, `messages` describes one, and `forecast` is the dry run of both commands.
+
+`request` is one `berth drain`. `emptying` runs a drain from cordon to summary. It takes its nodes and pods from
+`scope`, follows them in `drain`, whose jobs are in `drain_jobs`, and shows them through `progress`. `patience` says
+when to stop waiting, and `shortages` who was short. `waves` runs one drain after another, and keeps its place in
+`wave_marks`. `overview` is for `berth status`.
 """

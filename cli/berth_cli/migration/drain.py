@@ -1,153 +1,118 @@
 """Empties cordoned nodes: one job for each pod, until every pod has moved or is known not to."""
 
+import asyncio
 import math
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from msgspec.structs import replace
 
 from berth_cli.following import Changes
-from berth_cli.migration import job_requests, messages, scope
-from berth_cli.migration.job_requests import MoveOptions
+from berth_cli.migration import messages, patience, progress, scope
+from berth_cli.migration.drain_jobs import DrainJobs
+from berth_cli.migration.patience import Delay, PatienceClock, Surroundings
+from berth_cli.migration.pod_move import PodMove
 from berth_cli.migration.progress import DrainProgress, PodProgress, Row
-from berth_cli.migration.scope import DrainScope
-from berth_core.apis.podmigrationjob import drains, jobs
-from berth_core.apis.podmigrationjob.jobs import Job
-from berth_core.apis.podmigrationjob.names import EvictionCheck, JobReason, Mode, Phase
+from berth_cli.migration.scope import DrainedPod, DrainScope
+from berth_cli.migration.shortages import WorkloadWatch
+from berth_core import owners
+from berth_core.apis.podmigrationjob import drains
+from berth_core.apis.podmigrationjob.names import JobReason, Mode, Phase
 from berth_core.kube.client import Api
-from berth_core.kube.reading import listed
-from berth_core.kube.resources import MIGRATION_JOBS
-from berth_core.objects.pods import Pod
 from berth_core.runtime.store import Store
 
-_NO_RESERVATION = (JobReason.UNSCHEDULABLE, JobReason.WAIT_FOR_SCHEDULER, JobReason.FAILED_CREATE_RESERVATION)
-_NO_BUDGET = (JobReason.FAILED_EVICT, EvictionCheck.UNAVAILABLE)
-_PACED = (JobReason.WORKLOAD_LIMITER, JobReason.NAMESPACE_LIMITER)
-_IN_PASSING = ("", JobReason.REPLACEMENT_READY, JobReason.EVICT_COMPLETE)
-_MOST_JOBS_A_POD = 3
-
-
-@dataclass(slots=True)
-class _Move:
-    """The job that now moves the pod with this UID off this node."""
-
-    uid: str
-    node: str
-    job: Job
-    attempt: int = 1
-    refused_since: float = math.inf
-    ended: bool = False
+_TICK = 0.5
+_RIVAL_ACTS_WITHIN = 1.0  # another drain that withdraws a job creates its own at once
+_OPERATOR_ACTS_WITHIN = 30.0
+_REST = 4  # the pause between passes, as a multiple of the last one's CPU time
 
 
 class Drain:
-    """One run of `berth drain`: creates the jobs, follows them, and gives up on those that cannot go on."""
+    """One drain of some nodes: creates the jobs, follows them, and gives up on those that cannot go on."""
 
     def __init__(
         self,
         api: Api,
         covered: DrainScope,
-        options: MoveOptions,
-        progress: DrainProgress,
+        jobs: DrainJobs,
+        shown: DrainProgress,
         *,
-        on_the_nodes: Sequence[Store[Pod]],
-        all_jobs: Store[Job],
-        patience: float,
-        own_namespace: str,
+        on_the_nodes: Sequence[Store[DrainedPod]],
+        workloads: WorkloadWatch,
+        clock: PatienceClock,
     ) -> None:
-        self._api, self._scope, self._options, self._progress = api, covered, options, progress
-        self._stores, self._jobs, self._own_namespace = on_the_nodes, all_jobs, own_namespace
-        self._patience = patience or math.inf
-        self._jobs_of = all_jobs.index(lambda job: (job.pod_key,))
-        self._moves: dict[str, _Move] = {}
+        self._api, self._scope, self._jobs, self._progress = api, covered, jobs, shown
+        self._stores, self._workloads, self._clock = on_the_nodes, workloads, clock
+        self._moves: dict[str, PodMove] = {}
         self._original = {pod.uid for pod in self._pods()}
         self._seen: set[str] = set()
-        self._leaving: dict[str, Pod] = {}
+        self._leaving: dict[str, DrainedPod] = {}
         """The pods that go by themselves and need no job, by UID."""
-        self._pacing_explained = False
+        self._overdue: set[str] = set()
+        """The UIDs of the pods that should have gone, and for which the drain waits no longer."""
         self._returned_once: set[tuple[str, str]] = set()
+        self._answered_at = time.monotonic()
 
-    async def run(self, changes: Changes, timeout: float) -> None:
-        """Move the pods until none is left to move, or the timeout. Always call `withdraw` and `conclude` next."""
-        began = time.monotonic()
-        deadline, silence_ends = began + (timeout or math.inf), began + messages.SILENCE
-        for job in filter(self._is_ours, self._jobs.values()):
-            if job.eviction_began:  # its pod may be gone, but an earlier drain has not seen it replaced
-                self._moves[job.pod_uid] = _Move(job.pod_uid, job.annotations[drains.DRAINED_NODE], job)
+    async def run(self, changes: Changes, timeout: float) -> bool:
+        """Move the pods until none is left to move. Returns whether the timeout came first. Call `conclude` next."""
+        deadline = time.monotonic() + (timeout or math.inf)
+        # Their pods may be gone, but an earlier drain has not seen them replaced.
+        for job in self._jobs.evicting(self._scope):
+            self._moves[job.pod_uid] = PodMove(job.pod_uid, job.annotations[drains.DRAINED_NODE], job, None)
         while time.monotonic() < deadline:
-            for pod in sorted((each for each in self._pods() if each.uid not in self._seen), key=lambda p: p.key):
-                await self._handle_new_pod(pod)
-            for move in self._under_way():
-                await self._follow(move)
-            self._note_departures()
+            began = time.thread_time()
+            await self._start_new_pods()
+            await self._advance()
             under_way = self._under_way()
             if any(move.job.reason == JobReason.DRY_RUN for move in under_way):
-                break
-            if not (under_way or self._awaits_pods() or await self._watch_lags()):
-                break
-            if time.monotonic() >= silence_ends:
-                silence_ends = math.inf
-                if under_way and not any(move.job.status for move in self._moves.values()):
-                    self._progress.say(messages.NO_OPERATOR)
-            due = min(deadline, silence_ends, *(move.refused_since + self._patience for move in under_way))
-            await changes.wait(None if due == math.inf else due - time.monotonic())
-
-    async def withdraw(self) -> tuple[int, int]:
-        """Take back the drain's jobs that have evicted nothing. Returns how many went, and how many go on."""
-        # Listed afresh, since an interrupted request may have created a job that was never seen.
-        ours = [job for job in (await listed(self._api, MIGRATION_JOBS, jobs.decode)).values() if self._is_ours(job)]
-        # Waiting jobs first, or each withdrawal would let the next one start.
-        gone = [await job_requests.withdraw(self._api, job) for job in sorted(ours, key=lambda job: job.running)]
-        return sum(gone), len(gone) - sum(gone)
+                return False
+            if not (under_way or self._awaits_pods() or self._awaits_controllers() or await self._watch_lags()):
+                return False
+            await asyncio.sleep(min(_TICK, _REST * (time.thread_time() - began)))
+            await changes.wait(_TICK)
+        return True
 
     def conclude(self) -> None:
         """Give every pod its last row: whatever is not done by now has failed."""
-        remaining = {pod.uid: pod for pod in self._remaining()}
+        remaining = self._remaining()
         for move in self._under_way():
-            self._end(move, _failed(move, "the drain ended first, at "))
+            self._end(move, progress.failure(move.job, move.node, "the drain ended first, at "))
         for uid, move in self._moves.items():
+            if uid not in remaining and move.was_lost(self._workloads):
+                message = "something else removed it before its replacement was available, so its workload fell short"
+                self._progress.show(uid, progress.row_of(move.job, move.node, PodProgress.LOST, message))
             # A pod that went by itself is no failure, but one evicted with no replacement to show for it is.
-            if uid not in remaining and move.job.phase != Phase.SUCCEEDED and not move.job.eviction_began:
-                self._progress.show(uid, _row(move, PodProgress.GONE, "it left without its job"))
+            elif uid not in remaining and move.job.phase != Phase.SUCCEEDED and not move.evicting:
+                self._progress.show(
+                    uid, progress.row_of(move.job, move.node, PodProgress.GONE, "it left without its job")
+                )
         for uid, pod in remaining.items():
             if not self._progress.has_failed(uid):
-                self._show(
-                    pod, PodProgress.FAILED, f"it is still {'terminating' if pod.terminating else 'on the node'}"
-                )
+                self._show_staying(pod)
 
-    def _is_ours(self, job: Job) -> bool:
-        """Whether the job is this drain's. Another drain of the same node may have selected other pods."""
-        selected = not self._scope.pod_selector or job.pod_uid in self._seen
-        return job.live and selected and job.annotations.get(drains.DRAINED_NODE) in self._scope.nodes
+    async def _start_new_pods(self) -> None:
+        new = sorted((each for each in self._pods() if each.uid not in self._seen), key=lambda pod: pod.key)
+        self._seen.update(pod.uid for pod in new)
+        await self._workloads.add([pod for pod in new if not scope.passed_over(pod)])
+        async with asyncio.TaskGroup() as group:
+            for pod in new:
+                group.create_task(self._start(pod))
 
-    async def _handle_new_pod(self, pod: Pod) -> None:
-        self._seen.add(pod.uid)
-        if job := await self._existing_job(pod):
-            self._moves[pod.uid] = _Move(pod.uid, pod.node_name, job)
-        elif reason := scope.passed_over(pod):
+    async def _start(self, pod: DrainedPod) -> None:
+        if job := await self._jobs.take_over(pod):
+            self._moves[pod.uid] = PodMove(pod.uid, pod.node_name, job, pod)
+        elif reason := self._scope.spares(pod):
             self._show(pod, PodProgress.SKIPPED, reason)
-        elif scope.leaves_by_itself(pod, self._own_namespace):
+        elif scope.leaves_by_itself(pod, self._jobs.own_namespace):
             self._leaving[pod.uid] = pod
             self._show(pod, PodProgress.WAITING, "it will go by itself")
         elif pod.controller is not None and self._keeps_returning(pod, pod.controller.uid):
             reason = f"its {pod.controller.kind} keeps putting pods on the cordoned node"
             self._show(pod, PodProgress.FAILED, reason, "remove its nodeName, or its toleration of the cordon")
         else:
-            self._moves[pod.uid] = _Move(pod.uid, pod.node_name, await self._create(pod))
+            self._moves[pod.uid] = PodMove(pod.uid, pod.node_name, await self._jobs.create(pod), pod)
 
-    async def _existing_job(self, pod: Pod) -> Job | None:
-        """The job that already moves the pod. An earlier drain's job with other options is withdrawn instead."""
-        job = next((each for each in self._jobs_of[pod.key] if job_requests.moves(each, pod)), None)
-        if job is None or not self._is_ours(job) or (self._options.met_by(job) and job.intent == self._options.intent):
-            return job
-        return None if await job_requests.withdraw(self._api, job) else job
-
-    async def _create(self, pod: Pod) -> Job:
-        created = await job_requests.create(self._api, self._options, pod)
-        self._jobs.put(created)
-        return jobs.decode(created)
-
-    def _keeps_returning(self, pod: Pod, controller_uid: str) -> bool:
+    def _keeps_returning(self, pod: DrainedPod, controller_uid: str) -> bool:
         """Whether the pod is its controller's second to arrive since the cordon. The first may have raced it."""
         if pod.uid in self._original:
             return False
@@ -155,95 +120,188 @@ class Drain:
         self._returned_once.add((controller_uid, pod.node_name))
         return again
 
-    async def _follow(self, move: _Move) -> None:
-        job = self._jobs.get(move.job.key)
-        if job is None or job.uid != move.job.uid or job.terminating:
-            self._end(move, replace(_failed(move), message=f"job {move.job.key} was deleted", hint=""))
+    async def _advance(self) -> None:
+        """Read every job, and then act on the delays, which depend on what the other jobs do."""
+        remaining, now = self._remaining(), time.monotonic()
+        for move in self._moves.values():
+            if move.uid not in remaining:
+                move.gone_at = min(move.gone_at, now)
+            if not move.ended:
+                await self._follow(move, remaining.get(move.uid))
+        around = await self._surroundings(remaining)
+        for move in self._under_way():
+            delay = self._delay(move, pod := remaining.get(move.uid), around)
+            if self._clock.is_up(move.uid, delay, now):
+                await self._stop_waiting(move, pod, delay)
+        for uid in self._leaving.keys() - remaining.keys():
+            pod = self._leaving.pop(uid)
+            self._show(pod, PodProgress.GONE, self._scope.spares(pod) or "it left by itself")
+        for pod in self._lingering(remaining):
+            if self._clock.is_up(pod.uid, self._termination(pod), now):
+                self._overdue.add(pod.uid)
+
+    async def _follow(self, move: PodMove, pod: DrainedPod | None) -> None:
+        job, staying = self._jobs.current(move.job), pod if pod and not pod.terminating else None
+        if job is None:
+            move.jobless_since = min(move.jobless_since, time.monotonic())
+            if staying is None or not move.has_attempts_left:
+                self._end_unmoved(move, staying, f"job {move.job.key} was deleted")
+            elif time.monotonic() >= move.jobless_since + _RIVAL_ACTS_WITHIN:
+                await self._try_again(move, staying)
             return
-        move.job, now = job, time.monotonic()
-        move.refused_since = min(move.refused_since, now) if self._refused(job) else math.inf
+        if job.version != move.shown:
+            move.job, move.evicting, self._answered_at = job, job.eviction_began, time.monotonic()
+            if move.evicting and job.actual_mode is not Mode.SURGE_FIRST:
+                self._workloads.evicted.add(move.uid)
         if job.phase == Phase.SUCCEEDED:
-            self._end(move, _row(move, PodProgress.MOVED, messages.outcome(job)))
-        elif job.final and _worth_another_job(move) and (pod := self._staying(move.uid)):
-            move.job, move.attempt = await self._create(pod), move.attempt + 1
+            self._end(move, progress.row_of(job, move.node, PodProgress.MOVED, messages.outcome(job)))
+        elif job.final and staying and move.is_worth_another_job:
+            await self._try_again(move, staying)
         elif job.final:
-            self._end(move, _failed(move))
-        elif now >= move.refused_since + self._patience:
-            # Its job counts against the limits, for which a pod that can move may be waiting.
-            if not self._is_ours(job) or await job_requests.withdraw(self._api, job):
-                self._end(move, _failed(move))
-            move.refused_since = math.inf
-        elif not (job.running and job.reason in _IN_PASSING):
-            state = PodProgress.MOVING if job.running else PodProgress.WAITING
-            self._progress.show(move.uid, _row(move, state, messages.step(job)))
-            if job.reason in _PACED and not self._pacing_explained:
-                self._pacing_explained = True
-                self._progress.say("  to move pods without such waits, run again with --ignore-rate-limits")
+            self._end_unmoved(move, staying)
+        elif pod is None and job.reason == JobReason.WAIT_FOR_COMPLETION and await self._jobs.withdraw(job):
+            self._end_unmoved(move, None)  # or the job would delete the finished pod, and its logs
+        elif pod is None and move.evicting and (outcome := self._done_before_its_job(move)):
+            self._end(move, progress.row_of(job, move.node, PodProgress.MOVED, outcome))
+        elif job.version != move.shown:
+            move.shown = job.version
+            self._progress.show_job(move.uid, job, move.node)
 
-    def _staying(self, uid: str) -> Pod | None:
-        return next((pod for pod in self._remaining() if pod.uid == uid and not pod.terminating), None)
+    def _done_before_its_job(self, move: PodMove) -> str:
+        """Why the drain need not wait for the job of an evicted pod that no longer counts; empty if it must."""
+        if any((each := store.get(move.job.pod_key)) and each.uid == move.uid for store in self._stores):
+            return "evicted, and not waited for" if self._scope.skip_wait else ""
+        restored = move.pod is not None and self._workloads.is_restored(move.pod, move.replacement_uid)
+        return "evicted, and a sibling has taken over" if restored else ""
 
-    def _refused(self, job: Job) -> bool:
-        """Whether the job waits for something that the drain's own progress will not lift."""
-        if job.reason in _NO_BUDGET:
-            others = (self._jobs.get(each.job.key) for each in self._moves.values() if not each.ended)
-            # A job that waits for a token counts as unavailable, but takes nothing of a disruption budget.
-            paced = _PACED if job.reason == EvictionCheck.UNAVAILABLE else ()
-            return not any(each and each.running and (each.eviction_began or each.reason in paced) for each in others)
-        return messages.lacks_room(job) or (job.reason in _NO_RESERVATION and not job.eviction_began)
+    async def _try_again(self, move: PodMove, pod: DrainedPod) -> None:
+        move.switch_to(self._jobs.moving(pod) or await self._jobs.create(pod))
+        move.attempt += 1
 
-    def _note_departures(self) -> None:
-        for uid in self._leaving.keys() - {pod.uid for pod in self._remaining()}:
-            self._show(self._leaving.pop(uid), PodProgress.GONE, "it left by itself")
+    async def _surroundings(self, remaining: dict[str, DrainedPod]) -> Surroundings:
+        moves, now = self._under_way(), time.time()
+        busy = set(self._workloads.recovering_namespaces())
+        for move in moves:
+            pod = remaining.get(move.uid)
+            stops = move.evicting and pod is not None and now < pod.deleted_at
+            surges = move.job.reason == JobReason.WAIT_FOR_REPLACEMENT and self._replacement_starts(move)
+            if stops or surges:
+                busy.add(move.namespace)
+        if coming := await self._jobs.node_is_coming([move.job for move in moves if messages.lacks_room(move.job)]):
+            self._progress.say_once("an autoscaler says that a node is coming, so the pods that lack room wait for it")
+        return Surroundings(
+            node_coming=coming,
+            busy_namespaces=busy,
+            paced_namespaces={move.namespace for move in moves if move.job.reason in patience.PACED},
+            queue_moves=any(move.job.running for move in moves) or self._jobs.others_advance(),
+            operator_silent=time.monotonic() > self._answered_at + _OPERATOR_ACTS_WITHIN,
+        )
 
-    def _end(self, move: _Move, row: Row) -> None:
+    def _delay(self, move: PodMove, pod: DrainedPod | None, around: Surroundings) -> Delay:
+        if move.jobless_since < math.inf:
+            return Delay.OPERATOR
+        if move.evicting and pod is not None:
+            return self._termination(pod)
+        if move.evicting:
+            return Delay.PROGRESS if self._replacement_starts(move) else Delay.REPLACEMENT
+        foreign = pod is not None and pod.controller is not None and owners.resource_of(pod.controller) is None
+        return patience.delay_of(
+            move.job,
+            around,
+            replacement_starts=self._replacement_starts(move),
+            owner_answers=bool(foreign and pod and self._workloads.has_extra_pod(pod)),
+        )
+
+    def _termination(self, pod: DrainedPod) -> Delay:
+        return Delay.TERMINATION if time.time() > pod.deleted_at and not self._scope.skip_wait else Delay.PROGRESS
+
+    def _replacement_starts(self, move: PodMove) -> bool:
+        return move.pod is not None and self._workloads.is_starting(move.pod, move.replacement_uid)
+
+    async def _stop_waiting(self, move: PodMove, pod: DrainedPod | None, delay: Delay) -> None:
+        """Do what is left when patience has run out: go on regardless where the drain may, or give the pod up."""
+        job, intent = move.job, self._jobs.options.intent
+        if move.evicting and pod is None:
+            self._end(move, progress.row_of(job, move.node, PodProgress.MOVED, "evicted; its replacement is not Ready"))
+        elif move.evicting or pod is None or pod.terminating:
+            move.ended = True
+            self._overdue.add(move.uid)
+        elif delay is Delay.ROOM and self._may_evict_without_room(move, pod):
+            move.switch_to(await self._jobs.evict_directly(job, pod))
+        elif delay is Delay.SIBLINGS and self._sibling_goes_first(move, pod):
+            return
+        elif delay is Delay.SIBLINGS and self._workloads.is_last_that_works(pod) and not intent.force:
+            message = "it is the last available pod of its workload, as the replacements of the others are not Ready"
+            await self._give_up(move, replace(progress.failure(job, move.node), message=message, hint="pass --force"))
+        elif job.reason in patience.ENDED_BY_IMPATIENCE and job.intent.drain and not job.intent.out_of_patience:
+            move.switch_to(await self._jobs.lose_patience(job, pod))
+        else:
+            await self._give_up(move, progress.failure(job, move.node))
+
+    def _may_evict_without_room(self, move: PodMove, pod: DrainedPod) -> bool:
+        intent = self._jobs.options.intent
+        kept = intent.strict and pod.ready and pod.controller is not None and pod.controller.kind == "ReplicaSet"
+        return intent.force and not kept and move.job.intent.drain and move.job.mode is not Mode.EVICT_DIRECTLY
+
+    def _sibling_goes_first(self, move: PodMove, pod: DrainedPod) -> bool:
+        """Whether another pod of the controller goes past its unready siblings now. They do so one at a time."""
+        return not move.job.intent.out_of_patience and any(
+            each.job.intent.out_of_patience and each.pod is not None and each.pod.controller == pod.controller
+            for each in self._under_way()
+        )
+
+    async def _give_up(self, move: PodMove, row: Row) -> None:
+        # Its job counts against the limits, for which a pod that can move may be waiting.
+        if await self._jobs.give_up(move.job, row.message):
+            self._end(move, row)
+
+    def _end(self, move: PodMove, row: Row) -> None:
         move.ended = True
         self._progress.show(move.uid, row)
 
-    def _show(self, pod: Pod, state: PodProgress, message: str, hint: str = "") -> None:
+    def _end_unmoved(self, move: PodMove, staying: DrainedPod | None, message: str = "") -> None:
+        row = progress.failure(move.job, move.node)
+        if staying is None and not move.evicting:
+            row = progress.row_of(move.job, move.node, PodProgress.GONE, "it left without its job")
+        elif message:
+            row = replace(row, message=message, hint="")
+        self._end(move, row)
+
+    def _show(self, pod: DrainedPod, state: PodProgress, message: str, hint: str = "") -> None:
         self._progress.show(pod.uid, Row(pod=pod.key, node=pod.node_name, state=state, message=message, hint=hint))
 
-    def _under_way(self) -> list[_Move]:
+    def _show_staying(self, pod: DrainedPod) -> None:
+        if pod.terminating:
+            hint = "see to its node or its finalizers, or pass --skip-wait-for-delete-timeout"
+            self._show(pod, PodProgress.FAILED, "it is still terminating", hint)
+        else:
+            self._show(pod, PodProgress.FAILED, "it is still on the node")
+
+    def _under_way(self) -> list[PodMove]:
         return [move for move in self._moves.values() if not move.ended]
 
-    def _pods(self) -> list[Pod]:
+    def _pods(self) -> list[DrainedPod]:
         return [pod for store in self._stores for pod in store.values()]
 
-    def _remaining(self) -> list[Pod]:
-        return [pod for pod in self._pods() if not scope.passed_over(pod)]
+    def _remaining(self) -> dict[str, DrainedPod]:
+        return {pod.uid: pod for pod in self._pods() if not self._scope.spares(pod)}
+
+    def _lingering(self, remaining: dict[str, DrainedPod]) -> list[DrainedPod]:
+        """The pods that are going with no job to follow, and for which the drain still waits."""
+        settled = self._overdue | {move.uid for move in self._under_way()}
+        own_namespace = self._jobs.own_namespace
+        return [
+            pod for uid, pod in remaining.items() if uid not in settled and scope.leaves_by_itself(pod, own_namespace)
+        ]
+
+    def _awaits_controllers(self) -> bool:
+        return any(move.awaits_controller(self._workloads) for move in self._moves.values())
 
     def _awaits_pods(self) -> bool:
-        return any(
-            pod.uid not in self._seen or scope.leaves_by_itself(pod, self._own_namespace) for pod in self._remaining()
-        )
+        remaining = self._remaining()
+        return bool(remaining.keys() - self._seen or self._lingering(remaining))
 
     async def _watch_lags(self) -> bool:
         """Whether the API shows other pods than the watch does, so that the drain must not end yet."""
-        there = {pod.uid for pod in await self._scope.read_pods(self._api) if not scope.passed_over(pod)}
-        return there != {pod.uid for pod in self._remaining()} or not there <= self._seen
-
-
-def _row(move: _Move, state: PodProgress, message: str) -> Row:
-    job, replacement = move.job, move.job.status.get("podRef") or {}
-    return Row(
-        pod=job.pod_key,
-        node=move.node,
-        state=state,
-        mode="" if job.actual_mode in (None, Mode.AUTO) else str(job.actual_mode),
-        mode_reason=messages.mode_reason(job),
-        message=message,
-        job=job.key,
-        replacement=replacement.get("name", ""),
-        target_node=job.status.get("nodeName", ""),
-    )
-
-
-def _failed(move: _Move, lead: str = "") -> Row:
-    lead = "its eviction began, but " + lead if move.job.eviction_began else lead
-    return replace(_row(move, PodProgress.FAILED, lead + messages.explanation(move.job)), hint=messages.hint(move.job))
-
-
-def _worth_another_job(move: _Move) -> bool:
-    """Whether to try again with a new job: a rollout overtook the last one, or it was someone else's and failed."""
-    foreign = drains.DRAINED_NODE not in move.job.annotations and move.job.phase == Phase.FAILED
-    return move.attempt < _MOST_JOBS_A_POD and (foreign or move.job.reason == JobReason.OVERTAKEN)
+        there = {pod.uid for pod in await self._scope.read_pods(self._api) if not self._scope.spares(pod)}
+        return there != self._remaining().keys() or not there <= self._seen

@@ -7,6 +7,8 @@ import typer
 from berth_core.errors import BerthError
 from berth_core.objects import durations
 
+_LONGEST_GRACE = 2**31 - 1
+
 GracePeriod = Annotated[
     int | None,
     typer.Option("--grace-period", help="Seconds for a pod to stop.", show_default="the pod's own, as with -1"),
@@ -18,7 +20,8 @@ Force = Annotated[
     bool,
     typer.Option(
         "--force",
-        help="Also move pods that have no owner, are an only replica that cannot surge, or ask not to be disrupted.",
+        help="Also move pods that have no owner, are an only replica that cannot surge, or ask not to be disrupted."
+        " A drain also evicts pods that still lack room after --patience.",
     ),
 ]
 DryRun = Annotated[
@@ -43,6 +46,8 @@ def mode_option(*, default: str) -> Any:
 
 def grace(period: int | None) -> int | None:
     """The grace period to send, or None for the pod's own. As in kubectl, a negative period means None."""
+    if period is not None and period > _LONGEST_GRACE:
+        raise BerthError(f"--grace-period: give at most {_LONGEST_GRACE} seconds, or -1 for the pod's own")
     return None if period is None or period < 0 else period
 
 

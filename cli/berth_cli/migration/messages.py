@@ -1,18 +1,22 @@
 """Puts a job's state into words."""
 
+import re
+from collections.abc import Sequence
+
 import typer
 
 from berth_core.apis.podmigrationjob.jobs import Job
 from berth_core.apis.podmigrationjob.names import FORCE, EvictionCheck, JobConditionType, JobReason, Phase
+from berth_core.kube.client import ApiError
 from berth_core.text import printable
 
 SILENCE = 10.0
 NO_OPERATOR = "no operator has answered yet: check that `berth operator` runs, with migration.enabled"
 
+_SCHEDULER_SAYS = re.compile(r"0/\d+ nodes are available.*", re.DOTALL)
 _OVERRIDES: dict[str, str] = {
     JobReason.UNSCHEDULABLE: "make room on another node, or use --mode EvictDirectly to evict without it",
-    JobReason.FAILED_EVICT: "relax the PodDisruptionBudget or whatever else refuses, or label the job"
-    " koordinator.sh/evict-policy=Delete to delete the pod regardless",
+    JobReason.FAILED_EVICT: "relax the PodDisruptionBudget or whatever else refuses, or drain with --disable-eviction",
     JobReason.REPLACEMENT_NOT_READY: "mend what keeps the replacement down, or use --mode EvictDirectly",
     JobReason.POD_IN_THE_WAY: "use --mode Auto, which then holds room and evicts first",
     JobReason.WORKLOAD_LIMITER: "use --ignore-rate-limits",
@@ -26,8 +30,16 @@ _OVERRIDES: dict[str, str] = {
 }
 
 
-def say(line: str) -> None:
-    typer.echo(printable(line))
+def say(line: str, *, stderr: bool = False) -> None:
+    typer.echo(printable(line), err=stderr)
+
+
+def refusal(error: ApiError) -> str:
+    return f"({error})" + ": check this user's RBAC" * (error.status in (401, 403))
+
+
+def nodes(names: Sequence[str]) -> str:
+    return f"node{'s' * (len(names) > 1)} {', '.join(names)}"
 
 
 def count(number: int, noun: str) -> str:
@@ -43,14 +55,19 @@ def state(job: Job) -> str:
     if job.phase == Phase.ABORTED:
         return "aborted"
     word = "failed" if job.final else "moving" if job.running else "waiting"
-    return f"{word}: {step(job)}"
+    return f"{word}: {explanation(job) if lacks_room(job) or job.final else step(job)}"
 
 
 def step(job: Job) -> str:
-    """What the job is doing or waiting for. Empty until an operator has seen it."""
+    """What the job is doing or waiting for, in short. Empty until an operator has seen it."""
     if job.reason == JobReason.ADMITTED:
         return f"admitted to {job.actual_mode}, as {why}" if (why := mode_reason(job)) else "admitted"
-    return explanation(job) if job.status else ""
+    return shortened(explanation(job)) if job.status else ""
+
+
+def shortened(message: str) -> str:
+    """The message without the scheduler's count of the nodes, which is long and changes with each of them."""
+    return _SCHEDULER_SAYS.sub("no node can take it", message)
 
 
 def mode_reason(job: Job) -> str:
@@ -64,8 +81,9 @@ def outcome(job: Job) -> str:
 
 
 def lacks_room(job: Job) -> bool:
-    """Whether the job surges, and its replacement has no node."""
-    return job.reason == JobReason.WAIT_FOR_REPLACEMENT and not job.status.get("nodeName")
+    """Whether no node can take the job's replacement, or its placeholder."""
+    unplaced = job.reason == JobReason.WAIT_FOR_REPLACEMENT and not job.status.get("nodeName")
+    return unplaced or job.reason == JobReason.UNSCHEDULABLE
 
 
 def explanation(job: Job) -> str:
@@ -76,8 +94,8 @@ def explanation(job: Job) -> str:
 
 
 def hint(job: Job) -> str:
-    """What the user can do about a job that a drain gave up. Unlike `override`, it covers a surge with no room."""
-    return _OVERRIDES[JobReason.UNSCHEDULABLE] if lacks_room(job) else override(job)
+    """What the user can do about a job that a drain gave up."""
+    return "make room on another node, or pass --force to evict without it" if lacks_room(job) else override(job)
 
 
 def override(job: Job) -> str:

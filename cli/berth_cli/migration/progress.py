@@ -12,6 +12,9 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
+from berth_cli.migration import messages, patience
+from berth_core.apis.podmigrationjob.jobs import Job
+from berth_core.apis.podmigrationjob.names import JobReason, Mode
 from berth_core.text import printable
 
 
@@ -20,6 +23,8 @@ class PodProgress(StrEnum):
 
     MOVING = "moving"
     FAILED = "failed"
+    LOST = "lost"
+    """Something else removed the pod before its replacement was available."""
     WAITING = "waiting"
     MOVED = "moved"
     GONE = "gone"
@@ -44,9 +49,31 @@ class Row(msgspec.Struct, frozen=True, kw_only=True, rename="camel", omit_defaul
     target_node: str = ""
 
 
+def row_of(job: Job, node: str, state: PodProgress, message: str) -> Row:
+    return Row(
+        pod=job.pod_key,
+        node=node,
+        state=state,
+        mode="" if job.actual_mode in (None, Mode.AUTO) else str(job.actual_mode),
+        mode_reason=messages.mode_reason(job),
+        message=message,
+        job=job.key,
+        replacement=(job.status.get("podRef") or {}).get("name", ""),
+        target_node=job.status.get("nodeName", ""),
+    )
+
+
+def failure(job: Job, node: str, lead: str = "") -> Row:
+    lead = "its eviction began, but " + lead if job.eviction_began else lead
+    failed = row_of(job, node, PodProgress.FAILED, lead + messages.explanation(job))
+    return msgspec.structs.replace(failed, hint=messages.hint(job))
+
+
+_NOT_WORTH_A_LINE = ("", JobReason.REPLACEMENT_READY, JobReason.EVICT_COMPLETE)
 _STYLES = {
     PodProgress.MOVING: "cyan",
     PodProgress.FAILED: "red",
+    PodProgress.LOST: "red",
     PodProgress.WAITING: "yellow",
     PodProgress.MOVED: "green",
 }
@@ -60,11 +87,14 @@ class DrainProgress:
     def __init__(self, *, stderr: bool = False) -> None:
         self._console = Console(stderr=stderr, highlight=False)
         self._rows: dict[str, Row] = {}
+        self._counts: Counter[PodProgress] = Counter()
+        self._said: set[str] = set()
         self._began = time.monotonic()
 
-    @property
-    def rows(self) -> list[Row]:
-        return sorted(self._rows.values(), key=lambda row: row.pod)
+    def take_rows(self) -> list[Row]:
+        """The rows so far, by pod. The next wave begins with none."""
+        rows, self._rows, self._counts = self._rows, {}, Counter()
+        return sorted(rows.values(), key=lambda row: row.pod)
 
     def has_failed(self, uid: str) -> bool:
         return uid in self._rows and self._rows[uid].state is PodProgress.FAILED
@@ -72,16 +102,33 @@ class DrainProgress:
     def say(self, line: str) -> None:
         self._console.print(Text(printable(line)), soft_wrap=True)
 
+    def say_once(self, line: str) -> None:
+        if line not in self._said:
+            self._said.add(line)
+            self.say(line)
+
+    def show_job(self, uid: str, job: Job, node: str) -> None:
+        """Show what the pod's unfinished job is doing."""
+        if not (job.running and job.reason in _NOT_WORTH_A_LINE):
+            self.show(
+                uid, row_of(job, node, PodProgress.MOVING if job.running else PodProgress.WAITING, messages.step(job))
+            )
+        if job.reason in patience.PACED:
+            self.say_once("  to move pods without such waits, run again with --ignore-rate-limits")
+
     def show(self, uid: str, row: Row) -> None:
         """Add the row of the pod with this UID, or replace it."""
         before, self._rows[uid] = self._rows.get(uid), row
+        self._counts[row.state] += 1
+        if before is not None:
+            self._counts[before.state] -= 1
         if self._console.is_interactive or not row.message or (before and _line(before) == _line(row)):
             return
         if row.state is PodProgress.SKIPPED:
             self.say(f"passing over {row.pod}: {row.message}")
         else:
-            counted = [each.state for each in self._rows.values() if each.state is not PodProgress.SKIPPED]
-            self.say(f"[{sum(state not in _UNDER_WAY for state in counted)}/{len(counted)}] {_line(row)}")
+            total = len(self._rows) - self._counts[PodProgress.SKIPPED]
+            self.say(f"[{total - sum(self._counts[state] for state in _UNDER_WAY)}/{total}] {_line(row)}")
 
     @contextlib.contextmanager
     def live(self) -> Iterator[None]:
@@ -117,4 +164,4 @@ class DrainProgress:
 
 
 def _line(row: Row) -> str:
-    return f"{row.pod} {row.state}{f' ({row.mode})' if row.mode else ''}: {row.message}"
+    return f"{row.pod} {row.state}{f' ({row.mode})' if row.mode else ''}: {messages.shortened(row.message)}"

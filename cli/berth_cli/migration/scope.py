@@ -1,69 +1,112 @@
 """Which nodes a drain empties, and which of their pods it moves."""
 
+import math
+import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import msgspec
+
+from berth_cli.migration import messages
 from berth_core.apis import reservation
 from berth_core.errors import BerthError
 from berth_core.kube.client import MERGE_PATCH, Api, ApiError
-from berth_core.kube.reading import read_node
 from berth_core.kube.resources import NODES, PODS
 from berth_core.objects import pods
 from berth_core.objects.pods import Pod
+from berth_core.objects.records import Document, Encoded, seconds
 from berth_core.runtime.informer import Informer
+
+
+class DrainedPod(Pod, frozen=True, kw_only=True, gc=False):
+    """A pod on a node that is being drained."""
+
+    deleted_at: float
+    """Its `deletionTimestamp`, which is when its grace period ends. Infinite unless it is terminating."""
+
+
+def decode(encoded: Encoded) -> DrainedPod:
+    wire = msgspec.json.decode(encoded, type=pods.WirePod)
+    deleted_at = seconds(wire.metadata.deletion_timestamp) or math.inf
+    return DrainedPod(**msgspec.structs.asdict(pods.from_wire(wire)), deleted_at=deleted_at)
 
 
 @dataclass(frozen=True, slots=True)
 class DrainScope:
-    """The nodes of a drain, all of which exist, and the label selector of its pods."""
+    """The nodes of a drain, and which of their pods it waits for."""
 
     nodes: Sequence[str]
     pod_selector: str = ""
+    skip_wait: int = 0
+    """`--skip-wait-for-delete-timeout`."""
 
-    def informers(self, api: Api) -> list[Informer[Pod]]:
+    def informers(self, api: Api) -> list[Informer[DrainedPod]]:
         """The informers of the drain's pods: one for each node, since a field selector cannot name several."""
-        return [Informer(api, PODS, pods.decode, labels=self.pod_selector, fields=_on(node)) for node in self.nodes]
+        return [Informer(api, PODS, decode, labels=self.pod_selector, fields=_on(node)) for node in self.nodes]
 
-    async def read_pods(self, api: Api) -> list[Pod]:
+    async def read_pods(self, api: Api) -> list[DrainedPod]:
         """The pods as the API has them now."""
         return [
-            pods.decode(item)
+            decode(item)
             for node in self.nodes
             async for page in api.pages(PODS, labels=self.pod_selector, fields=_on(node))
             for item in page.items or ()
         ]
 
+    def is_overdue(self, pod: DrainedPod) -> bool:
+        return 0 < self.skip_wait < time.time() - pod.deleted_at
 
-async def resolve(api: Api, names: Sequence[str], selector: str, pod_selector: str) -> DrainScope:
+    def spares(self, pod: DrainedPod) -> str | None:
+        """Why the node counts as drained with this pod on it, if it does."""
+        return passed_over(pod) or ("it should have ended, and is not waited for" if self.is_overdue(pod) else None)
+
+
+async def resolve(api: Api, names: Sequence[str], selector: str, which_pods: DrainScope) -> DrainScope:
     """The scope that the arguments name. Raises `BerthError` for a wrong node or selector, before any cordon."""
+    found = await find_nodes(api, names, selector)
+    covered = replace(which_pods, nodes=tuple(each["metadata"]["name"] for each in found))
+    await check_pod_selector(api, covered)
+    return covered
+
+
+async def find_nodes(api: Api, names: Sequence[str], selector: str, *, must_exist: bool = True) -> list[Document]:
     if selector:
-        try:
-            names = [each["metadata"]["name"] for each in await api.documents(NODES, labels=selector)]
-        except ApiError as error:
-            raise BerthError(f"cannot list the nodes that match {selector!r}: {error}") from error
-        if not names:
+        if not (found := await select(api, selector)) and must_exist:
             raise BerthError(f"no node matches {selector!r}: see `kubectl get nodes --show-labels`")
-    else:
-        for name in names:
-            if await api.get(NODES, name) is None:
-                raise BerthError(f"there is no node {name!r}: see `kubectl get nodes`")
-    if pod_selector:
-        try:
-            await api.documents(PODS, labels=pod_selector, fields=_on(names[0]))
-        except ApiError as error:
-            raise BerthError(f"cannot list the pods that match {pod_selector!r}: {error}") from error
-    return DrainScope(tuple(dict.fromkeys(names)), pod_selector)
+        return found
+    named = {name: await api.get(NODES, name) for name in names}
+    if must_exist and (missing := [name for name, node in named.items() if node is None]):
+        raise BerthError(f"there is no node {missing[0]!r}: see `kubectl get nodes`")
+    return list(filter(None, named.values()))
 
 
-async def cordon(api: Api, name: str) -> bool:
-    """Cordon the node. Returns False if it was cordoned already."""
-    if (node := await read_node(api, name)) is not None and node.cordoned:
-        return False
+async def select(api: Api, selector: str) -> list[Document]:
     try:
-        await api.request("PATCH", NODES.path(name), {"spec": {"unschedulable": True}}, content_type=MERGE_PATCH)
+        return await api.documents(NODES, labels=selector)
     except ApiError as error:
-        raise BerthError(f"cannot cordon node {name!r} ({error}): check this user's RBAC") from error
-    return True
+        raise BerthError(f"cannot list the nodes that match {selector!r}: {error}") from error
+
+
+async def check_pod_selector(api: Api, covered: DrainScope) -> None:
+    if selector := covered.pod_selector:
+        try:
+            await api.documents(PODS, labels=selector, fields=_on(covered.nodes[0]))
+        except ApiError as error:
+            raise BerthError(f"cannot list the pods that match {selector!r}: {error}") from error
+
+
+async def cordon(api: Api, name: str, *, dry_run: bool = False) -> None:
+    await patch_node(api, name, {"spec": {"unschedulable": True}}, dry_run=dry_run)
+
+
+async def patch_node(api: Api, name: str, body: Document, *, dry_run: bool = False) -> None:
+    """Apply a merge patch to the node, unless it is gone."""
+    params = {"dryRun": "All"} if dry_run else None
+    try:
+        await api.request("PATCH", NODES.path(name), body, params=params, content_type=MERGE_PATCH)
+    except ApiError as error:
+        if error.status != 404:
+            raise BerthError(f"cannot patch node {name!r} {messages.refusal(error)}") from error
 
 
 def passed_over(pod: Pod) -> str | None:

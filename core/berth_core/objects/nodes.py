@@ -33,6 +33,11 @@ class Node(Record, frozen=True, kw_only=True, gc=False):
     def ready(self) -> bool:
         return self.conditions.get("Ready") == "True"
 
+    @property
+    def down(self) -> bool:
+        """Whether the node's kubelet has stopped reporting. One that reports NotReady may still run its pods."""
+        return self.conditions.get("Ready") == "Unknown"
+
     def selected_by(self, spec: PodSpec) -> bool:
         """Whether the pod's node selector and required node affinity match."""
         return all(self.labels.get(key) == value for key, value in spec.node_selector.items()) and (

@@ -18,6 +18,8 @@ MAX_SURGE = "berth.dev/max-surge"
 """The annotation that takes the place of a workload's `maxSurge` for moves: a number or a percentage."""
 _POSITIVE_COUNT = re.compile(r"[1-9][0-9]{0,8}%?")
 
+_LEAST_UNREADY, _TIMES_SLOWER = 60.0, 5
+
 
 class WorkloadObject(Record, frozen=True, kw_only=True, gc=False):
     """A Deployment, ReplicaSet, StatefulSet or Job, or the scale of any other kind."""
@@ -44,6 +46,8 @@ class WorkloadObject(Record, frozen=True, kw_only=True, gc=False):
     cannot_create: str = ""
     """The message of the condition ReplicaFailure."""
     job: BatchJob | None = None
+    unreadable: str = ""
+    """The API server's refusal, if Berth may not read the scale. `replicas` is then 0."""
 
     @property
     def parent(self) -> Owner | None:
@@ -59,7 +63,7 @@ class Workload:
     title: str
     """Such as `Deployment shop/web`."""
     replicas: int
-    """0 if the controller is gone or has no scale."""
+    """0 if the controller is gone, or has no scale that Berth may read."""
     up: frozenset[str] = frozenset()
     """The UIDs of its available pods."""
     controllers: Mapping[str, WorkloadObject] = field(default_factory=dict)
@@ -75,6 +79,11 @@ class Workload:
 def available(pod: Pod) -> bool:
     """Whether the pod is Ready, and neither terminating nor finished."""
     return pod.ready and not (pod.terminating or pod.finished)
+
+
+def time_to_start(pod: Pod) -> float:
+    """For how many seconds this Ready pod's replacement may run unready, before that is out of the ordinary."""
+    return max(_LEAST_UNREADY, _TIMES_SLOWER * (pod.ready_since - pod.created))
 
 
 def available_uids(pods: Iterable[Pod], evicted: Container[str]) -> frozenset[str]:

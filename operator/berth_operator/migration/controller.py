@@ -118,7 +118,10 @@ class MigrationController(Controller):
             job.admission and await self._recovery.took_effect(job, job.admission)
         ):
             await self._lifecycle.undo(job)
-            await writer.abort(ReasonMessage(JobReason.WITHDRAWN, message))
+            if names.says_yes(job.annotations, names.GIVEN_UP):
+                await writer.fail(ReasonMessage(JobReason.GIVEN_UP, message))
+            else:
+                await writer.abort(ReasonMessage(JobReason.WITHDRAWN, message))
             return None
         if job.fault is not None and not job.paused:
             await writer.fail(job.fault)

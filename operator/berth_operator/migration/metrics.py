@@ -29,6 +29,7 @@ _BLOCKERS = frozenset(
         JobReason.MAX_SURGE,
         JobReason.OTHER_MOVES,
         JobReason.BACKOFF_LIMIT,
+        JobReason.WAIT_FOR_COMPLETION,
         JobReason.WAIT_FOR_REPLACEMENT,
         JobReason.UNSCHEDULABLE,
         JobReason.WAIT_FOR_SCHEDULER,

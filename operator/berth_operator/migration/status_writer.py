@@ -96,6 +96,10 @@ class StatusWriter:
         await self._finish(ReasonMessage("Complete", message), self._manager.events.normal)
 
     async def fail(self, cause: ReasonMessage) -> None:
+        """End the job as Failed. A drain's job whose pod has left without it is Aborted, as nothing is left to do."""
+        if cause.reason == JobReason.MISSING_POD and self.job.intent.drain:
+            await self.abort(cause)
+            return
         self.status = status.failed(self.status, cause.reason, cause.message)
         await self._finish(cause, self._manager.events.warning)
 

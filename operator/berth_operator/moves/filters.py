@@ -9,7 +9,8 @@ from berth_core.apis import reservation
 from berth_core.apis.config.migration import MigrationSettings
 from berth_core.apis.podmigrationjob import names
 from berth_core.apis.podmigrationjob.intent import BY_HAND, Intent, Origin
-from berth_core.apis.podmigrationjob.names import EvictionCheck, EvictPolicy, Mode
+from berth_core.apis.podmigrationjob.jobs import ReasonMessage
+from berth_core.apis.podmigrationjob.names import EvictionCheck, EvictPolicy, JobReason, Mode
 from berth_core.objects import pods, workloads
 from berth_core.objects.pods import Pod
 from berth_core.objects.selectors import LabelSelector
@@ -53,19 +54,33 @@ class Filters:
         if not forced(pod) and (found := _immovable(pod)):
             return found
         mode = mode_choice.choose_mode(mode, pod, workload, intent).mode
+        if intent.strict and mode is not Mode.SURGE_FIRST and workload and protections.serves_deployment(pod, workload):
+            return f"{workload.title} would fall short, as the pod moves only without a surge: drain without --strict"
         # Both at once, or lifting one would only reveal the other.
         protected = self._by_settings(pod, workload, mode, _FORCED)
         if not (protected or forced(pod)):
             protected = self._protected(pod, workload, mode, intent, job_policy)
         return "; also, ".join(filter(None, (protected, mode_choice.refusal(pod, workload, mode)))) or None
 
+    def delay(self, pod: Pod, workload: Workload | None, intent: Intent, job_policy: str = "") -> ReasonMessage | None:
+        """Why a job waits, and does not fail, although `refusal` would refuse its pod now."""
+        if not intent.drain:
+            problem = protections.unreadable(pod, workload)
+            return ReasonMessage(JobReason.UNKNOWN_REPLICAS, problem) if problem else None
+        if forced(pod) or pod.terminating or not (fatal := self._fatal_to_job(pod, workload, intent, job_policy)):
+            return None
+        return ReasonMessage(JobReason.WAIT_FOR_COMPLETION, f"{fatal}, or annotate the pod {names.FORCE}=true")
+
+    def _fatal_to_job(self, pod: Pod, workload: Workload | None, intent: Intent, job_policy: str) -> str | None:
+        evicted = policies.choose(self._settings, job_policy, pod, intent) is EvictPolicy.EVICTION
+        return protections.to_batch_job(pod, workload, evicted=evicted)
+
     def _protected(
         self, pod: Pod, workload: Workload | None, mode: Mode, intent: Intent, job_policy: str
     ) -> str | None:
         """The refusal that the pod's force annotation would lift, if there is one."""
-        evicted = policies.choose(self._settings, job_policy, pod, intent) is EvictPolicy.EVICTION
         found = (
-            protections.to_batch_job(pod, workload, evicted=evicted)
+            self._fatal_to_job(pod, workload, intent, job_policy)
             or self._by_settings(pod, workload, mode, intent)
             or self._marked(pod, intent)
         )
@@ -79,7 +94,7 @@ class Filters:
         # A surge takes no replica away.
         if found or workload is None or mode is Mode.SURGE_FIRST or EvictionCheck.EXPECTED_REPLICAS in self._skipped:
             return found
-        return self._too_few_replicas(workload, intent)
+        return self._too_few_replicas(pod, workload, intent)
 
     def _bare(self, pod: Pod, intent: Intent) -> str | None:
         settings = self._settings
@@ -139,16 +154,21 @@ class Filters:
             return None
         return f"the pod's annotation {mark} asks that it be left alone: remove that, pass --force"
 
-    def _too_few_replicas(self, workload: Workload, intent: Intent) -> str | None:
+    def _too_few_replicas(self, pod: Pod, workload: Workload, intent: Intent) -> str | None:
         settings, replicas = self._settings, workload.replicas
-        if settings.skip_check_expected_replicas:
+        # A Job's one pod serves no requests, and the Job starts another.
+        if settings.skip_check_expected_replicas or (replicas == 1 and protections.batch_job(pod, workload)):
             return None
         if replicas <= 1:
             gone = "is gone, wants no replicas or has no scale subresource:"
             problem = "has only one replica: scale it up," if replicas else gone
-            refusal = f"{workload.title} {problem} set migration.skipCheckExpectedReplicas"
-            allowed = settings.drain.allow_force_single_replicas
-            return _unless_lifted(refusal, "--force", allowed=allowed, passed=intent.force)
+            refusal = (
+                protections.unreadable(pod, workload)
+                or f"{workload.title} {problem} set migration.skipCheckExpectedReplicas"
+            )
+            # A drain asks for --force only where a working replica is known to be the only one.
+            passed = intent.force or (intent.drain and not (replicas and pod.ready))
+            return _unless_lifted(refusal, "--force", allowed=settings.drain.allow_force_single_replicas, passed=passed)
         if intent.drain and settings.drain.evict_small_workloads:
             return None
         for name, share in (

@@ -156,7 +156,7 @@ def _too_unavailable(
     """Why the pod must wait, if its workload would lack too many replicas without it and `leaving` other pods."""
     if pod.uid not in workload.up or EvictionCheck.UNAVAILABLE in settings.skip_eviction_gates:
         return None
-    if filters.forced(pod) and settings.max_unavailable_per_workload is None:
+    if (filters.forced(pod) or intent.out_of_patience) and settings.max_unavailable_per_workload is None:
         return None
     # A batch Job's pods serve no requests, so for them this limit only slows a drain down.
     if intent.drain and protections.batch_job(pod, workload) and not settings.drain_obeys.max_unavailable_per_job:

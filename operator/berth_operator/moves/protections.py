@@ -29,6 +29,25 @@ def _protected_for(value: str) -> float:
         return float("inf")
 
 
+def serves_deployment(pod: Pod, workload: Workload) -> bool:
+    """Whether the pod is an available replica of a Deployment, or of another owner of ReplicaSets."""
+    return pod.uid in workload.up and pod.controller is not None and pod.controller.kind == "ReplicaSet"
+
+
+def unreadable(pod: Pod, workload: Workload | None) -> str:
+    """Why the replicas of the pod's controller are unknown, and the fix, if Berth may not read its scale."""
+    controller = workload.controller_of(pod) if workload else None
+    if controller is None or not controller.unreadable:
+        return ""
+    fix = "let the operator get its scale, as the chart's operator.scalableResources does"
+    return f"{cannot_read(pod, controller.unreadable)}; {fix}"
+
+
+def cannot_read(pod: Pod, error: str) -> str:
+    owner = f"{pod.controller.kind} {pod.namespace}/{pod.controller.name}" if pod.controller else pod.key
+    return f"cannot read the replicas of {owner}: {error}"
+
+
 def batch_job(pod: Pod, workload: Workload | None) -> BatchJob | None:
     """The Job that would count the pod's eviction as a failure, or have its policy judge it."""
     controller = workload.controller_of(pod) if workload and not pod.finished else None

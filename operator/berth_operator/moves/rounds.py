@@ -102,7 +102,7 @@ class Round:
         pod, workload = candidate.pod, candidate.workload
         if pod is None:
             return JobVerdict(Ruling.FAILED, MISSING)
-        if cause := self._limits.rival(pod):
+        if cause := self._limits.rival(pod) or self._filters.delay(pod, workload, candidate.intent, candidate.policy):
             return JobVerdict(Ruling.WAITING, cause)
         choice = candidate.choice(pod)
         if cause := refusal(self._filters, candidate, pod):

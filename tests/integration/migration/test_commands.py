@@ -78,8 +78,9 @@ def on(kube, node):
     return {pod["metadata"]["name"] for pod in kube.list(PODS, fields=f"spec.nodeName={node}")}
 
 
-def lone_pod(kube, name, node, **metadata):
+def lone_pod(kube, name, node, containers=None, **metadata):
     template = pod_template(name, {"metadata": {"name": name} | metadata, "spec": {"nodeName": node}})
+    template["spec"]["containers"] = containers or template["spec"]["containers"]
     kube.create({"kind": "Pod"} | template)
 
 
@@ -107,31 +108,29 @@ def test_a_drain_finds_room_moves_everything_and_can_be_repeated(cluster, kube, 
 
 
 def test_a_drain_lists_what_cannot_move_and_moves_the_rest(cluster, kube, moves, node, berth):
-    pinned = moves.deploy("pinned", 1, template={"spec": {"nodeSelector": {"kubernetes.io/hostname": node}}})
+    large = {"name": "app", "image": "app:1", "resources": {"requests": {"cpu": "10"}}}
+    roomless = moves.deploy("roomless", 1, template={"spec": {"containers": [large]}})
     guarded, scratch = (
         moves.deploy("guarded", 2, kind="StatefulSet"),
         moves.deploy("scratch", 2, template={"spec": SCRATCH}),
     )
-    well, sick = moves.deploy("ailing", 2, kind="StatefulSet")
-    moves.annotate(sick, READY_AFTER, "never")
     moves.deploy("web", 2)
     moves.budget("guarded", minAvailable=2)
     cluster.add_node("new")
+    lone_pod(kube, "filler", "new", containers=[large])
 
-    all_but_sick = f"statefulset.kubernetes.io/pod-name!={sick}"
-    code, output = finished(berth("drain", node, "--patience", "3s", "--pod-selector", all_but_sick))
+    code, output = finished(berth("drain", node, "--patience", "3s"))
 
     listing = output.partition("is not drained")[2]
     assert code == 1, output
-    wait_until(lambda: on(kube, node), equals={*pinned, *guarded, *scratch, well, sick})
-    assert "2 pods moved, and 6 did not" in listing
+    wait_until(lambda: on(kube, node), equals={*roomless, *guarded, *scratch})
+    assert "2 pods moved, and 5 did not" in listing
     for words in (
-        *(f"{pod}: WaitForReplacement" for pod in pinned),
+        *(f"{pod}: WaitForReplacement" for pod in roomless),
         *(f"{pod}: FailedEvict" for pod in guarded),
         *(f"{pod}: ForbiddenMigratePod" for pod in scratch),
-        f"{well}: MaxUnavailablePerWorkload",
         "--delete-emptydir-data",
-        "--mode EvictDirectly",
+        "pass --force",
         "relax the PodDisruptionBudget",
         "migration.evictLocalStoragePods",
     ):

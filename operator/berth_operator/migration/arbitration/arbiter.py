@@ -17,7 +17,7 @@ from berth_core.objects.pods import Pod
 from berth_core.objects.workloads import Workload
 from berth_core.owners import NotRead, Owners
 from berth_core.runtime.store import Store
-from berth_operator.moves import limits, rounds
+from berth_operator.moves import limits, protections, rounds
 from berth_operator.moves.filters import Filters
 from berth_operator.moves.ordering import Candidate
 from berth_operator.moves.rounds import JobVerdict, Round, Ruling
@@ -189,19 +189,18 @@ class Arbiter:
     async def read(self, pod: Pod) -> bool:
         """Read the pod's workload from the API, and return whether that worked. If not, its jobs wait and say why."""
         try:
-            await self._owners.read(pod)
+            problem = protections.unreadable(pod, await self._owners.read(pod))
         except (ApiError, ValueError) as error:
-            if (owner := pod.controller) is not None:
-                message = f"cannot read the replicas of {owner.kind} {pod.namespace}/{owner.name}: {error}"
-                if isinstance(error, ApiError) and error.status == 403:
-                    message += "; let the operator get its scale, as the chart's operator.scalableResources does"
-                log.warning("%s", message)
-                self._unreadable[owner.uid] = ReasonMessage(JobReason.UNKNOWN_REPLICAS, message)
-            return False
-        return True
+            problem = protections.cannot_read(pod, str(error))
+        if problem and pod.controller is not None:
+            log.warning("%s", problem)
+            self._unreadable[pod.controller.uid] = ReasonMessage(JobReason.UNKNOWN_REPLICAS, problem)
+        return not problem
 
     def forget_unreadable(self) -> None:
         """Have the next round read again the workloads that could not be read."""
+        for uid in self._unreadable:
+            self._owners.forget(uid)
         self._unreadable.clear()
         self.touch()
 

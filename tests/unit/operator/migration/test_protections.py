@@ -47,11 +47,13 @@ def test_a_move_that_a_batch_job_would_not_survive_is_refused_even_by_force(spec
     victim = cluster.add("Job", 4, pod=pod, patch={"spec": spec, "status": status})[:1]
 
     (verdict,) = cluster.verdicts(victim, intent=FORCED_DRAIN)
+    (other,) = cluster.verdicts(victim, intent=Intent(Origin.AUTOMATIC, force=True))
 
-    assert (verdict.cause.reason, words in verdict.cause.message) == (
-        "ForbiddenMigratePod" if words else "Admitted",
-        True,
+    assert (verdict.cause.reason, other.cause.reason) == (
+        ("WaitForCompletion", "ForbiddenMigratePod") if words else ("Admitted", "Admitted")
     )
+    assert words in verdict.cause.message
+    assert words in other.cause.message
 
 
 def test_a_deletion_counts_as_a_failure_although_the_batch_job_ignores_evictions():

@@ -21,7 +21,6 @@ LAG = 3.0
 NO_PLACE = 15.0
 """Seconds for which a replacement stays gated because its scheduler would misplace it."""
 _LOOK_AGAIN = 1.0  # no job is woken by a change to a node or a quota
-_LEAST_UNREADY, _TIMES_SLOWER = 60.0, 5
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -201,7 +200,7 @@ def _starting(state: SurgeState, new: Pod) -> SurgeStep:
         message += ", but its workload allows no unavailable pod: to evict first, pass --mode ReservationFirst"
     return GiveUp(
         ReasonMessage(JobReason.REPLACEMENT_NOT_READY, message),
-        after=max(_LEAST_UNREADY, _TIMES_SLOWER * (pod.ready_since - pod.created)),
+        after=workloads.time_to_start(pod),
         another_mode=state.owner.may_lack_a_pod,
         meanwhile=WaitForReplacement(f"{where} is not ready"),
     )

@@ -1,0 +1,73 @@
+"""What a drain knows of one pod that it moves."""
+
+import math
+import time
+from dataclasses import dataclass
+
+from berth_cli.migration.scope import DrainedPod
+from berth_cli.migration.shortages import WorkloadWatch
+from berth_core.apis.podmigrationjob import drains
+from berth_core.apis.podmigrationjob.jobs import Job
+from berth_core.apis.podmigrationjob.names import JobReason, Mode, Phase
+
+_MOST_JOBS_A_POD = 4
+_CONTROLLER_ACTS_WITHIN = 3.0  # only its new pod tells a pod that was taken from one that was scaled away
+
+
+@dataclass(slots=True)
+class PodMove:
+    """A pod, and the job that now moves it."""
+
+    uid: str
+    node: str
+    job: Job
+    pod: DrainedPod | None
+    """As first seen. None if an earlier drain has evicted it."""
+    attempt: int = 1
+    evicting: bool = False
+    shown: int = -1
+    """The version of the job that the pod's row shows."""
+    jobless_since: float = math.inf
+    gone_at: float = math.inf
+    ended: bool = False
+
+    @property
+    def replacement_uid(self) -> str:
+        return str((self.job.status.get("podRef") or {}).get("uid", ""))
+
+    @property
+    def namespace(self) -> str:
+        return self.job.pod_key.partition("/")[0]
+
+    @property
+    def has_attempts_left(self) -> bool:
+        return self.attempt < _MOST_JOBS_A_POD
+
+    @property
+    def is_worth_another_job(self) -> bool:
+        """Whether the job has failed only as it was overtaken, timed out, was given up or was someone else's."""
+        foreign = drains.DRAINED_NODE not in self.job.annotations
+        unfinished = self.job.reason in (JobReason.OVERTAKEN, JobReason.TIMEOUT, JobReason.GIVEN_UP)
+        return self.has_attempts_left and self.job.phase == Phase.FAILED and (foreign or unfinished)
+
+    def switch_to(self, job: Job) -> None:
+        self.job, self.shown, self.jobless_since = job, -1, math.inf
+
+    def was_lost(self, workloads: WorkloadWatch) -> bool:
+        """Whether something else removed the pod before its replacement was available, and left its workload short."""
+        until = self.gone_at + _CONTROLLER_ACTS_WITHIN
+        return bool(
+            self.pod and self._may_be_lost(workloads) and workloads.left_a_gap(self.pod, self.replacement_uid, until)
+        )
+
+    def awaits_controller(self, workloads: WorkloadWatch) -> bool:
+        """Whether the pod has only just gone, so that `was_lost` cannot tell yet."""
+        lately = time.monotonic() - _CONTROLLER_ACTS_WITHIN < self.gone_at < math.inf
+        return lately and not self.evicting and self._may_be_lost(workloads)
+
+    def _may_be_lost(self, workloads: WorkloadWatch) -> bool:
+        # Other owners may answer an eviction by removing the pod themselves.
+        owner = self.pod.controller if self.pod else None
+        meant = self.uid in workloads.evicted or self.job.actual_mode is Mode.EVICT_DIRECTLY
+        replicated = owner is not None and owner.kind in ("ReplicaSet", "StatefulSet")
+        return replicated and not meant and self.job.reason != JobReason.OVERTAKEN

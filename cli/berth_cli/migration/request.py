@@ -1,0 +1,112 @@
+"""What one `berth drain` asks for, and the two ways to answer: foresee it, or carry it out."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from berth_cli.migration import forecast, job_requests, messages, scope, waves
+from berth_cli.migration.emptying import DrainRun
+from berth_cli.migration.forecast import DryRunReport
+from berth_cli.migration.job_requests import MoveOptions
+from berth_cli.migration.progress import DrainProgress
+from berth_cli.migration.scope import DrainScope
+from berth_cli.migration.shortages import WorkloadWatch
+from berth_cli.migration.waves import Pool, WaveOptions, WaveRunner
+from berth_cli.options import Output
+from berth_core.apis.config.migration import MigrationSettings
+from berth_core.kube import published
+from berth_core.kube.client import Api
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class DrainRequest:
+    """The command's arguments, checked. Both methods print their result, and return whether it is a success."""
+
+    names: Sequence[str]
+    selector: str
+    which_pods: DrainScope
+    """The scope, but for its nodes."""
+    options: MoveOptions
+    timeout: float
+    patience: float
+    waves: WaveOptions | None
+    settings: MigrationSettings | None
+    """What a dry run tries instead of the operator's settings."""
+    output: Output
+
+    async def foresee(self, api: Api, *, ask_server: bool) -> bool:
+        pool, covered = await self._resolve(api)
+        if ask_server:
+            for node in covered.nodes:
+                await scope.cordon(api, node, dry_run=True)
+            for pod in await covered.read_pods(api):
+                if not covered.spares(pod):
+                    await job_requests.create(api, self.options, pod, dry_run=True)
+        # With no program no node is given back, so in the end the other nodes must take every pod.
+        if pool is not None and pool.options.program:
+            return await self._foresee_waves(api, pool)
+        found = await self._forecast(api, covered, self.options)
+        if self.output is Output.TEXT:
+            for line in (f"would cordon {messages.nodes(covered.nodes)}", *found.lines()):
+                messages.say(line)
+        else:
+            self.output.echo({"nodes": list(covered.nodes)} | found.document())
+        return found.succeeds
+
+    async def carry_out(self, api: Api) -> bool:
+        pool, covered = await self._resolve(api)
+        progress, succeeded = DrainProgress(stderr=self.output is not Output.TEXT), False
+        await job_requests.require_operator(api, progress.say)
+        async with WorkloadWatch.running(api) as workloads:
+            run = DrainRun(
+                api=api,
+                progress=progress,
+                workloads=workloads,
+                own_namespace=(await published.discover(api)).namespace,
+                timeout=self.timeout,
+                patience=self.patience,
+            )
+            try:
+                if pool is None:
+                    await run.empty(covered, self.options)
+                    succeeded = all(run.drained.values()) and not run.lost
+                else:
+                    runner = WaveRunner(pool, run, to_stderr=self.output is not Output.TEXT)
+                    succeeded = await runner.run(self.options, functools.partial(self._forecast, api))
+            finally:
+                run.summarise()
+                if pool is not None and not succeeded:
+                    progress.say("the run has stopped: the same command resumes it")
+                elif not all(run.drained.values()):
+                    stop = f"kubectl uncordon {' '.join(covered.nodes)}"
+                    progress.say(f"nothing is uncordoned: run the command again to go on, or `{stop}` to stop")
+                if self.output is not Output.TEXT:
+                    self.output.echo(run.document(succeeded=succeeded))
+        return succeeded
+
+    async def _resolve(self, api: Api) -> tuple[Pool | None, DrainScope]:
+        """The pool of a drain in waves, and the nodes that are left to drain."""
+        if self.waves is None:
+            return None, await scope.resolve(api, self.names, self.selector, self.which_pods)
+        pool = await Pool.read(api, self.names, self.selector, self.which_pods, self.waves)
+        for note in pool.notes:
+            messages.say(note, stderr=self.output is not Output.TEXT)
+        return pool, replace(pool.covered, nodes=pool.to_drain)
+
+    async def _forecast(self, api: Api, covered: DrainScope, options: MoveOptions) -> DryRunReport:
+        victims = [pod for pod in await covered.read_pods(api) if not covered.is_overdue(pod)]
+        return await forecast.predict(api, victims, options, self.settings)
+
+    async def _foresee_waves(self, api: Api, pool: Pool) -> bool:
+        found = [each async for each in waves.foresee(pool, self.options, functools.partial(self._forecast, api))]
+        succeeds = all(report.succeeds for _, report in found)
+        if self.output is not Output.TEXT:
+            listed = [{"nodes": list(nodes)} | report.document() for nodes, report in found]
+            self.output.echo({"nodes": pool.to_drain, "wouldSucceed": succeeds, "waves": listed})
+            return succeeds
+        for number, (nodes, report) in enumerate(found, 1):
+            messages.say(f"wave {number} would empty {messages.nodes(nodes)}, and run {pool.options.program} for each:")
+            for line in report.lines():
+                messages.say(f"  {line}")
+        messages.say("each wave is foreseen with the pods where they are now, and is planned again when it begins")
+        return succeeds

@@ -1,0 +1,250 @@
+"""Which workloads were short of available pods during a drain, worked out from a watch of their pods alone."""
+
+import asyncio
+import contextlib
+import math
+import time
+from collections import Counter
+from collections.abc import AsyncIterator, Collection, Container, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import NamedTuple
+
+import msgspec
+
+from berth_core import owners
+from berth_core.apis.surge import controller_of, surge_of
+from berth_core.kube.client import Api
+from berth_core.kube.resources import PODS
+from berth_core.objects import pods, workloads
+from berth_core.objects.pods import Pod
+from berth_core.runtime.informer import Informer
+
+_LONGEST_START = 600.0  # the default progressDeadlineSeconds
+_SURGE_ACTS_WITHIN = 5.0  # a surge gives an unready replacement up by the same measure, and must come first
+
+
+class Replica(Enum):
+    """What a pod is to its controller."""
+
+    AVAILABLE = auto()
+    UNREADY = auto()
+    ABSENT = auto()
+    """It is terminating, finished or gone, or a surge's replacement that is not yet Ready."""
+
+
+class ReplicaChange(NamedTuple):
+    """One event of the watch that changed what a pod is to its controller."""
+
+    at: float
+    uid: str
+    state: Replica
+
+
+class Gap(NamedTuple):
+    """A stretch of time in which a controller lacked the same number of available pods."""
+
+    start: float
+    end: float
+    pods: int
+
+
+def gaps(initial: Mapping[str, Replica], changes: Sequence[ReplicaChange], evicted: Container[str]) -> list[Gap]:
+    """When a controller had fewer available pods than it had at first and still wanted. An open gap ends at infinity.
+
+    It wants its present pods, and a replacement for each pod in `evicted`. So a scale-down makes no gap.
+    """
+    states, counts = dict(initial), Counter(initial.values())
+    had, owed, found = counts[Replica.AVAILABLE], 0, list[Gap]()
+    for at, uid, state in changes:
+        before, states[uid] = states.get(uid, Replica.ABSENT), state
+        counts[before] -= 1
+        counts[state] += 1
+        if before is Replica.ABSENT:
+            owed = max(0, owed - 1)
+        elif state is Replica.ABSENT and uid in evicted:
+            owed += 1
+        if found and found[-1].end == math.inf:
+            found[-1] = found[-1]._replace(end=at)
+        if (lacking := min(had - counts[Replica.AVAILABLE], counts[Replica.UNREADY] + owed)) > 0:
+            found.append(Gap(at, math.inf, lacking))
+    return found
+
+
+class Shortage(msgspec.Struct, frozen=True, kw_only=True):
+    """A workload that was short. `--output json` lists these."""
+
+    workload: str
+    pods: int
+    """The most that it lacked at once."""
+    seconds: float
+    ongoing: bool
+
+
+@dataclass(slots=True)
+class _History:
+    """The pods of one controller since the drain first met it."""
+
+    title: str
+    initial: dict[str, Replica]
+    time_to_start: float
+    """For how long a new pod may run unready before that is out of the ordinary."""
+    changes: list[ReplicaChange] = field(default_factory=list)
+    latest: dict[str, ReplicaChange] = field(default_factory=dict)
+    starting: dict[str, float] = field(default_factory=dict)
+    """By the UID of each new pod that has a node and is not Ready: until when that is ordinary."""
+
+    def state(self, uid: str) -> Replica:
+        return self.latest[uid].state if uid in self.latest else self.initial.get(uid, Replica.ABSENT)
+
+    def count(self, *states: Replica) -> int:
+        return sum(self.state(uid) in states for uid in self.initial.keys() | self.latest.keys())
+
+    @property
+    def below_start(self) -> bool:
+        return self.count(Replica.AVAILABLE) < Counter(self.initial.values())[Replica.AVAILABLE]
+
+
+class WorkloadWatch:
+    """Follows all the pods of the workloads that a drain touches. Times are those of `time.monotonic`."""
+
+    def __init__(self, api: Api, group: asyncio.TaskGroup) -> None:
+        self._api, self._group = api, group
+        self._informers: dict[str, Informer[Pod]] = {}
+        self._tasks: list[asyncio.Task[None]] = []
+        self._histories: dict[str, _History] = {}
+        self.evicted: set[str] = set()
+        """The UIDs of the pods that a job evicted before their replacements ran. The drain adds to it."""
+
+    @classmethod
+    @contextlib.asynccontextmanager
+    async def running(cls, api: Api) -> AsyncIterator["WorkloadWatch"]:
+        async with asyncio.TaskGroup() as group:
+            watch = cls(api, group)
+            try:
+                yield watch
+            finally:
+                for task in watch._tasks:
+                    task.cancel()
+
+    async def add(self, victims: Collection[Pod]) -> None:
+        """Follow the controllers of these pods from now on."""
+        new = {_controller(pod): pod for pod in victims if pod.controller and _controller(pod) not in self._histories}
+        namespaces = {pod.namespace for pod in new.values()}
+        for namespace in namespaces - self._informers.keys():
+            informer = self._informers[namespace] = Informer(self._api, PODS, pods.decode, namespace=namespace)
+            informer.subscribe(self._changed)
+            self._tasks.append(self._group.create_task(informer.run()))
+        for namespace in namespaces:
+            await self._informers[namespace].synced.wait()
+        members: dict[str, list[Pod]] = {key: [] for key in new}
+        for pod in (each for namespace in namespaces for each in self._informers[namespace].values()):
+            members.get(_controller(pod), []).append(pod)
+        for key, present in members.items():
+            took = max(map(workloads.time_to_start, (new[key], *present)))
+            history = self._histories[key] = _History(
+                _title(new[key]),
+                {pod.uid: _state(pod) for pod in present},
+                min(_LONGEST_START, took) + _SURGE_ACTS_WITHIN,
+            )
+            for pod in filter(surge_of, present):  # of a drain that was killed
+                _note_start(history, pod)
+
+    def shortages(self) -> list[Shortage]:
+        now, found = time.monotonic(), []
+        for history in self._histories.values():
+            if spans := gaps(history.initial, history.changes, self.evicted):
+                found.append(
+                    Shortage(
+                        workload=history.title,
+                        pods=max(each.pods for each in spans),
+                        seconds=round(sum(min(each.end, now) - each.start for each in spans), 1),
+                        ongoing=spans[-1].end == math.inf,
+                    )
+                )
+        return sorted(found, key=lambda each: each.workload)
+
+    def left_a_gap(self, pod: Pod, replacement_uid: str, until: float) -> bool:
+        """Whether the pod left while available, before its replacement was, and its workload was short by `until`."""
+        if (history := self._histories.get(_controller(pod))) is None:
+            return False
+        states = dict(history.initial)
+        for at, uid, state in history.changes:
+            if uid == pod.uid and state is Replica.ABSENT:
+                exposed = states.get(uid) is Replica.AVAILABLE and states.get(replacement_uid) is not Replica.AVAILABLE
+                spans = gaps(history.initial, history.changes, self.evicted)
+                return exposed and any(each.end > at and each.start <= until for each in spans)
+            states[uid] = state
+        return False
+
+    def is_starting(self, pod: Pod, replacement_uid: str) -> bool:
+        """Whether the pod's replacement is Ready, or has a node and has not been unready for unusually long."""
+        history = self._histories.get(_controller(pod))
+        return history is not None and (
+            history.state(replacement_uid) is Replica.AVAILABLE
+            or time.monotonic() < history.starting.get(replacement_uid, 0.0)
+        )
+
+    def is_restored(self, pod: Pod, replacement_uid: str) -> bool:
+        """Whether the workload has as many available pods as at first, although the replacement runs unready."""
+        history = self._histories.get(_controller(pod))
+        return history is not None and replacement_uid in history.starting and not history.below_start
+
+    def recovering_namespaces(self) -> Iterator[str]:
+        """The namespaces in which a workload is short, and a pod that will mend that is starting."""
+        now = time.monotonic()
+        for key, history in self._histories.items():
+            if any(now < until for until in history.starting.values()) and history.below_start:
+                yield key.partition("/")[0]
+
+    def has_extra_pod(self, pod: Pod) -> bool:
+        """Whether the pod's controller has started a pod beside those that it had, as for a live migration."""
+        if (history := self._histories.get(_controller(pod))) is None:
+            return False
+        had = sum(state is not Replica.ABSENT for state in history.initial.values())
+        return history.count(Replica.AVAILABLE) + len(history.starting) > had
+
+    def is_last_that_works(self, pod: Pod) -> bool:
+        """Whether the pod is its controller's only available one, as the replacements of the others do not start."""
+        history = self._histories.get(_controller(pod))
+        return bool(history and history.starting and history.below_start and history.count(Replica.AVAILABLE) == 1)
+
+    def _changed(self, old: Pod | None, new: Pod | None) -> None:
+        if (pod := new or old) is None or (history := self._histories.get(_controller(pod))) is None:
+            return
+        if (state := _state(new)) is not history.state(pod.uid):
+            history.latest[pod.uid] = change = ReplicaChange(time.monotonic(), pod.uid, state)
+            history.changes.append(change)
+        if new is None or new.ready or new.terminating or new.finished:
+            history.starting.pop(pod.uid, None)
+        elif old is None or (old.node_name, old.phase) != (new.node_name, new.phase):
+            _note_start(history, new)
+
+
+def _note_start(history: _History, pod: Pod) -> None:
+    # A pod that is still Pending on its node may be pulling an image that the old node had.
+    if pod.node_name and not pod.ready:
+        allowed = _LONGEST_START if pod.phase == "Pending" else history.time_to_start
+        history.starting[pod.uid] = time.monotonic() + allowed
+
+
+def _state(pod: Pod | None) -> Replica:
+    if pod is None or pod.terminating or pod.finished:
+        return Replica.ABSENT
+    if workloads.available(pod):
+        return Replica.AVAILABLE
+    return Replica.ABSENT if surge_of(pod) else Replica.UNREADY
+
+
+def _controller(pod: Pod) -> str:
+    """The namespace and UID of the pod's controller or, for a surge's replacement, of the ReplicaSet that gets it."""
+    owner = controller_of(pod)
+    return f"{pod.namespace}/{owner.uid if owner else ''}"
+
+
+def _title(pod: Pod) -> str:
+    assert pod.controller is not None
+    reference = owners.workload_reference(pod)
+    if reference is not None and reference.uid is None:
+        return f"Deployment {reference.key}"
+    return f"{pod.controller.kind} {pod.namespace}/{pod.controller.name}"

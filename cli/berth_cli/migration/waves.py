@@ -1,0 +1,250 @@
+"""Drains a pool a few nodes at a time, runs a program for each emptied node, and gives the node back."""
+
+import asyncio
+import dataclasses
+import math
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from berth_cli.migration import messages, scope, wave_marks
+from berth_cli.migration.emptying import DrainRun
+from berth_cli.migration.forecast import DryRunReport
+from berth_cli.migration.job_requests import MoveOptions
+from berth_cli.migration.scope import DrainScope
+from berth_cli.migration.wave_marks import WaveMark, WaveStep
+from berth_core.errors import BerthError
+from berth_core.kube.client import Api
+from berth_core.kube.reading import read_node
+from berth_core.objects.records import Document
+
+Forecaster = Callable[[DrainScope, MoveOptions], Awaitable[DryRunReport]]
+_LOOK_EVERY = 1.0  # a drain needs no right to watch nodes
+_WRITES_AT_ONCE = 16
+
+
+@dataclass(frozen=True, slots=True)
+class WaveOptions:
+    """`--wave-size`, `--exec` and `--restart`. Raises `BerthError` for a wrong size or a program that cannot run."""
+
+    size: str
+    program: str
+    restart: bool = False
+
+    def __post_init__(self) -> None:
+        digits = self.size.removesuffix("%")
+        most = 100 if digits != self.size else math.inf
+        if not (digits.isascii() and digits.isdecimal() and len(digits) < 10 and 0 < int(digits) <= most):
+            raise BerthError(f"--wave-size: {self.size[:40]!r} is no number of nodes: write one such as 2 or 25%")
+        if self.program and shutil.which(self.program) is None:
+            raise BerthError(f"--exec: {self.program!r} is no executable file: give a path, with no arguments")
+
+    def most(self, nodes: int) -> int:
+        number = int(self.size.removesuffix("%"))
+        return max(1, nodes * number // 100) if self.size.endswith("%") else number
+
+
+@dataclass(slots=True)
+class Pool:
+    """The nodes of a run in waves, in the order of work, and how far each has come."""
+
+    api: Api
+    options: WaveOptions
+    run: str
+    covered: DrainScope
+    marks: dict[str, WaveMark]
+    notes: list[str]
+
+    @classmethod
+    async def read(
+        cls, api: Api, names: Sequence[str], selector: str, pods: DrainScope, options: WaveOptions
+    ) -> "Pool":
+        """The pool that the arguments name, as an earlier run of the same command left it. It writes nothing."""
+        run, now = wave_marks.run_id(names, selector, pods.pod_selector, options.program), time.time()
+        marked = wave_marks.read(await scope.select(api, f"{wave_marks.RUN}={run}"))
+        notes, restart = [], options.restart
+        if marked and (restart or wave_marks.is_abandoned(marked, now)):
+            notes.append("starting afresh" + ", as the last run of this command stopped over a day ago" * (not restart))
+            marked = []
+        # A program may have deleted or relabelled the nodes that are done.
+        found = wave_marks.read(await scope.find_nodes(api, names, selector, must_exist=not marked))
+        marks = wave_marks.plan(found, marked, now)
+        if done := [name for name, mark in marks.items() if mark.step is WaveStep.DONE]:
+            notes.append(f"resuming: skipping {messages.nodes(done)}, done already; --restart starts afresh")
+        if joined := [each.key for each in found if each.key not in marks]:
+            notes.append(f"skipping {messages.nodes(joined)}, which joined after the run began")
+        covered = dataclasses.replace(pods, nodes=tuple(marks))
+        await scope.check_pod_selector(api, covered)
+        return cls(api, options, run, covered, marks, notes)
+
+    def at(self, *steps: WaveStep) -> list[str]:
+        return [name for name, mark in self.marks.items() if mark.step in steps]
+
+    @property
+    def to_drain(self) -> list[str]:
+        return self.at(WaveStep.WAITING, WaveStep.DRAINING, WaveStep.PATCHING)
+
+    async def advance(self, name: str, step: WaveStep, also: Document | None = None) -> None:
+        """Store the node's step, in one write with the patch `also`."""
+        self.marks[name] = mark = replace(self.marks[name], step=step, at=time.time())
+        await scope.patch_node(self.api, name, wave_marks.patch(self.run, mark) | (also or {}))
+
+    async def store_all(self, *, remove: bool = False) -> None:
+        names = list(self.marks)
+        for first in range(0, len(names), _WRITES_AT_ONCE):
+            await asyncio.gather(
+                *(
+                    scope.patch_node(self.api, name, wave_marks.patch(self.run, None if remove else self.marks[name]))
+                    for name in names[first : first + _WRITES_AT_ONCE]
+                )
+            )
+
+
+@dataclass(frozen=True, slots=True)
+class Wave:
+    """The nodes that are drained together, and the options of their jobs."""
+
+    covered: DrainScope
+    options: MoveOptions
+
+    @classmethod
+    def first(cls, count: int, left: Sequence[str], pool: Pool, options: MoveOptions) -> "Wave":
+        intent = replace(options.intent, later_nodes=tuple(left[count:]))
+        covered = dataclasses.replace(pool.covered, nodes=tuple(left[:count]))
+        return cls(covered, dataclasses.replace(options, intent=intent))
+
+
+async def next_wave(left: Sequence[str], most: int, pool: Pool, options: MoveOptions, forecast: Forecaster) -> Wave:
+    """The largest wave that the forecast lets finish. One node if none does, as an autoscaler may bring room."""
+    fits, fails = 1, min(most, len(left)) + 1
+    count = fails - 1
+    while count > fits:
+        wave = Wave.first(count, left, pool, options)
+        fits, fails = (count, fails) if (await forecast(wave.covered, wave.options)).succeeds else (fits, count)
+        count = (fits + fails) // 2
+    return Wave.first(fits, left, pool, options)
+
+
+async def foresee(
+    pool: Pool, options: MoveOptions, forecast: Forecaster
+) -> AsyncIterator[tuple[Sequence[str], DryRunReport]]:
+    """The nodes and the forecast of each wave, on the cluster as it is now."""
+    left = pool.to_drain
+    while left:
+        wave = await next_wave(left, pool.options.most(len(pool.marks)), pool, options, forecast)
+        yield wave.covered.nodes, await forecast(wave.covered, wave.options)
+        left = left[len(wave.covered.nodes) :]
+
+
+class WaveRunner:
+    """Takes a pool through its waves. `to_stderr` keeps the program's output out of a document on standard output."""
+
+    def __init__(self, pool: Pool, run: DrainRun, *, to_stderr: bool) -> None:
+        self._pool, self._waves, self._run, self._to_stderr = pool, pool.options, run, to_stderr
+        self._say = run.progress.say
+
+    async def run(self, options: MoveOptions, forecast: Forecaster) -> bool:
+        """Whether every node is done. The first failure ends the run, once its wave is over."""
+        pool, number = self._pool, 0
+        await pool.store_all()
+        if not all([await self._give_back(name) for name in pool.at(WaveStep.PATCHED)]):
+            return False
+        while left := pool.to_drain:
+            if not await self._given_back_are_up():
+                return False
+            most = min(self._waves.most(len(pool.marks)), len(left))
+            wave, number = await next_wave(left, most, pool, options, forecast), number + 1
+            names = wave.covered.nodes
+            fewer = f", as a drain of {len(names) + 1} would not finish" * (len(names) < most)
+            self._say(f"wave {number}: {messages.nodes(names)}{fewer}; {len(left) - len(names)} still to come")
+            if not await self._drain(wave):
+                return False
+        await pool.store_all(remove=True)
+        self._say(f"every node is done, in {messages.count(number, 'wave')}")
+        return True
+
+    async def _drain(self, wave: Wave) -> bool:
+        pool, present = self._pool, []
+        for name in wave.covered.nodes:
+            if (node := await read_node(pool.api, name)) is None:
+                self._say(f"node {name} is gone")
+                await pool.advance(name, WaveStep.DONE)
+                continue
+            present.append(name)
+            if pool.marks[name].step is WaveStep.WAITING:
+                pool.marks[name] = replace(pool.marks[name], kept_cordoned=node.cordoned)
+                await pool.advance(name, WaveStep.DRAINING)
+        await self._run.empty(dataclasses.replace(wave.covered, nodes=present), wave.options)
+        if self._run.lost:
+            return False
+        async with asyncio.TaskGroup() as group:
+            tasks = [group.create_task(self._patch(name)) for name in present if self._run.drained[name]]
+        return sum(task.result() for task in tasks) == len(present)
+
+    async def _patch(self, name: str) -> bool:
+        if not self._waves.program:
+            await self._pool.advance(name, WaveStep.DONE)
+            return True
+        await self._pool.advance(name, WaveStep.PATCHING)
+        self._say(f"running {self._waves.program} {name}")
+        if problem := await self._execute(name):
+            self._say(f"{self._waves.program} {name} {problem}, so the node stays cordoned")
+            return False
+        await self._pool.advance(name, WaveStep.PATCHED)
+        return await self._give_back(name)
+
+    async def _execute(self, name: str) -> str:
+        """Run the program, and return what went wrong, if anything did."""
+        output = sys.stderr if self._to_stderr else None
+        try:
+            child = await asyncio.create_subprocess_exec(
+                self._waves.program, name, stdin=subprocess.DEVNULL, stdout=output
+            )
+        except OSError as error:
+            return f"cannot run ({error.strerror})"
+        try:
+            code = await child.wait()
+        except asyncio.CancelledError:
+            # Left running, it could act on a node that a resumed run has given back.
+            if child.returncode is None:
+                self._say(f"stopping {self._waves.program} {name}")
+                child.terminate()
+                await child.wait()
+            raise
+        return f"was ended by signal {-code}" if code < 0 else f"exited with {code}" if code else ""
+
+    async def _give_back(self, name: str) -> bool:
+        if not await self._wait_until_up(name):
+            return False
+        kept, gone = self._pool.marks[name].kept_cordoned, await read_node(self._pool.api, name) is None
+        await self._pool.advance(name, WaveStep.DONE, None if kept else {"spec": {"unschedulable": None}})
+        outcome = "is gone" if gone else "stays cordoned, as it was before the run" if kept else "is uncordoned"
+        self._say(f"node {name} {outcome}")
+        return True
+
+    async def _given_back_are_up(self) -> bool:
+        pool = self._pool
+        if not self._waves.program:
+            return True
+        marked = wave_marks.read(await scope.select(pool.api, f"{wave_marks.RUN}={pool.run}"))
+        given_back = {name for name in pool.at(WaveStep.DONE) if not pool.marks[name].kept_cordoned}
+        down = [each.key for each in marked if each.key in given_back and not each.ready]
+        return all(await asyncio.gather(*map(self._wait_until_up, down)))
+
+    async def _wait_until_up(self, name: str) -> bool:
+        """Whether the node is Ready or gone within the timeout."""
+        deadline, said = time.monotonic() + (self._run.timeout or math.inf), False
+        while (node := await read_node(self._pool.api, name)) is not None and not node.ready:
+            if time.monotonic() >= deadline:
+                self._say(f"node {name} is still not Ready after --timeout")
+                return False
+            if not said:
+                self._say(f"waiting for node {name} to be Ready")
+                said = True
+            await asyncio.sleep(_LOOK_EVERY)
+        return True
