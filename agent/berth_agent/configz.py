@@ -3,16 +3,22 @@
 import asyncio
 import itertools
 import logging
+import math
+import os
 import re
 import ssl
+from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 
 import msgspec
+from aiohttp import ClientConnectorCertificateError
 from msgspec import Struct, field
 
 from berth_core.apis.config.agent import AgentSettings
 from berth_core.errors import BerthError
 from berth_core.kube.client import Api, ApiError
+from berth_core.kube.credentials import Credentials
 from berth_core.kube.resources import NODES
 from berth_core.objects.records import Document
 from berth_core.runtime.workqueue import Backoff
@@ -21,6 +27,7 @@ log = logging.getLogger(__name__)
 _RETRY = Backoff(0.25, 60.0)
 _PATIENCE = 5  # tries, for a kubelet that has only just started
 _TIMEOUT = 5.0
+_UNVERIFIED = "its certificate cannot be verified, unless agent.kubeletCertificate names it"
 
 
 class _Address(Struct):
@@ -55,6 +62,8 @@ class Configz:
 
     The request goes straight to the kubelet, which needs only `get` on `nodes/configz`. Through the API server it
     would need `nodes/proxy`, which also lets its holder run commands in any container.
+
+    Whatever token the kubelet accepts, the API server accepts too. So only a verified kubelet is sent one.
     """
 
     def __init__(self, api: Api, node: str, settings: AgentSettings) -> None:
@@ -95,15 +104,30 @@ class Configz:
         node = await self._api.get(NODES, self._node) or {}
         status = msgspec.convert(node.get("status", {}), _NodeStatus)
         self.version = tuple(map(int, re.findall(r"\d+", status.node_info.kubelet_version)[:2]))
-        own = self._api.credentials
-        tls = own.tls if self._settings.verify_kubelet else _unverified()
         url = self._settings.kubelet_url or _url(status)
-        kubelet = Api(replace(own, server=url, tls=tls, server_name=None, proxy=None))
-        try:
-            reply = await kubelet.request("GET", "/configz", timeout=_TIMEOUT, once=True)
-        finally:
-            await kubelet.close()
-        return msgspec.json.decode(reply, type=_Reply).kubeletconfig
+        for credentials in self._ways_to_ask():
+            kubelet = Api(replace(credentials, server=url, server_name=None, proxy=None, expires=math.inf))
+            try:
+                reply = await kubelet.request("GET", "/configz", timeout=_TIMEOUT, once=True)
+                return msgspec.json.decode(reply, type=_Reply).kubeletconfig
+            except ApiError as error:
+                if not isinstance(error.__cause__, ClientConnectorCertificateError):
+                    raise
+            finally:
+                await kubelet.close()
+        raise BerthError(_UNVERIFIED)
+
+    def _ways_to_ask(self) -> Iterator[Credentials]:
+        """The credentials with each means of verifying the kubelet: the cluster's authority, then its own file."""
+        own, settings = self._api.credentials, self._settings
+        if not settings.verify_kubelet:
+            yield replace(own, tls=_unverified(), headers={})
+            return
+        if own.tls.verify_mode == ssl.CERT_REQUIRED:
+            yield own
+        file = settings.kubelet_certificate or settings.kubelet_root / "pki/kubelet.crt"
+        if settings.kubelet_certificate or os.access(file, os.R_OK):
+            yield replace(own, tls=_trusting(file))
 
 
 def _url(status: _NodeStatus) -> str:
@@ -112,6 +136,18 @@ def _url(status: _NodeStatus) -> str:
     if not (address and port):
         raise BerthError("its Node has no InternalIP or no port")
     return f"https://[{address}]:{port}" if ":" in address else f"https://{address}:{port}"
+
+
+def _trusting(certificate: Path) -> ssl.SSLContext:
+    """A context that trusts only this file. A kubelet's own certificate lacks its address, so none is checked."""
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    tls.check_hostname = False
+    tls.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    try:
+        tls.load_verify_locations(certificate)
+    except OSError:
+        raise BerthError(f"{str(certificate)!r} is no certificate: check agent.kubeletCertificate") from None
+    return tls
 
 
 def _unverified() -> ssl.SSLContext:

@@ -139,7 +139,7 @@ data:
       enabled: true
   extender.yaml: |
     extender:
-      probeHost: 0.0.0.0
+      probeHost: '::'
     schedulerName: berth
   agent.yaml: |
     {}
@@ -575,7 +575,7 @@ spec:
           args:
             - agent
             - --config=/etc/berth/agent.yaml
-            - "--host=0.0.0.0"
+            - "--host=::"
             - --port=8082
             - --kubelet-root=/host/kubelet
             - --sysfs=/host/sys
@@ -623,6 +623,7 @@ spec:
             - {name: tmp, mountPath: /tmp}
             - {name: sysfs, mountPath: /host/sys/devices/system, readOnly: true}
             - {name: kubelet, mountPath: /host/kubelet/pod-resources, readOnly: true, mountPropagation: HostToContainer}
+            - {name: usual-config, mountPath: /host/kubelet/config.yaml, readOnly: true}
       volumes:
         - name: settings
           configMap: {name: berth-settings}
@@ -632,6 +633,9 @@ spec:
           hostPath: {path: /sys/devices/system, type: Directory}
         - name: kubelet
           hostPath: {path: "/var/lib/kubelet/pod-resources", type: Directory}
+        # For a kubelet that cannot be asked, as kubeadm's. One that keeps its file elsewhere leaves an empty one here.
+        - name: usual-config
+          hostPath: {path: "/var/lib/kubelet/config.yaml", type: FileOrCreate}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -696,7 +700,7 @@ spec:
         - name: operator
           image: "berth:0.1.0"
           imagePullPolicy: IfNotPresent
-          args: [operator, --config=/etc/berth/operator.yaml, "--host=0.0.0.0", --port=8080]
+          args: [operator, --config=/etc/berth/operator.yaml, "--host=::", --port=8080]
           ports:
             - {name: metrics, containerPort: 8080}
           startupProbe:
@@ -770,7 +774,7 @@ spec:
         app.kubernetes.io/part-of: berth
         app.kubernetes.io/version: 0.1.0
       annotations:
-        berth.dev/settings-checksum: 6f8f26a5b5e5bcd9e0a4623ab37d7a424727bc9464441ffc3661f1663bb47551
+        berth.dev/settings-checksum: e127e626a3f5fcd02c7fbdee67bff995cbc4d71d9904964c9cef3b190965a109
     spec:
       serviceAccountName: berth-scheduler
       # Otherwise every Service named berth-* would add BERTH_* variables.
@@ -933,6 +937,87 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
+  name: "berth-operator-job-author"
+  labels:
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/component: operator
+    app.kubernetes.io/instance: "berth"
+    app.kubernetes.io/part-of: berth
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [scheduling.koordinator.sh]
+        apiVersions: ["*"]
+        resources: [podmigrationjobs, podmigrationjobs/status]
+        operations: [CREATE, UPDATE]
+  matchConditions:
+    # The garbage collector may still change owners and finalizers.
+    - name: steers-the-job
+      expression: >-
+        oldObject == null || object.?spec != oldObject.?spec || object.?status != oldObject.?status
+        || object.metadata.?labels != oldObject.metadata.?labels
+        || object.metadata.?annotations != oldObject.metadata.?annotations
+  variables:
+    - name: space
+      expression: object.?spec.?podRef.?namespace.orValue('')
+    - name: pod
+      expression: >-
+        authorizer.group('').resource('pods').namespace(variables.space).name(object.?spec.?podRef.?name.orValue(''))
+    - name: deletes
+      expression: >-
+        object.metadata.?labels[?'koordinator.sh/evict-policy'].orValue('') == 'Delete'
+        || object.metadata.?annotations[?'berth.dev/allow'].orValue('').matches('(?i)disableEviction')
+  validations:
+    - expression: variables.pod.subresource('eviction').check('create').allowed()
+      messageExpression: >-
+        'a PodMigrationJob evicts its pod, so you need the right to create pods/eviction in the namespace '
+        + variables.space
+      reason: Forbidden
+    - expression: >-
+        oldObject == null || authorizer.group('').resource('pods').subresource('eviction')
+        .namespace(oldObject.?spec.?podRef.?namespace.orValue('')).name(oldObject.?spec.?podRef.?name.orValue(''))
+        .check('create').allowed()
+      message: this PodMigrationJob is for a pod that you may not evict
+      reason: Forbidden
+    - expression: "!variables.deletes || variables.pod.check('delete').allowed()"
+      messageExpression: >-
+        'this PodMigrationJob deletes its pod, so you need the right to delete pods in the namespace ' + variables.space
+      reason: Forbidden
+    - expression: >-
+        !object.metadata.?annotations[?'berth.dev/defrag-plan'].hasValue()
+        || authorizer.group('').resource('nodes').check('patch').allowed()
+      message: a defragmentation plan taints a node, so you need the right to patch nodes
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: "berth-priority-class"
+  labels:
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/component: priority
+    app.kubernetes.io/instance: "berth"
+    app.kubernetes.io/part-of: berth
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["berth-system"]}
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+      - {apiGroups: [scheduling.k8s.io], apiVersions: ["*"], resources: [podgroups], operations: [CREATE]}
+  validations:
+    - expression: object.spec.?priorityClassName.orValue('') != 'berth-critical'
+      message: the PriorityClass berth-critical is for Berth's own pods, so use another
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
   name: "berth-operator-creates-pods"
   labels:
     app.kubernetes.io/name: berth
@@ -1045,6 +1130,34 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 spec:
   policyName: berth-agent
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: "berth-operator-job-author"
+  labels:
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/component: operator
+    app.kubernetes.io/instance: "berth"
+    app.kubernetes.io/part-of: berth
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: berth-operator-job-author
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: "berth-priority-class"
+  labels:
+    app.kubernetes.io/name: berth
+    app.kubernetes.io/component: priority
+    app.kubernetes.io/instance: "berth"
+    app.kubernetes.io/part-of: berth
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: berth-priority-class
   validationActions: [Deny]
 ---
 apiVersion: admissionregistration.k8s.io/v1

@@ -122,7 +122,7 @@ class Pod:
     def _local(self, text):
         for port, free in self.ports.items():
             text = text.replace(f"port={port}", f"port={free}").replace(f"127.0.0.1:{port}", f"127.0.0.1:{free}")
-        return text.replace("0.0.0.0", "127.0.0.1")
+        return text.replace("=::", "=127.0.0.1").replace("'::'", "127.0.0.1")
 
     def _mount(self, container, root):
         volumes = {each["name"]: each for each in self._spec["volumes"]}

@@ -61,6 +61,8 @@ class _Server(uvicorn.Server):
 
 def listen(host: str, port: int, *, flag: str = "--port") -> socket.socket:
     """A socket that listens on the address. The host `::` takes IPv4 too. An error tells the user to change `flag`."""
+    if host == "::" and not socket.has_dualstack_ipv6():
+        host = "0.0.0.0"  # the kernel has IPv6 switched off
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         return socket.create_server((host, port), family=family, dualstack_ipv6=host == "::")

@@ -20,8 +20,8 @@ settings:
     enabled: true  # off where Koordinator's descheduler runs
     # `drain` says which limits and filters a drain obeys: see docs/migration.md.
 
-# Where probes and metrics listen: "::" on an IPv6 pod network. The extender's verbs stay on loopback.
-listenAddress: 0.0.0.0
+# Where probes and metrics listen: "::" for both IP families, or 0.0.0.0. The extender's verbs stay on loopback.
+listenAddress: "::"
 
 crds:
   # Create the CRDs that the cluster lacks. One that exists is never changed, and none is ever deleted.
@@ -33,7 +33,7 @@ crds:
 openShift: auto
 
 priorityClass:
-  create: true  # false to use an existing class
+  create: true  # with a policy that keeps it to Berth's namespace; false to use an existing class
   name: berth-critical
   value: 1000000000
 
@@ -48,7 +48,7 @@ operator:
     maxUnavailable: 1
   gatePolicy:
     # Where the cluster serves MutatingAdmissionPolicy: add WorkloadSpread's scheduling gate to the pods of
-    # namespaces that are labelled berth.dev/spread=enabled.
+    # workloads that have a spread, in namespaces that are labelled berth.dev/spread=enabled.
     enabled: true
   # A migration reads the replicas of other kinds of workload from their scale subresource.
   scalableResources:
@@ -106,7 +106,9 @@ agent:
   enabled: true  # off where another exporter writes NodeResourceTopology objects
   # Paths on the nodes, all mounted read-only.
   kubeletRoot: /var/lib/kubelet
-  # The agent asks the kubelet for its settings. One older than 1.33 does not answer: name its files.
+  # The agent asks the kubelet for its settings, if it is 1.33 or newer and its certificate can be verified. Otherwise
+  # it reads config.yaml in that root. Where that is not the kubelet's file, name its certificate or its files.
+  kubeletCertificate: ""  # one that the kubelet has signed itself, such as /var/lib/kubelet/pki/kubelet.crt
   kubeletConfig: ""  # the kubelet's --config
   kubeletConfigDir: ""  # its --config-dir, if it has one
   # Lets the agent see finished pods, for kubelets older than 1.34. It is always on in a cluster that is older itself.

@@ -101,15 +101,15 @@ def test_kube_scheduler_shows_a_stranger_only_its_health(lab):
     assert codes == [200, 403, 403]
 
 
-def test_the_agent_asks_its_kubelet_for_the_settings_and_sees_only_its_socket(lab):
+def test_the_agent_of_a_kubelet_that_signs_its_own_certificate_reads_its_file_and_sees_no_key(lab):
     (agent,) = pods(lab, "agent", "worker")
 
     attributes = {each["name"]: each["value"] for each in lab.kube.get(TOPOLOGIES, "worker")["attributes"]}
 
     assert (attributes["topologyManagerPolicy"], attributes["cpuManagerPolicy"]) == ("single-numa-node", "static")
-    assert "settings come from its /configz" in lab.kubectl("logs", "--namespace", chart.NAMESPACE, name_of(agent))
-    listing = "import json, os; print(json.dumps(os.listdir('/host/kubelet')))"
-    assert installation.python_in(lab, agent, listing) == ["pod-resources"]
+    assert "its certificate cannot be verified" in lab.kubectl("logs", "--namespace", chart.NAMESPACE, name_of(agent))
+    listing = "import json, os; print(json.dumps(sorted(os.listdir('/host/kubelet'))))"
+    assert installation.python_in(lab, agent, listing) == ["config.yaml", "pod-resources"]
 
 
 def test_an_agents_own_token_writes_its_own_nodes_topology_alone(lab):

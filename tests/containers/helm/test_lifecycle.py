@@ -45,7 +45,7 @@ def test_an_upgrade_replaces_every_pod_and_keeps_replicas_on_different_nodes(lab
         lab.on(node, "ctr", "--namespace=k8s.io", "images", "tag", "--force", images.BERTH, following)
     lab.kubectl("apply", "-f", "crds")
 
-    installation.upgrade(lab, "image.tag=next", "listenAddress=::")
+    installation.upgrade(lab, "image.tag=next", "listenAddress=0.0.0.0")
 
     for component in ("operator", "scheduler", "agent"):
         specs = [pod["spec"] for pod in pods(lab, component)]

@@ -39,10 +39,33 @@ def restart(cluster):
 
 def gate_by_policy(kube):
     kube.patch("Namespace", kube.namespace, {"metadata": {"labels": {names.GATE: "enabled"}}})
-    owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "x", "uid": "x"}
-    pod = workload(1, gated=False)["spec"]["template"] | {"metadata": {"name": "x", "ownerReferences": [owner]}}
-    path = f"/api/v1/namespaces/{kube.namespace}/pods"
-    wait_until(lambda: kube.request("POST", path, pod, dryRun="All")["spec"]["schedulingGates"])
+    kube.create(spread(name="probe", kind="ReplicaSet", target="x"))
+    wait_until(lambda: gates_given(kube, "ReplicaSet", "x"))
+    kube.delete("WorkloadSpread", "probe")
+
+
+def gates_given(kube, kind, name, **spec):
+    """The gates with which a pod of that owner would be stored."""
+    owner = {"apiVersion": "apps/v1", "kind": kind, "name": name, "uid": "x"}
+    metadata = {"name": "x", "ownerReferences": [owner], "labels": {"pod-template-hash": "5d8f7"}}
+    pod = workload(1, gated=False, pod=spec)["spec"]["template"] | {"metadata": metadata}
+    stored = kube.request("POST", f"/api/v1/namespaces/{kube.namespace}/pods", pod, dryRun="All")
+    return [gate["name"] for gate in stored["spec"].get("schedulingGates", ())]
+
+
+def test_the_policy_gates_only_the_pods_of_a_spreads_target(kube):
+    gate_by_policy(kube)
+    for name, kind, target in (("a", "Deployment", "web"), ("twin", "Deployment", "web"), ("z", "StatefulSet", "db")):
+        kube.create(spread(name=name, kind=kind, target=target))
+    repeats = [{"name": "app", "image": "app:1", "env": [{"name": "A", "value": "1"}, {"name": "A", "value": "2"}]}]
+
+    wait_until(lambda: gates_given(kube, "StatefulSet", "db"), equals=[names.GATE])
+    assert gates_given(kube, "ReplicaSet", "web-5d8f7") == gates_given(kube, "Deployment", "web") == [names.GATE]
+    assert gates_given(kube, "ReplicaSet", "web-5d8f7", containers=repeats) == [names.GATE]
+    assert gates_given(kube, "StatefulSet", "db", schedulingGates=[{"name": "own"}]) == ["own", names.GATE]
+    assert gates_given(kube, "StatefulSet", "db", schedulingGates=[{"name": names.GATE}]) == [names.GATE]
+    for owner in (("ReplicaSet", "web-api-5d8f7"), ("StatefulSet", "web"), ("Job", "db")):
+        assert gates_given(kube, *owner) == []
 
 
 def start(kube, replicas, *subsets, adaptive=None, **more):

@@ -141,8 +141,11 @@ class RealNode(ExitStack):
 
         Without `mount_root` it sees only the podresources socket, as with the chart's defaults.
         """
-        settings = {"kubeletUrl": self.url, "podResourcesSocket": f"{self.home}/pod-resources/kubelet.sock"} | (
-            settings or {}
+        own = {"kubeletCertificate": f"{self.home}/pki/kubelet.crt"} if self._layout else {}
+        settings = (
+            own
+            | {"kubeletUrl": self.url, "podResourcesSocket": f"{self.home}/pod-resources/kubelet.sock"}
+            | (settings or {})
         )
         root = self.home if mount_root else self.root / "unmounted"
         flags = ("--node-name", self.name, "--kubelet-root", str(root), "--sysfs", str(self.root / "sys"))

@@ -4,6 +4,8 @@ import pytest
 
 from tests.support import chart
 
+USUAL = {"/var/lib/kubelet/config.yaml": "FileOrCreate"}
+
 
 @pytest.mark.parametrize(
     ("version", "values", "pods"),
@@ -20,12 +22,13 @@ def test_it_reads_pods_only_for_older_kubelets_and_never_holds_nodes_proxy(versi
 @pytest.mark.parametrize(
     ("version", "values", "mounted"),
     [
-        ("v1.32.3", {}, {"/var/lib/kubelet/config.yaml": "FileOrCreate"}),
+        ("v1.32.3", {}, USUAL),
         ("v1.32.3", {"kubeletConfigDir": "/k.d"}, {"/k.d": "Directory"}),
-        ("v1.33.0-gke.1", {}, {}),
+        ("v1.34.3", {}, USUAL),
+        ("v1.34.3", {"kubeletCertificate": "/k.crt"}, USUAL | {"/k.crt": "File"}),
     ],
 )
-def test_it_looks_for_kubeadms_file_only_where_the_kubelet_cannot_be_asked(version, values, mounted):
+def test_it_looks_for_kubeadms_file_unless_told_of_another_and_mounts_no_key(version, values, mounted):
     spec = chart.pod_spec(chart.render({"agent": values}, version)["DaemonSet/berth-agent"])
 
     paths = {each["hostPath"]["path"]: each["hostPath"]["type"] for each in spec["volumes"] if "hostPath" in each}

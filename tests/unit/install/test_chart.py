@@ -231,7 +231,7 @@ def test_a_part_that_is_off_leaves_nothing(part, words):
 @pytest.mark.parametrize(
     ("agent", "paths"),
     [
-        ({}, {"/var/lib/kubelet/pod-resources"}),
+        ({}, {"/var/lib/kubelet/pod-resources", "/var/lib/kubelet/config.yaml"}),
         ({"mountKubeletRoot": True}, {"/var/lib/kubelet"}),
         (
             {"kubeletRoot": "/k/", "kubeletConfig": "/etc/k.json", "kubeletConfigDir": "/etc/k.d"},
@@ -265,6 +265,7 @@ def test_settings_arrive_as_they_were_written(tmp_path):
         "agent": {"pollSeconds": 0.5},
     }
     rendered, wanted = chart.render({"settings": given, "operator": {"replicas": 1}}), Settings.model_validate(given)
+    wanted = wanted.model_copy(update={"extender": wanted.extender.model_copy(update={"probe_host": "::"})})
 
     operator, extender, agent = (settings_of(rendered, role, tmp_path) for role in ("operator", "extender", "agent"))
 

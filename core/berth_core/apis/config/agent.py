@@ -26,8 +26,11 @@ class AgentSettings(Section):
         description="Where to ask the kubelet for its /configz; by default its Node's InternalIP and port.",
     )
     verify_kubelet: bool = Field(
-        False,
-        description="Ask only a kubelet whose certificate the cluster's authority has signed. Many sign their own.",
+        True, description="Check the kubelet's certificate. If false, the kubelet is asked without any credentials."
+    )
+    kubelet_certificate: Path | None = Field(
+        None,
+        description="A certificate that the kubelet has signed itself; by default pki/kubelet.crt in its root, if any.",
     )
     kubelet_config: Path | None = Field(
         None, description="The file that the kubelet's --config names, for a kubelet that cannot be asked."

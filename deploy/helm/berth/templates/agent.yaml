@@ -4,7 +4,7 @@
 {{- $root := trimSuffix "/" $agent.kubeletRoot }}
 {{- $config := $agent.kubeletConfig }}
 {{- $told := or $config $agent.kubeletConfigDir (.Values.settings.agent | default dict).topologyManagerPolicy }}
-{{- $looks := and (semverCompare "<1.33.0-0" .Capabilities.KubeVersion.Version) (not (or $told $agent.mountKubeletRoot)) }}
+{{- $looks := not (or $told $agent.mountKubeletRoot) }}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -41,6 +41,9 @@ spec:
             {{- if $agent.kubeletConfigDir }}
             - {name: BERTH_AGENT__KUBELET_CONFIG_DIR, value: /host/kubelet-config.d}
             {{- end }}
+            {{- if $agent.kubeletCertificate }}
+            - {name: BERTH_AGENT__KUBELET_CERTIFICATE, value: /host/kubelet.crt}
+            {{- end }}
           ports:
             - {name: metrics, containerPort: 8082}
           {{- include "berth.probes" "/healthz" | nindent 10 }}
@@ -70,8 +73,15 @@ spec:
             {{- if $agent.kubeletConfigDir }}
             - {name: kubelet-config-dir, mountPath: /host/kubelet-config.d, readOnly: true}
             {{- end }}
+            {{- if $agent.kubeletCertificate }}
+            - {name: kubelet-certificate, mountPath: /host/kubelet.crt, readOnly: true}
+            {{- end }}
       volumes:
         {{- include "berth.volumes" . | nindent 8 }}
+        {{- with $agent.kubeletCertificate }}
+        - name: kubelet-certificate
+          hostPath: {path: {{ . | quote }}, type: File}
+        {{- end }}
         - name: sysfs
           hostPath: {path: /sys/devices/system, type: Directory}
         - name: kubelet
@@ -81,7 +91,7 @@ spec:
           emptyDir: {}
         {{- end }}
         {{- if $looks }}
-        # Kubelets this old do not answer the agent. One that keeps its file elsewhere leaves an empty one here.
+        # For a kubelet that cannot be asked, as kubeadm's. One that keeps its file elsewhere leaves an empty one here.
         - name: usual-config
           hostPath: {path: {{ print $root "/config.yaml" | quote }}, type: FileOrCreate}
         {{- end }}

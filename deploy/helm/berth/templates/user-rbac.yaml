@@ -1,6 +1,6 @@
 {{- /*
 A UnitedDeployment or a WorkloadSpread can do no more than the workloads that `edit` already allows in its namespace.
-PodMigrationJob is left out: it is cluster-scoped, and whoever may create one can remove any pod.
+PodMigrationJob is left out: it is cluster-scoped, so whoever may delete one can stop anyone's move.
 */ -}}
 {{- if and .Values.operator.enabled .Values.settings.unitedDeployment.enabled }}
 apiVersion: rbac.authorization.k8s.io/v1

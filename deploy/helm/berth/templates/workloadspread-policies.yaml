@@ -57,6 +57,7 @@ metadata:
 spec:
   failurePolicy: Ignore  # a pod without the gate is not spread, but it runs
   reinvocationPolicy: Never
+  paramKind: {apiVersion: apps.kruise.io/v1alpha1, kind: WorkloadSpread}
   matchConstraints:
     namespaceSelector:
       matchExpressions:
@@ -68,14 +69,22 @@ spec:
   matchConditions:
     - name: has-no-node
       expression: object.spec.?nodeName.orValue('') == ''
-    - name: could-be-spread
-      expression: object.metadata.?ownerReferences.orValue([]).exists(o, o.kind in ['ReplicaSet', 'StatefulSet', 'Job'])
-    - name: lacks-the-gate
-      expression: "!object.spec.?schedulingGates.orValue([]).exists(g, g.name == 'berth.dev/spread')"
+    # A Deployment names its ReplicaSets after itself and the hash of their template.
+    - name: belongs-to-the-target
+      expression: >-
+        [params.spec.targetRef].exists(target, object.metadata.?ownerReferences.orValue([]).exists(owner,
+        owner.kind == target.kind && owner.name == target.name
+        || owner.kind == 'ReplicaSet' && target.kind == 'Deployment'
+        && owner.name == target.name + '-' + object.metadata.?labels[?'pod-template-hash'].orValue('')))
   mutations:
-    - patchType: ApplyConfiguration
-      applyConfiguration:
-        expression: "Object{spec: Object.spec{schedulingGates: [Object.spec.schedulingGates{name: 'berth.dev/spread'}]}}"
+    # An ApplyConfiguration fails for a pod that repeats a name in `env`, which the API server allows.
+    - patchType: JSONPatch
+      jsonPatch:
+        expression: >-
+          object.spec.?schedulingGates.orValue([]).exists(gate, gate.name == 'berth.dev/spread') ? []
+          : has(object.spec.schedulingGates)
+          ? [JSONPatch{op: 'add', path: '/spec/schedulingGates/-', value: {'name': 'berth.dev/spread'}}]
+          : [JSONPatch{op: 'add', path: '/spec/schedulingGates', value: [{'name': 'berth.dev/spread'}]}]
 ---
 apiVersion: admissionregistration.k8s.io/{{ $version }}
 kind: MutatingAdmissionPolicyBinding
@@ -83,5 +92,6 @@ metadata:
   {{- include "berth.clusterMetadata" (list . "operator" "berth-operator-spread-gate") | nindent 2 }}
 spec:
   policyName: berth-operator-spread-gate
+  paramRef: {selector: {}, parameterNotFoundAction: Allow}  # each spread in the pod's namespace
 {{- end }}
 {{- end }}

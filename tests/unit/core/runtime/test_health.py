@@ -7,6 +7,7 @@ import socket
 
 import httpx
 import pytest
+import yaml
 from aiohttp import web
 
 from berth_core.kube.client import Api
@@ -16,6 +17,7 @@ from berth_core.objects import nodes
 from berth_core.runtime import health, informer, serving, threads, workers
 from berth_core.runtime.lease import ElectionSettings, Lease
 from berth_core.runtime.workqueue import Backoff, WorkQueue
+from deploy.generate import files
 from tests.support.scripted import served
 from tests.support.waiting import wait_until
 
@@ -129,3 +131,14 @@ def test_the_any_address_of_ipv6_takes_ipv4_connections():
         connection, peer = listener.accept()
         connection.close()
     assert peer[0] == "::ffff:127.0.0.1"
+
+
+@pytest.mark.parametrize("has_ipv6", [False, True])
+def test_the_charts_address_takes_each_family_that_the_kernel_has(monkeypatch, has_ipv6):
+    asked = []
+    monkeypatch.setattr(serving.socket, "has_dualstack_ipv6", lambda: has_ipv6)
+    monkeypatch.setattr(serving.socket, "create_server", lambda at, **how: asked.append((at[0], how["dualstack_ipv6"])))
+
+    serving.listen(yaml.safe_load((files.CHART / "values.yaml").read_text())["listenAddress"], 8080)
+
+    assert asked == [("::", True) if has_ipv6 else ("0.0.0.0", False)]
