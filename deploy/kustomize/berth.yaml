@@ -1074,6 +1074,7 @@ spec:
     - expression: >-
         oldObject != null && ['berth.dev/replacement', 'berth.dev/surge'].all(key, !(key in object.metadata.annotations)
         || object.metadata.annotations[key] == oldObject.metadata.?annotations[?key].orValue(''))
+        || authorizer.group('scheduling.koordinator.sh').resource('podmigrationjobs').subresource('status').check('patch').allowed()
       message: only Berth's operator sets the annotations berth.dev/replacement and berth.dev/surge
       reason: Forbidden
 ---

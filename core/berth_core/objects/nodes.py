@@ -12,6 +12,8 @@ from berth_core.objects.records import Encoded, Metadata, Record
 from berth_core.objects.selectors import Taint
 from berth_core.podspec import PodSpec
 
+MOVE_MARKS = "berth.dev/move-marks"
+"""On the nodes of a move: the keys of the annotations that Berth has added to keep node autoscalers away."""
 _CORDON = Taint("node.kubernetes.io/unschedulable", effect="NoSchedule")
 
 
@@ -28,6 +30,7 @@ class Node(Record, frozen=True, kw_only=True, gc=False):
     allocatable: Amounts
     conditions: Mapping[str, str]
     """The status of each condition, by its type."""
+    has_move_marks: bool = False
 
     @property
     def ready(self) -> bool:
@@ -89,4 +92,5 @@ def decode(encoded: Encoded) -> Node:
         cordoned=wire.spec.unschedulable,
         allocatable=quantity.amounts(wire.status.allocatable),
         conditions={sys.intern(each.type): sys.intern(each.status) for each in wire.status.conditions},
+        has_move_marks=MOVE_MARKS in wire.metadata.annotations,
     )

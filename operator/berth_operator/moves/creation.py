@@ -3,6 +3,8 @@
 import re
 
 from berth_core.objects import quantity
+from berth_core.objects.pods import Pod
+from berth_core.objects.workloads import Workload
 
 _OVER_QUOTA = re.compile(r"exceeded quota: .*, used: (\S+), limited: (\S+)")
 # From the built-in admission plugins: quotas, PodSecurity, ServiceAccount, Priority, RuntimeClass and LimitRanger.
@@ -26,3 +28,13 @@ def fills_quota(refusal: str) -> bool:
 def blocks_controller(refusal: str) -> bool:
     """Whether the pod's controller would be refused too, even with the old pod gone. A webhook may tell them apart."""
     return bool(_WHOEVER_ASKS.search(refusal)) and not fills_quota(refusal)
+
+
+def why_unreplaced(pod: Pod, workload: Workload | None) -> str | None:
+    """Why a Ready pod would get no replacement, if its controller reports that it cannot create pods."""
+    refusal = controller.cannot_create if workload and (controller := workload.controller_of(pod)) else ""
+    if not (refusal and pod.ready) or fills_quota(refusal):
+        return None
+    return (
+        f"the pod would get no replacement, as its controller cannot create pods ({refusal}): mend that, pass --force"
+    )

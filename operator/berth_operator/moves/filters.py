@@ -15,7 +15,7 @@ from berth_core.objects import pods, workloads
 from berth_core.objects.pods import Pod
 from berth_core.objects.selectors import LabelSelector
 from berth_core.objects.workloads import Workload
-from berth_operator.moves import mode_choice, ordering, policies, protections
+from berth_operator.moves import creation, mode_choice, ordering, policies, protections
 
 _SYSTEM_CRITICAL = 2_000_000_000
 _FORCED = Intent(Origin.DRAIN, empty_dir=True, force=True)
@@ -83,6 +83,7 @@ class Filters:
             self._fatal_to_job(pod, workload, intent, job_policy)
             or self._by_settings(pod, workload, mode, intent)
             or self._marked(pod, intent)
+            or (None if intent.force or mode is Mode.SURGE_FIRST else creation.why_unreplaced(pod, workload))
         )
         if not found and pod.spec.in_scheduling_group:
             found = "the pod belongs to a gang (spec.schedulingGroup), and would move without it: move the whole group"

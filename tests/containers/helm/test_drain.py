@@ -88,6 +88,8 @@ def test_no_request_fails_during_berth_drain(lab, web):
 
     after = web.pod()
     assert after["spec"]["nodeName"] != before["spec"]["nodeName"]
+    assert after["metadata"]["annotations"]["berth.dev/replaces"] == before["metadata"]["uid"]
+    assert after["metadata"]["ownerReferences"] == before["metadata"]["ownerReferences"]
     assert web.answers_until(after) == {name_of(before), name_of(after)}
 
 

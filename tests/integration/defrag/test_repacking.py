@@ -64,6 +64,8 @@ def test_four_gpus_that_are_free_on_four_nodes_go_to_one_pod_and_no_only_replica
         assert (done.returncode, "ended: Placed" in done.stdout) == (0, True), done.stdout + done.stderr
 
     assert scenario.results() == [("Succeeded", "Placed")] * 3
-    assert (scenario.where("large"), scenario.evicted()) == (["a"], ["index", "search", "speech"])
+    assert (scenario.where("large"), scenario.evicted()) == (["a"], ["index"]), (
+        "a surged pod is removed by its ReplicaSet"
+    )
     for moment in list(recording.snapshots())[len(kube.list(PODS)) :]:
         assert {pod["metadata"]["labels"]["app"] for pod in moment.values() if is_available(pod)} >= set(SINGLES)

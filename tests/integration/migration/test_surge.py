@@ -10,14 +10,16 @@ from berth_cli.doctor.facts import Facts
 from berth_core.apis import surge
 from berth_core.apis.podmigrationjob import names
 from berth_core.apis.podmigrationjob.names import JobConditionType
-from berth_core.apis.taints import VACATING
+from berth_core.errors import BerthError
 from berth_core.kube.resources import DEPLOYMENTS, MIGRATION_JOBS, NODES, PODS
 from berth_core.objects import pods as pod_records
 from berth_core.objects.records import from_document, seconds
+from berth_operator.migration.node_marks import MARKS
+from berth_operator.moves.ordering import DELETION_COST
 from berth_sandbox.nodes.records import DELETE_AFTER, READY_AFTER
 from tests.support import reservation as support
-from tests.support.migrations import is_available
 from tests.support.reservation import HOSTNAME, REQUIRED, condition, name_of
+from tests.support.surges import cordon, dead, fewest_ready, roll_out, scale, settles
 from tests.support.united import United, adaptive, subset
 from tests.support.waiting import stays, wait_until
 
@@ -34,15 +36,6 @@ def cluster(start_cluster):
 def scene(cluster, kube):
     with support.scene_on(cluster, kube) as scene:
         yield scene
-
-
-@contextlib.contextmanager
-def dead(child):
-    child.kill()
-    try:
-        yield
-    finally:
-        child.start()
 
 
 def on_a(scene, replicas=1, **spec):
@@ -63,41 +56,6 @@ def stuck_surge(scene, replicas=1, **spec):
     return pods[0], job
 
 
-def settles(scene, replicas):
-    """Wait until the Deployment has just its replicas, each as its ReplicaSet made it, and no node is tainted."""
-
-    def settled():
-        pods = scene.pods()
-        assert [pod["metadata"]["ownerReferences"][0]["kind"] for pod in pods] == ["ReplicaSet"] * replicas
-        assert all(is_available(pod) and not is_marked(pod) for pod in pods)
-        return not any(is_vacating(node) for node in scene.kube.list(NODES))
-
-    wait_until(settled)
-    return [name_of(pod) for pod in scene.pods()]
-
-
-def is_marked(pod):
-    metadata = pod["metadata"]
-    return {surge.REPLACEMENT, surge.OWN_COST} & {*metadata.get("annotations", ()), *metadata["labels"]}
-
-
-def is_vacating(node):
-    return any(taint["key"] == VACATING.key for taint in node["spec"].get("taints", ()))
-
-
-def fewest_ready(seen, replicas):
-    counts = [sum(map(is_available, pods.values())) for pods in seen.snapshots()]
-    return min(counts[replicas - 1 :])
-
-
-def scale(scene, replicas):
-    scene.kube.patch(DEPLOYMENTS, "web", {"spec": {"replicas": replicas}})
-
-
-def roll_out(scene):
-    scene.kube.patch(DEPLOYMENTS, "web", {"spec": {"template": {"metadata": {"labels": {"version": "2"}}}}})
-
-
 def test_an_only_replica_leaves_the_node_that_it_prefers_past_a_closed_budget_and_is_never_missed(scene):
     (pod,) = on_a(scene)
     scene.node("b")
@@ -106,7 +64,7 @@ def test_an_only_replica_leaves_the_node_that_it_prefers_past_a_closed_budget_an
 
     with scene.kube.record(PODS) as seen:
         status = scene.ends(scene.migrate(pod, mode="Auto"))
-        (new,) = settles(scene, 1)
+        (new,) = settles(scene.kube, 1)
 
     assert (scene.where(), status["podRef"]["name"], fewest_ready(seen, 1)) == (["b"], new, 1)
     assert condition({"status": status}, JobConditionType.MODE)["reason"] == "SurgeFirst"
@@ -121,7 +79,7 @@ def test_a_drain_surges_no_more_pods_at_once_than_a_rollout_would(scene):
     with scene.kube.record(PODS) as seen:
         for job in [scene.migrate(pod, mode="Auto", annotations={names.ORIGIN: "Drain"}) for pod in pods]:
             scene.ends(job)
-        settles(scene, 6)
+        settles(scene.kube, 6)
 
     assert (scene.where(), fewest_ready(seen, 6), max(map(len, seen.snapshots()))) == (["b"] * 6, 6, 8)
 
@@ -139,45 +97,50 @@ def test_two_pods_can_swap_nodes(scene):
     assert (scene.where(), scene.where("other")) == (["b"], ["a"])
 
 
-@pytest.mark.slow
-def test_a_kill_at_every_step_changes_nothing(scene):
-    """Each step is held open from outside, and what ends it happens while the operator is dead."""
-    cluster, operator = scene.cluster, scene.cluster["operator"]
+def test_a_replacement_goes_to_its_target_while_autoscalers_are_kept_off_both_nodes(scene):
     (pod,) = on_a(scene)
+    scene.node("roomy", 64)
+    scene.node("snug", 1, patch={"metadata": {"annotations": {MARKS[0]: "true"}}})
+
+    def marks():
+        found = (
+            scene.kube.get(NODES, scene[name])["metadata"].get("annotations", {}) for name in ("a", "roomy", "snug")
+        )
+        return [tuple(key for key in MARKS if key in each) for each in found]
+
+    job = scene.migrate(pod, mode="Auto", annotations={names.TARGET_NODE: scene["snug"], names.WAIT_BEFORE: "Eviction"})
+    wait_until(marks, equals=[MARKS, (), MARKS])
+    scene.kube.patch(MIGRATION_JOBS, name_of(job), {"metadata": {"annotations": {names.WAIT_BEFORE: None}}})
+
+    scene.ends(job)
+    settles(scene.kube, 1)
+    wait_until(marks, equals=[(), (), MARKS[:1]])
+    assert (scene.where(), scene.evicted(), scene.pods()[0]["spec"]["affinity"]) == (
+        ["snug"],
+        [],
+        pod["spec"]["affinity"],
+    )
+
+
+@pytest.mark.slow
+def test_a_grace_period_takes_an_eviction_and_a_kill_before_the_hand_over_loses_nothing(scene):
+    (pod,) = on_a(scene)
+    scene.node("b")
     scene.annotate("a", DELETE_AFTER, "never")
+    job = scene.migrate(pod, mode="SurgeFirst", deleteOptions={"gracePeriodSeconds": 77})
 
-    with scene.kube.record(PODS) as seen:
-        job = scene.migrate(pod, mode="SurgeFirst", annotations={names.WAIT_BEFORE: "Eviction"})
-        cluster["controller-manager"].freeze()
-        try:
-            wait_until(lambda: is_vacating(scene.kube.get(NODES, scene["a"])))
-            operator.kill()
-            operator.start()
-            wait_until(lambda: is_marked(scene.kube.get(PODS, name_of(pod))))
-            operator.kill()
-        finally:
-            cluster["controller-manager"].thaw()
-        wait_until(scene.where, equals=["", "a"])
-        operator.start()
-        wait_until(lambda: "has no node" in scene.status(job)["message"])
-        with dead(operator):
-            scene.node("b")
-            scene.ready(count=2)
-        scene.reaches(job, JobConditionType.EVICTION, "False", "Gated")
-        with dead(operator):
-            scene.kube.patch(MIGRATION_JOBS, name_of(job), {"metadata": {"annotations": {names.WAIT_BEFORE: None}}})
-        wait_until(scene.evicted)
-        with dead(operator):
-            scene.kube.delete(PODS, name_of(pod), gracePeriodSeconds=0)
-        scene.ends(job)
-        settles(scene, 1)
+    wait_until(scene.evicted, equals=[name_of(pod)])
+    with dead(scene.cluster["operator"]):
+        assert scene.kube.get(PODS, name_of(pod))["metadata"]["deletionGracePeriodSeconds"] == 77
+        scene.kube.delete(PODS, name_of(pod), gracePeriodSeconds=0)
 
-    assert (scene.where(), scene.evicted(), fewest_ready(seen, 1)) == (["b"], [name_of(pod)], 1)
-    assert len({name_of(each) for _, each in seen.events}) == 2
+    scene.ends(job)
+    settles(scene.kube, 1)
+    assert scene.where() == ["b"]
 
 
 @pytest.mark.parametrize("how", ["abort", "delete", "pause"])
-def test_a_job_that_is_stopped_gives_its_pod_back(scene, how):
+def test_a_job_that_is_stopped_deletes_its_replacement(scene, how):
     pod, job = stuck_surge(scene)
 
     with dead(scene.cluster["operator"]) if how == "delete" else contextlib.nullcontext():
@@ -188,26 +151,95 @@ def test_a_job_that_is_stopped_gives_its_pod_back(scene, how):
         else:
             scene.kube.delete(MIGRATION_JOBS, name_of(job))
 
-    assert settles(scene, 1) == [name_of(pod)]
+    assert settles(scene.kube, 1) == [name_of(pod)]
     assert scene.pods()[0]["metadata"]["ownerReferences"] == pod["metadata"]["ownerReferences"]
 
 
 @pytest.mark.slow
-def test_with_no_operator_the_doctor_finds_the_pod_and_its_advice_gives_it_back(scene):
+def test_with_no_operator_the_doctor_finds_the_replacement_and_its_advice_removes_it(scene):
     pod, job = stuck_surge(scene)
 
     with dead(scene.cluster["operator"]):
         facts = Facts(now=0, pods=[from_document(pod_records.decode, each) for each in scene.pods()])
         (finding,) = checks.CHECKS["surges"].run(facts)
+        new = scene.status(job)["podRef"]["name"]
         command = finding.fix.partition("kubectl ")[2].replace("NAMESPACE", scene.kube.namespace)
-        scene.cluster.kubectl(*shlex.split(command.replace("POD", name_of(pod))))
-        wait_until(
-            lambda: [each["metadata"].get("ownerReferences") for each in scene.pods()],
-            equals=[pod["metadata"]["ownerReferences"]],
-        )
+        scene.cluster.kubectl(*shlex.split(command.replace("POD", new)))
+        assert settles(scene.kube, 1) == [name_of(pod)]
         scene.kube.delete(MIGRATION_JOBS, name_of(job))
 
-    assert (finding.level, scene.where()) == ("problem", ["a"])
+    assert (finding.level, new in finding.message) == ("problem", True)
+
+
+@pytest.mark.slow
+def test_a_lost_replacement_is_said_to_be_lost_and_is_made_again(scene):
+    _, job = stuck_surge(scene)
+    first = scene.status(job)["podRef"]["name"]
+    scene.node("c", patch={"metadata": {"annotations": {READY_AFTER: "never"}}})
+
+    cordon(scene.kube, scene["b"])
+    scene.kube.delete(PODS, first)
+
+    wait_until(lambda: f"{first} was lost" in scene.status(job)["message"])
+    scene.annotate("c", READY_AFTER, "0")
+    scene.ends(job)
+    settles(scene.kube, 1)
+    assert scene.where() == ["c"]
+
+
+@pytest.mark.slow
+def test_a_job_whose_pod_is_lost_first_fails_and_its_replacement_is_put_to_use(scene):
+    pod, job = stuck_surge(scene)
+    new = scene.status(job)["podRef"]["name"]
+    for node in "ab":
+        cordon(scene.kube, scene[node])
+
+    scene.kube.delete(PODS, name_of(pod))
+
+    scene.ends(job, "Failed", "MissingPod")
+    scene.annotate("b", READY_AFTER, "0")
+    assert settles(scene.kube, 1) == [new]
+
+
+@pytest.mark.slow
+def test_a_tenant_cannot_mark_a_pod_and_the_operator_can_create_only_replacements(scene):
+    pod, job = stuck_surge(scene)
+    kube, cluster = scene.kube, scene.cluster
+    mark = kube.get(PODS, scene.status(job)["podRef"]["name"])["metadata"]["annotations"][surge.REPLACEMENT]
+    cluster.kubectl("-n", kube.namespace, "create", "role", "tenant", "--verb=get,patch", "--resource=pods")
+    cluster.kubectl("-n", kube.namespace, "create", "rolebinding", "tenant", "--role=tenant", "--user=tenant")
+    annotate = ["-n", kube.namespace, "--as=tenant", "annotate", "--overwrite", "pod", name_of(pod)]
+    wait_until(lambda: cluster.kubectl(*annotate, "harmless=true"))
+
+    with pytest.raises(BerthError, match="only Berth's operator sets"):
+        cluster.kubectl(*annotate, f"{surge.REPLACEMENT}={mark}")
+    with pytest.raises(BerthError, match="Berth creates only"):
+        cluster.kubectl("-n", kube.namespace, "--as=berth-operator", "run", "any", "--image=app:1")
+
+    kube.patch(PODS, name_of(pod), {"metadata": {"annotations": {surge.REPLACEMENT: mark}}})
+    kube.delete(MIGRATION_JOBS, name_of(job))
+    wait_until(lambda: [name_of(each) for each in scene.pods()], equals=[name_of(pod)])
+
+
+@pytest.mark.slow
+def test_a_pod_whose_controller_is_blocked_stays_and_the_cause_is_named(scene):
+    pods = on_a(scene, 4)
+    scene.node("b")
+    scene.cluster.kubectl("label", "namespace", scene.kube.namespace, "pod-security.kubernetes.io/enforce=restricted")
+    trial = ["-n", scene.kube.namespace, "run", "any", "--image=app:1", "--dry-run=server"]
+
+    def is_enforced():
+        try:
+            return not scene.cluster.kubectl(*trial)
+        except BerthError as error:
+            return "PodSecurity" in str(error)
+
+    wait_until(is_enforced)
+
+    status = scene.ends(scene.migrate(pods[0], mode="Auto"), "Failed", "NoReplacement")
+
+    assert "violates PodSecurity" in status["message"]
+    assert settles(scene.kube, 4) == [name_of(pod) for pod in pods]
 
 
 def test_an_abort_keeps_the_old_pod_even_if_its_replacement_is_ready(scene):
@@ -219,7 +251,7 @@ def test_an_abort_keeps_the_old_pod_even_if_its_replacement_is_ready(scene):
     scene.kube.patch(MIGRATION_JOBS, name_of(job), {"metadata": {"annotations": {names.ABORT: "enough"}}})
 
     scene.ends(job, "Aborted", "Withdrawn")
-    assert settles(scene, 2) == [name_of(pod) for pod in pods]
+    assert settles(scene.kube, 2) == [name_of(pod) for pod in pods]
 
 
 def test_a_replacement_that_never_comes_up_costs_nothing_and_is_named(scene):
@@ -228,51 +260,43 @@ def test_a_replacement_that_never_comes_up_costs_nothing_and_is_named(scene):
     scene.kube.patch(DEPLOYMENTS, "web", {"spec": {"progressDeadlineSeconds": 1}})
 
     assert f"on {scene['b']} is not ready" in scene.ends(job, "Failed", "ReplacementNotReady")["message"]
-    assert settles(scene, 1) == [name_of(pod)]
+    assert settles(scene.kube, 1) == [name_of(pod)]
 
 
 def test_a_rollout_ends_the_job_at_once(scene):
     pod, job = stuck_surge(scene)
 
     with scene.kube.record(PODS) as seen:
-        roll_out(scene)
+        roll_out(scene.kube)
         scene.ends(job, "Failed", "Overtaken")
         scene.annotate("b", READY_AFTER, "0")
         wait_until(lambda: [each["metadata"]["labels"].get("version") for each in scene.pods()], equals=["2"])
 
-    assert settles(scene, 1) != [name_of(pod)]
+    assert settles(scene.kube, 1) != [name_of(pod)]
     assert (fewest_ready(seen, 2), scene.evicted()) == (1, [])
-
-
-def test_after_a_scale_down_the_pod_needs_no_replacement(scene):
-    pod, job = stuck_surge(scene, 3)
-
-    scale(scene, 2)
-
-    assert "needs no other" in scene.ends(job)["message"]
-    assert name_of(pod) not in settles(scene, 2)
 
 
 @pytest.mark.parametrize("left", [0, 1])
 def test_a_scale_down_leaves_no_extra_pod_whatever_the_budget_says(scene, left):
-    _, job = stuck_surge(scene, left + 1)
+    pod, job = stuck_surge(scene, left + 1)
     budget = {"selector": {"matchLabels": {"app": "web"}}, "minAvailable": left + 1}
     scene.kube.create({"kind": "PodDisruptionBudget", "metadata": {"name": "web"}, "spec": budget})
+    scene.kube.patch(PODS, name_of(pod), {"metadata": {"annotations": {DELETION_COST: "-1"}}})
 
-    scale(scene, left)
+    scale(scene.kube, left)
 
-    scene.ends(job, "Failed", "Overtaken")
-    settles(scene, left)
+    wait_until(lambda: scene.status(job)["phase"], equals="Failed")
+    assert name_of(pod) not in settles(scene.kube, left)
 
 
 @pytest.mark.parametrize(("policy", "left"), [("Background", 0), ("Foreground", 0), ("Orphan", 1)])
-def test_deleting_the_deployment_leaves_no_pod_detached(scene, policy, left):
+def test_deleting_the_deployment_leaves_no_extra_pod(scene, policy, left):
     _, job = stuck_surge(scene)
 
     scene.kube.delete(DEPLOYMENTS, "web", propagationPolicy=policy)
 
     wait_until(lambda: scene.status(job)["phase"], equals="Failed")
-    settles(scene, left)
+    settles(scene.kube, left)
 
 
 def test_a_pod_that_another_drainer_evicts_has_moved(scene):
@@ -302,7 +326,7 @@ def test_auto_holds_room_where_the_old_pod_repels_its_replacement(scene):
 
     chosen = condition({"status": status}, JobConditionType.MODE)
     assert (chosen["reason"], "in its replacement's way" in chosen["message"]) == ("ReservationFirst", True)
-    settles(scene, 2)
+    settles(scene.kube, 2)
     assert scene.where() == ["b", "c"]
 
 
@@ -313,11 +337,15 @@ def test_a_subset_does_not_fail_over_while_its_surge_waits_for_room(scene):
     web = United.create(scene.kube, 1, [subset("a"), subset("b")], workload=pods, strategy=adaptive(300))
     web.settle(a=1, b=0)
     web.edit(topology={"scheduleStrategy": adaptive(1)})
-    job = scene.migrate(web.pods("a")[0], mode="SurgeFirst")
+    scene.node("b", pool="a")
+    job = scene.migrate(web.pods("a")[0], mode="SurgeFirst", annotations={names.WAIT_BEFORE: "Reservation"})
+    scene.reaches(job, JobConditionType.EVICTION, "False", "Gated")
+    cordon(scene.kube, scene["b"])
+    scene.kube.patch(MIGRATION_JOBS, name_of(job), {"metadata": {"annotations": {names.WAIT_BEFORE: None}}})
     wait_until(lambda: "nodes are available" in scene.status(job)["message"])
 
     stays(web.split, equals={"a": 1, "b": 0}, seconds=2.5)
-    scene.node("b", pool="a")
+    cordon(scene.kube, scene["b"], False)
 
     scene.ends(job)
     web.settle(a=1, b=0)
@@ -333,4 +361,4 @@ def test_an_only_replica_that_fills_its_quota_stays(scene):
     message = scene.ends(scene.migrate(pod, mode="Auto"), "Failed", "ForbiddenMigratePod")["message"]
 
     assert ("only one replica" in message, "exceeded quota" in message) == (True, True)
-    assert settles(scene, 1) == [name_of(pod)]
+    assert settles(scene.kube, 1) == [name_of(pod)]

@@ -7,6 +7,8 @@ from pydantic import AfterValidator, Field
 from berth_core.apis.config.common import Section
 from berth_core.objects import selectors
 
+AUTOSCALER_TAINTS = ("karpenter.sh/disrupted", "ToBeDeletedByClusterAutoscaler")
+"""The taints of a node that a node autoscaler is removing."""
 OPT_IN = "berth.dev/move-on-drain"
 """The label, with the value `enabled`, of the namespaces whose pods move for anyone's drain."""
 
@@ -24,6 +26,6 @@ class OnDrainSettings(Section):
         False, description=f"Surge the pods of cordoned and tainted nodes, in namespaces labelled `{OPT_IN}=enabled`."
     )
     taints: tuple[Annotated[str, AfterValidator(_taint_key)], ...] = Field(
-        ("karpenter.sh/disrupted", "ToBeDeletedByClusterAutoscaler"),
+        AUTOSCALER_TAINTS,
         description="The keys of the taints that mark a node as being drained, as a cordon does.",
     )

@@ -38,7 +38,7 @@ spec:
   policyName: berth-operator-creates-pods
   validationActions: [Deny]
 ---
-{{- /* The operator deletes a marked pod, or hands it to a ReplicaSet, so nobody else may set the mark. */}}
+{{- /* The operator deletes a marked pod, or hands it to a ReplicaSet, so only whoever has its rights may set the mark. */}}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -57,6 +57,7 @@ spec:
     - expression: >-
         oldObject != null && ['berth.dev/replacement', 'berth.dev/surge'].all(key, !(key in object.metadata.annotations)
         || object.metadata.annotations[key] == oldObject.metadata.?annotations[?key].orValue(''))
+        || authorizer.group('scheduling.koordinator.sh').resource('podmigrationjobs').subresource('status').check('patch').allowed()
       message: only Berth's operator sets the annotations berth.dev/replacement and berth.dev/surge
       reason: Forbidden
 ---

@@ -2,6 +2,7 @@
 
 import math
 
+from berth_core.apis import surge
 from berth_core.apis.config.migration import MigrationSettings
 from berth_core.apis.config.on_drain import OPT_IN
 from berth_core.apis.podmigrationjob import drains
@@ -36,6 +37,7 @@ class OnDrainController(Controller):
         self._filters = Filters(settings, manager.namespace, manager.now)
         self._namespaces, self._jobs = manager.namespaces, manager.migration_jobs
         self._ours = self._jobs.index(lambda job: (node,) if (node := _marked_node(job)) else ())
+        self._drains = self._jobs.index(lambda job: (job.pod_key.partition("/")[0],) if _of_berth_drain(job) else ())
         self._told: dict[str, str] = {}
         """The reason in each pod's last NotSurged event, by the pod's UID."""
 
@@ -85,7 +87,22 @@ class OnDrainController(Controller):
         namespace = self._namespaces.get(pod.namespace)
         opted_in = namespace is not None and namespace.labels.get(OPT_IN) == "enabled"
         taken = any(job.targets(pod) for job in self.manager.live_jobs_of_pod[pod.key] if not _marked_node(job))
-        return opted_in and not taken and self._is_marked(node) and decisions.is_wanted_off(pod, node)
+        return (
+            opted_in
+            and not taken
+            and self._is_marked(node)
+            and decisions.is_wanted_off(pod, node)
+            and not self._yields(pod)
+        )
+
+    def _yields(self, pod: Pod) -> bool:
+        """Whether a drain is moving a sibling, and needs the `maxSurge` slot and the room that this pod's job keeps."""
+        if not decisions.waits_for_drainer(pod, self._settings):
+            return False
+        moving = (self.manager.pods.get(job.pod_key) for job in self._drains[pod.namespace])
+        if yields := any(each and surge.controller_of(each) == surge.controller_of(pod) for each in moving):
+            self.queue.add_after(pod.node_name, _LOOK_AGAIN)
+        return yields
 
     def _has_left(self, job: Job) -> bool:
         pod = self.manager.pods.get(job.pod_key)
@@ -95,11 +112,15 @@ class OnDrainController(Controller):
         return [node.key] if node is not None and self._is_marked(node) else []
 
     def _nodes_of(self, job: Job) -> list[str]:
-        """The node for which this controller made the job, or else the marked node of the job's pod."""
+        """The node for which this controller made the job, or else the marked nodes of its pod and its siblings."""
         if name := _marked_node(job):
             return [name]
         pod = self.manager.pods.get(job.pod_key)
-        return self._if_marked(self.manager.nodes.get(pod.node_name)) if pod else []
+        if pod is None or not self._settings.on_drain.enabled:
+            return []
+        owner = surge.controller_of(pod) if _of_berth_drain(job) and job.waiting else None
+        concerned = [pod, *(self._owners.pods_under(pod.namespace, owner.uid) if owner else ())]
+        return [name for each in concerned for name in self._if_marked(self.manager.nodes.get(each.node_name))]
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         if new is not None:
@@ -112,6 +133,10 @@ class OnDrainController(Controller):
         if (old and old.labels.get(OPT_IN)) != (new and new.labels.get(OPT_IN)):
             for node in filter(self._is_marked, self.manager.nodes.values()):
                 self.queue.add(node.key)
+
+
+def _of_berth_drain(job: Job) -> bool:
+    return job.live and job.intent.drain and not _marked_node(job)
 
 
 def _marked_node(job: Job) -> str:

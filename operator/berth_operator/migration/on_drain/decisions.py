@@ -71,12 +71,17 @@ def _retry_at(job: Job) -> float:
     return max((job.created, *changes)) + (1.0 if job.reason == JobReason.OVERTAKEN else RETRY_AFTER)
 
 
+def waits_for_drainer(pod: Pod, settings: MigrationSettings) -> bool:
+    """Whether the pod's job would only start a replacement, and leave the eviction to whoever drains the node."""
+    return pod.spec.has_empty_dir and not settings.evict_local_storage_pods
+
+
 def document(pod: Pod, settings: MigrationSettings) -> Document:
     """A new job for the pod. It is named after the pod's UID, so a lagging cache or a new leader cannot make two."""
     annotations = {drains.MARKED_NODE: pod.node_name, names.EVICT_TRIGGER: "migration.onDrain"}
     ttl = settings.default_job_ttl
     # A cordon is no consent to losing data. The replacement opens the budget, and the drainer's own flags decide.
-    if pod.spec.has_empty_dir and not settings.evict_local_storage_pods:
+    if waits_for_drainer(pod, settings):
         annotations[names.WAIT_BEFORE], ttl = WaitPoint.EVICTION, _TTL_BESIDE_DRAINER
     name = f"{pod.name[:54].rstrip('.-')}-{pod.uid[:8]}"
     return jobs.document(name, pod.key, pod.uid, ttl=ttl, mode=Mode.SURGE_FIRST, intent=INTENT, annotations=annotations)

@@ -6,5 +6,5 @@
 
 `decisions` says what to do next, `placement` which nodes will do, and `documents` what to write; none does I/O.
 `strategy` feeds them from the caches, and writes through `replacements`. `sweeper` removes what no job needs any more,
-and gives back the pods that `detached` describes. `node_marks` keeps node autoscalers away from a move's nodes.
+and gives back the pods that `detached` describes.
 """

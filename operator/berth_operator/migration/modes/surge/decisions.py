@@ -72,6 +72,8 @@ class GiveUp:
     """Auto may go on in another mode."""
     meanwhile: WaitForReplacement | None = None
     """How the job waits until then."""
+    evicts: bool = False
+    """Only the wait is given up: the old pod is evicted, and the replacement kept."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -196,11 +198,14 @@ def _starting(state: SurgeState, new: Pod) -> SurgeStep:
     if not (state.auto and state.intent.drain and new.phase == "Running"):
         return WaitForReplacement(f"{where} is not ready")
     message = f"{where} has run unready far longer than the old pod took to start, and may be waiting for it to stop"
-    if not state.owner.may_lack_a_pod:
-        message += ", but its workload allows no unavailable pod: to evict first, pass --mode ReservationFirst"
+    allowed = state.owner.may_lack_a_pod and not state.intent.strict
+    if not allowed:
+        message += ", but no pod may be unavailable: to evict first, pass --mode ReservationFirst"
     return GiveUp(
         ReasonMessage(JobReason.REPLACEMENT_NOT_READY, message),
         after=workloads.time_to_start(pod),
-        another_mode=state.owner.may_lack_a_pod,
+        another_mode=allowed,
+        # Arbitration would refuse an only replica, whose own strategy allows this. Others it paces.
+        evicts=allowed and state.owner.replicas == 1,
         meanwhile=WaitForReplacement(f"{where} is not ready"),
     )

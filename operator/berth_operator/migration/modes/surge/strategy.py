@@ -76,7 +76,8 @@ class SurgeFirst(ModeStrategy):
         live = await read_pod(api, key_of(named["namespace"], named["name"]), named["uid"])
         if live is None or live.terminating:
             return Requeue("the caches do not yet show that the replacement is gone")
-        if not workloads.available(live) and (pod := await read_pod(api, admission.pod, admission.uid)) and pod.ready:
+        stands_in = job.condition(JobConditionType.SURGE).is_true
+        if stands_in and not live.ready and (pod := await read_pod(api, admission.pod, admission.uid)) and pod.ready:
             return Requeue("the caches do not yet show that the replacement is not ready")
         return None
 
@@ -245,10 +246,15 @@ class SurgeFirst(ModeStrategy):
             case GiveUp(cause):
                 now = self._cluster.clock()
                 since = stalled[1] if stalled and stalled[0] == cause.reason else now
-                if step.meanwhile is None or (left := since + step.after - now) <= 0:
-                    return await self._give_up(writer, step)
                 self._stalled[job.uid] = cause.reason, since
-                self._wait(writer, step.meanwhile.message, min(left, step.meanwhile.again_in))
+                if step.meanwhile is not None and (left := since + step.after - now) > 0:
+                    self._wait(writer, step.meanwhile.message, min(left, step.meanwhile.again_in))
+                elif step.evicts:
+                    writer.set(JobConditionType.SURGE, False, cause.reason, cause.message)
+                    await writer.store()
+                    return Preparation.READY
+                else:
+                    return await self._give_up(writer, step)
             case decisions.RemoveOldPod() if new is not None:
                 writer.set(JobConditionType.SURGE, True, JobReason.REPLACEMENT_READY, f"pod {new.key} stands in")
                 await writer.store()
