@@ -14,6 +14,8 @@ from benchmarks.figures import Figure, Run
 
 SECTIONS = (
     "drain",
+    "forecast",
+    "truth",
     "throughput",
     "extremes",
     "sampling",

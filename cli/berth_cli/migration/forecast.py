@@ -1,6 +1,6 @@
 """`--dry-run`: what a drain or a migration would do with each pod. It only reads."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -9,11 +9,13 @@ import msgspec
 from berth_cli.migration import messages, scope
 from berth_cli.migration.job_requests import MoveOptions
 from berth_core.apis.config.migration import MigrationSettings
+from berth_core.apis.podmigrationjob.names import JobReason
 from berth_core.kube import published
 from berth_core.kube.client import Api
 from berth_core.objects.pods import Pod
 from berth_core.objects.records import Document
-from berth_operator.offline import DrainForecast, forecast_drain
+from berth_operator import offline
+from berth_operator.offline import DrainForecast, Shortfall
 
 
 class Action(StrEnum):
@@ -23,8 +25,13 @@ class Action(StrEnum):
     WAIT = "wait"
     SKIP = "skip"
     BLOCKED = "blocked"
-    """Its job would start, but a disruption budget would refuse the eviction."""
+    """Its replacement would have nowhere to go, or a disruption budget would refuse the eviction."""
     REFUSED = "refused"
+    UNKNOWN = "unknown"
+    """Nothing that is known would stop it, but something that could is not known."""
+
+
+_HEADINGS = {Action.BLOCKED: "would have to stay", Action.REFUSED: "cannot move", Action.UNKNOWN: "may have to stay"}
 
 
 class Prediction(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -35,6 +42,8 @@ class Prediction(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     action: Action
     message: str
     mode: str = ""
+    target: str = ""
+    """The node planned for its replacement."""
     wave: int = 0
     """The pods of one wave start together, once those of the wave before have moved."""
     budgets: tuple[str, ...] = ()
@@ -48,13 +57,20 @@ class DryRunReport:
     notes: list[str]
     """What the dry run had to assume."""
     operator_acts: bool
+    short: Sequence[Shortfall] = ()
+    budgets_known: bool = True
 
     @property
     def succeeds(self) -> bool:
-        return self.operator_acts and not self._with(Action.BLOCKED, Action.REFUSED)
+        return self.operator_acts and self.budgets_known and not self._with(*_HEADINGS)
 
     def document(self) -> Document:
-        return {"wouldSucceed": self.succeeds, "pods": msgspec.to_builtins(self.predictions), "notes": self.notes}
+        short = [
+            {"workload": each.workload, "replicas": each.replicas, "atOnce": each.at_once, "pending": each.pending}
+            for each in self.short
+        ]
+        pods = msgspec.to_builtins(self.predictions)
+        return {"wouldSucceed": self.succeeds, "pods": pods, "short": short, "notes": self.notes}
 
     def lines(self) -> Iterator[str]:
         yield from self.notes
@@ -63,21 +79,34 @@ class DryRunReport:
         moving = self._with(Action.MOVE)
         yield f"would move {messages.count(len(moving), 'pod')}{', in this order:' if moving else ''}"
         width = max((len(each.pod) for each in moving), default=0)
-        yield from (f"  wave {each.wave}  {each.pod:{width}}  {each.mode}: {each.message}" for each in moving)
-        for action, heading in ((Action.BLOCKED, "would be held up"), (Action.REFUSED, "cannot move")):
+        for each in moving:
+            target = f"to {each.target}, as " if each.target else ""
+            yield f"  wave {each.wave}  {each.pod:{width}}  {each.mode}: {target}{each.message}"
+        if self.short:
+            yield f"{messages.count(len(self.short), 'workload')} would be short:"
+            yield from map(_shortfall, self.short)
+        for action, heading in _HEADINGS.items():
             if found := self._with(action):
                 yield f"{messages.count(len(found), 'pod')} {heading}:"
                 yield from (f"  {each.pod} ({each.mode}): {each.message}" for each in found)
-        yield "nothing was changed; only a real move checks room and rate limits"
+        fails = not self.operator_acts or self._with(Action.BLOCKED, Action.REFUSED)
+        verdict = "it would finish" if self.succeeds else "it would not finish" if fails else "it may not finish"
+        yield f"{verdict}; nothing was changed"
 
     def _with(self, *actions: Action) -> list[Prediction]:
         return [each for each in self.predictions if each.action in actions]
 
 
 async def predict(
-    api: Api, pods: Sequence[Pod], options: MoveOptions, settings: MigrationSettings | None
+    api: Api,
+    pods: Sequence[Pod],
+    options: MoveOptions,
+    settings: MigrationSettings | None,
+    cordoned: Collection[str] = (),
+    *,
+    patience_ends: bool = True,
 ) -> DryRunReport:
-    """What moving these pods would do, under `settings` or else the operator's."""
+    """What moving these pods would do, under `settings` or else the operator's, once the nodes are `cordoned`."""
     operator, notes = await published.discover(api), []
     if settings is not None:
         settings = await published.resolve(api, settings)
@@ -88,13 +117,14 @@ async def predict(
     settings = settings or operator.migration
     spared = [_spared(pod, operator.namespace) if options.intent.drain else None for pod in pods]
     victims = [pod for pod, prediction in zip(pods, spared, strict=True) if not prediction]
-    found = await forecast_drain(api, settings, victims, options.mode, options.intent, operator.namespace)
+    dry_run = await offline.dry_run_for(api, settings, victims, operator.namespace)
+    found = await dry_run.forecast(victims, options.mode, options.intent, cordoned, patience_ends=patience_ends)
     if found.budgets_unread:
-        notes.append(f"disruption budgets are not checked: {found.budgets_unread}")
+        notes.append(f"it is unknown what disruption budgets allow: {found.budgets_unread}")
     if settings.dry_run:
         notes.append("the operator runs with migration.dryRun, so it would move nothing")
-    predictions = [*filter(None, spared), *(_prediction(pod, found) for pod in victims)]
-    return DryRunReport(sorted(predictions, key=lambda each: (each.wave, each.pod)), notes, not settings.dry_run)
+    predictions = sorted([*filter(None, spared), *_predictions(victims, found)], key=lambda each: (each.wave, each.pod))
+    return DryRunReport(predictions, notes, not settings.dry_run, found.short, not found.budgets_unread)
 
 
 def _spared(pod: Pod, own_namespace: str) -> Prediction | None:
@@ -106,20 +136,44 @@ def _spared(pod: Pod, own_namespace: str) -> Prediction | None:
     return None
 
 
-def _prediction(pod: Pod, found: DrainForecast) -> Prediction:
-    if pod.key in found.moving:
-        return Prediction(pod=pod.key, node=pod.node_name, action=Action.WAIT, message="it is moving already")
-    action, (mode, message), budgets = Action.MOVE, found.choices[pod.key], found.blocked.get(pod.key)
+def _predictions(victims: Sequence[Pod], found: DrainForecast) -> Iterator[Prediction]:
+    waves = {key: number for number, wave in enumerate(found.waves, 1) for key in wave}
+    for pod in victims:
+        if pod.key not in found.choices:
+            yield Prediction(pod=pod.key, node=pod.node_name, action=Action.WAIT, message="it is moving already")
+            continue
+        (action, message), outlook = _outcome(pod, found), found.outlooks[pod.key]
+        yield Prediction(
+            pod=pod.key,
+            node=pod.node_name,
+            action=action,
+            message=message,
+            mode=found.choices[pod.key].mode,
+            target=outlook.node if action is Action.MOVE else "",
+            wave=waves.get(pod.key, 0),
+            budgets=found.blocked[pod.key].keys if pod.key in found.blocked else (),
+        )
+
+
+def _outcome(pod: Pod, found: DrainForecast) -> tuple[Action, str]:
+    reason, outlook = found.choices[pod.key].reason, found.outlooks[pod.key]
     if cause := found.stuck.get(pod.key):
-        action, message = Action.REFUSED, f"{cause.reason}: {cause.message}"
-    elif budgets:
-        action, message = Action.BLOCKED, budgets.message
-    return Prediction(
-        pod=pod.key,
-        node=pod.node_name,
-        action=action,
-        message=message,
-        mode=mode,
-        wave=next((number for number, wave in enumerate(found.waves, 1) if pod.key in wave), 0),
-        budgets=budgets.keys if budgets else (),
-    )
+        action = Action.BLOCKED if cause.reason == JobReason.UNSCHEDULABLE else Action.REFUSED
+        return action, f"{cause.reason}: {cause.message}"
+    if budgets := found.blocked.get(pod.key):
+        return Action.BLOCKED, budgets.message
+    parts = [reason]
+    if outlook.obstacle and outlook.obstacle not in reason:
+        parts.append(outlook.obstacle)
+    if outlook.preempts:
+        parts.append(f"its replacement preempts {', '.join(each.key for each in outlook.preempts)}")
+    if pod.key in found.after_patience:
+        parts.append("it goes once --patience has run out")
+    if outlook.unknown:
+        parts.append(f"it is unknown {outlook.unknown}")
+    return Action.UNKNOWN if outlook.unknown else Action.MOVE, "; ".join(parts)
+
+
+def _shortfall(short: Shortfall) -> str:
+    lasting = f", and {short.pending} until there is a node again" if short.pending else " while they restart"
+    return f"  {short.workload}: by {short.at_once} of {messages.count(short.replicas, 'pod')}{lasting}"

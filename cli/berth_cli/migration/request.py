@@ -95,7 +95,9 @@ class DrainRequest:
 
     async def _forecast(self, api: Api, covered: DrainScope, options: MoveOptions) -> DryRunReport:
         victims = [pod for pod in await covered.read_pods(api) if not covered.is_overdue(pod)]
-        return await forecast.predict(api, victims, options, self.settings)
+        return await forecast.predict(
+            api, victims, options, self.settings, covered.nodes, patience_ends=bool(self.patience)
+        )
 
     async def _foresee_waves(self, api: Api, pool: Pool) -> bool:
         found = [each async for each in waves.foresee(pool, self.options, functools.partial(self._forecast, api))]

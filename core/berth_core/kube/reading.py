@@ -95,12 +95,16 @@ async def listed(
     api: Api, resource: Resource, decode: Callable[[Encoded], R], namespaces: Sequence[str] = ("",), fields: str = ""
 ) -> Store[R]:
     """A store filled by one list of these namespaces or fields. For a whole resource, use `ClusterState`."""
-    store = Store(resource, decode)
+    return await fill(api, Store(resource, decode), namespaces, fields)
+
+
+async def fill(api: Api, store: Store[R], namespaces: Sequence[str], fields: str = "") -> Store[R]:
+    """Put the objects of these namespaces or fields into the store. Raises `BerthError` if a list is refused."""
     try:
         for namespace in namespaces:
-            async for page in api.pages(resource, namespace, fields=fields):
+            async for page in api.pages(store.resource, namespace, fields=fields):
                 for item in page.items or ():
                     store.put(item)
     except ApiError as error:
-        raise informer.explain(resource, error) from error
+        raise informer.explain(store.resource, error) from error
     return store

@@ -9,6 +9,7 @@ cluster         the `Simulation`: remove, choose, place, and take it all back
   quotas  volumes  devices  device_selectors    what else a pod needs
 shortage        why a pod has no node, and what is missing
 plans           a node for each move, given all the others
+  attempts        one pass over the moves
 planner         keeps that plan for the operator's jobs, and makes it for a dry run
 
 snapshot_cache  keeps each node's snapshot until the node changes

@@ -10,7 +10,6 @@ from berth_core.apis import reservation, taints
 from berth_core.kube import resources
 from berth_core.objects import devices, quotas, volumes
 from berth_core.objects.nodes import Node
-from berth_core.objects.pods import Pod
 from berth_core.runtime.store import Store
 from berth_core.scheduling import interpod
 from berth_core.state import ClusterState
@@ -50,37 +49,33 @@ class SimulationBuilder:
         # In time slices first, so that the rest, which must see one moment, finds nearly all of them ready.
         await self.snapshots.nodes()
         cluster, closed = self._cluster, set(cordoned)
+        held = [
+            (each, reserved)
+            for each in self._placeholders[None]
+            if (reserved := reservation.reservation_of(each, cluster.namespace))
+            and not each.terminating
+            and cluster.nodes.get(each.node_name)
+        ]
+        holders, rooms_for = {reserved.job_uid for _, reserved in held}, cluster.reserved_room.rooms_for
+        # A replacement whose placeholder still has the room is that placeholder's future pod.
+        unplaced = [pod for pod in self._unplaced[None] if not any(each.job_uid in holders for each in rooms_for(pod))]
         simulation = Simulation(
             (self._node(node, node.key in closed) for node in cluster.nodes.values()),
             cluster.placed_pods_now(),
             storage=self.storage,
             quotas=self.quotas.values(),
-            unplaced=self._unplaced[None],
+            unplaced=unplaced,
             devices=self._devices(),
             unread=_unread(cluster.nodes, cluster.pods, cluster.topologies, self.quotas),
         )
-        promised = set()
-        for placeholder in self._placeholders[None]:
-            reserved = reservation.reservation_of(placeholder, cluster.namespace)
-            if reserved and not placeholder.terminating and placeholder.node_name in simulation.nodes:
-                future = interpod.future_pod(placeholder, reserved)
-                simulation.place(
-                    structs.replace(future, controller=reserved.controller), future.node_name, has_room=True
-                )
-                promised.add(reserved.job_uid)
-        for pod in self._unplaced[None]:
-            if (node := self._promised_node(pod, promised)) in simulation.nodes:
-                simulation.place(pod, node)
+        for placeholder, reserved in held:
+            future = structs.replace(interpod.future_pod(placeholder, reserved), controller=reserved.controller)
+            simulation.place(future, future.node_name, has_room=True)
+        for pod in unplaced:
+            promised = next((room.node for room in rooms_for(pod)), pod.nominated_node)
+            if promised in simulation.nodes and not (pod.finished or pod.terminating):
+                simulation.place(pod, promised)
         return simulation
-
-    def _promised_node(self, pod: Pod, held_for: Collection[str]) -> str:
-        """The node that a Pending pod is about to get, unless a placeholder of one of these jobs stands in for it."""
-        if pod.finished or pod.terminating:
-            return ""
-        if (claim := reservation.claim_of(pod)) is None:
-            return pod.nominated_node
-        rooms = self._cluster.reserved_room.rooms_for(pod)
-        return rooms[0].node if rooms and claim.job_uid not in held_for else ""
 
     def _node(self, node: Node, cordoned: bool) -> NodeSnapshot:
         cluster = self._cluster

@@ -1,6 +1,7 @@
 """Keeps the one plan for all moves, under way and waiting, as the cluster changes."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
@@ -16,9 +17,9 @@ from berth_core.state import ClusterState, Need
 from berth_operator.moves.filters import Filters
 from berth_operator.moves.ordering import Candidate
 from berth_operator.moves.outlook import NO_OBSTACLE, Outlook
-from berth_operator.simulation import plans, time_slices
+from berth_operator.simulation import plans, subsets, time_slices
+from berth_operator.simulation.attempts import Circumstances, Move
 from berth_operator.simulation.builder import SimulationBuilder
-from berth_operator.simulation.plans import Circumstances, Move
 
 
 class MovePlanner:
@@ -31,13 +32,15 @@ class MovePlanner:
         cluster.need(Need.MIGRATION_JOBS, Need.OWNERS)
         self._cluster, self.builder = cluster, cluster.shared(SimulationBuilder)
         self._running = cluster.migration_jobs.index(lambda job: (None,) if job.running else ())
-        self._replacements = cluster.pods.index(_replaced)
+        self._replacements = cluster.pods.index(_by_job)
         self._one_at_a_time, self._begun = asyncio.Lock(), 0
         self._filters = Filters(MigrationSettings(), cluster.namespace)
         self._waiting: Sequence[Candidate] = ()
         self._admitted: Mapping[str, JobAdmission] = {}
         self._outlooks: dict[str, Outlook] = {}
         """By pod UID."""
+        self._elsewhere: dict[str, dict[str, Pod]] = {}
+        """By pod UID, its replacement in each other subset. It is asked for once a pod's own subset has no node."""
         self._may_improve = False
         self._told: set[str] = set()
         """The UIDs of the pods whose jobs have asked for their node since the last plan."""
@@ -86,9 +89,10 @@ class MovePlanner:
         self._told.add(pod.uid)
         return self._outlooks.get(pod.uid, NO_OBSTACLE).node
 
-    def obstacle(self, pod_uid: str) -> str:
-        """Why the latest plan has no node for this pod's replacement; empty if it has one, or does not know."""
-        return self._outlooks.get(pod_uid, NO_OBSTACLE).obstacle
+    def explained(self, job: Job, message: str) -> str:
+        """The message of a job whose replacement has no node, led by what the latest plan found to be missing."""
+        obstacle = self._outlooks.get(job.pod_uid, NO_OBSTACLE).obstacle
+        return f"{obstacle}; {message}" if obstacle else message
 
     async def _replan(self, cordoned: Collection[str]) -> None:
         self._begun += 1
@@ -103,10 +107,28 @@ class MovePlanner:
         if expected:
             found = await time_slices.result(plans.plan(simulation, [*moves.values(), *expected], given))
             kept = {move.pod.uid: found[move.key].node for move in (*moves.values(), *expected)}
-        found = await time_slices.result(plans.plan(simulation, moves.values(), replace(given, kept=kept)))
+        given = replace(given, kept=kept)
+        found = await time_slices.result(plans.plan(simulation, self._with_subsets(moves.values()), given))
+        if await self._ask_spreads([move.pod for move in moves.values() if found[move.key].obstacle]):
+            found = await time_slices.result(plans.plan(simulation, self._with_subsets(moves.values()), given))
+        self._elsewhere = {uid: each for uid, each in self._elsewhere.items() if uid in moves}
         self._outlooks = {uid: found[move.key] for uid, move in moves.items()}
         self._may_improve = any(each.obstacle or each.after or each.quotas for each in self._outlooks.values())
         self._told &= moves.keys()
+
+    def _with_subsets(self, moves: Iterable[Move]) -> list[Move]:
+        known = self._elsewhere
+        return [replace(m, elsewhere=[*known[m.pod.uid].values()]) if known.get(m.pod.uid) else m for m in moves]
+
+    async def _ask_spreads(self, homeless: Iterable[Pod]) -> bool:
+        """Learn to which subsets these pods may fail over. Returns whether that is news for any of them."""
+        is_news, promised = False, defaultdict[object, list[str]](list)
+        for pod in homeless:
+            if not self._elsewhere.get(pod.uid):
+                self._elsewhere[pod.uid] = await subsets.elsewhere(self._cluster, pod, promised[pod.controller])
+                is_news |= bool(self._elsewhere[pod.uid])
+            promised[pod.controller] += [*self._elsewhere[pod.uid]][:1]
+        return is_news
 
     def _started(self) -> Iterator[Move]:
         cluster = self._cluster
@@ -117,7 +139,10 @@ class MovePlanner:
             if admission is None or pod is None or pod.terminating or not pod.occupies_node:
                 continue
             if admission.mode is Mode.SURGE_FIRST:
-                new = next(iter(self._replacements[pod.namespace, pod.uid]), None)
+                named = job.status.get("podRef") or {}
+                shown = cluster.pod(key_of(pod.namespace, named.get("name", "")), named.get("uid", ""))
+                found = filter(None, (*self._replacements[pod.namespace, job.uid], shown))
+                new = next((each for each in found if not (each.terminating or each.finished)), None)
             else:
                 new = cluster.pods.get(key_of(cluster.namespace, reservation.placeholder_name(job.uid)))
             target = job.annotations.get(names.TARGET_NODE, "")
@@ -151,7 +176,6 @@ def _counted_fields(pod: Pod) -> tuple[object, ...]:
     return pod.node_name, pod.terminating, pod.labels
 
 
-def _replaced(pod: Pod) -> Iterable[tuple[str, str]]:
-    """The namespace and UID of the pod that this one replaces in a surge, if it does."""
-    uid = pod.annotations.get(surge.REPLACES)
-    return [(pod.namespace, uid)] if uid and not (pod.terminating or pod.finished) else ()
+def _by_job(pod: Pod) -> Iterable[tuple[str, str]]:
+    """The namespace of a surge's replacement with the UID of its job, until the hand-over."""
+    return [(pod.namespace, mark.job_uid)] if (mark := surge.surge_of(pod)) else ()

@@ -5,88 +5,88 @@ arrangement might give them, the plan is made again with those pods first, and t
 """
 
 from collections import Counter
-from collections.abc import Callable, Collection, Container, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
-from msgspec import structs
-
-from berth_core.apis.podmigrationjob.names import Mode
 from berth_core.objects import quantity
 from berth_core.objects.pods import Pod
-from berth_core.scheduling import interpod
-from berth_core.scheduling.interpod import DomainRule
-from berth_operator.moves import mode_choice, rounds
-from berth_operator.moves.filters import Filters
-from berth_operator.moves.ordering import Candidate
-from berth_operator.moves.outlook import NO_OBSTACLE, Outlook, QuotaShare
-from berth_operator.simulation import shortage
-from berth_operator.simulation.cluster import Goal, Simulation
-from berth_operator.simulation.scores import HOSTNAME
-from berth_operator.simulation.shortage import Shortage
+from berth_operator.moves.outlook import Outlook
+from berth_operator.simulation.attempts import Attempt, Circumstances, Move
+from berth_operator.simulation.cluster import Simulation
 from berth_operator.simulation.time_slices import Steps
 
 _MOST_ATTEMPTS, _MOST_PLACEMENTS = 8, 4000  # a large plan gets two attempts
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Move:
-    """A pod that is to leave its node."""
-
-    pod: Pod
-    candidate: Candidate
-    """Its job. That of a started move has the mode in which it was admitted."""
-    started: bool = False
-    replacement: Pod | None = None
-    """The replacement or the placeholder, once it exists."""
-    elsewhere: Sequence[Pod] = ()
-    """The replacement in each other subset to which it may fail over, in order."""
-
-    @property
-    def key(self) -> str:
-        return self.candidate.key
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Circumstances:
-    """What a plan goes by, beside the cluster."""
-
-    filters: Filters
-    kept: Mapping[str, str] = field(default_factory=dict)
-    """By pod UID, the node in an earlier plan, which this one keeps if it can."""
-    locked: Container[str] = ()
-    """The nodes that take no pod just now, but soon will."""
-
-
 def plan(simulation: Simulation, moves: Collection[Move], given: Circumstances) -> Steps[dict[str, Outlook]]:
     """The outlook of each move, by its key. The simulation is left as it was."""
-    beginning = simulation.mark()
-    size = _sizes(simulation)
-    ordered = sorted(moves, key=lambda move: (-size(move.pod), move.pod.key))
-    under_way = _Attempt(simulation, given, given.kept)
-    yield from under_way.run(sorted((move for move in ordered if move.started), key=lambda m: m.replacement is None))
-    waiting, start = [move for move in ordered if not move.started], simulation.mark()
-    best, urgency, fit_alone = None, Counter[str](), dict[object, bool]()
-    attempts = max(2, min(_MOST_ATTEMPTS, _MOST_PLACEMENTS // (len(waiting) or 1)))
-    for number in range(attempts):
-        attempt = under_way.continued({} if number else given.kept, pack=number >= attempts // 2)
-        yield from attempt.run(sorted(waiting, key=lambda move: (_stage(move.pod), -urgency[move.key])))
+    beginning, size = simulation.mark(), _sizes(simulation)
+    ordered = sorted(moves, key=lambda move: (_follows(move), -size(move.pod), move.pod.key))
+    pool_of = yield from _pools(simulation, ordered)
+    so_far = Attempt(simulation, given, pool_of)
+    started = sorted((move for move in ordered if move.started), key=lambda move: move.replacement is None)
+    yield from so_far.run(started, given.kept)
+    pools: dict[int, list[Move]] = {}
+    for move in ordered:
+        if not move.started:
+            pools.setdefault(pool_of[move.key], []).append(move)
+    for waiting in sorted(pools.values(), key=lambda waiting: _follows(waiting[-1])):
+        so_far = yield from _best_attempt(simulation, so_far, waiting, given.kept)
+    simulation.rollback(beginning)
+    return so_far.finished()
+
+
+def _best_attempt(
+    simulation: Simulation, before: Attempt, moves: Sequence[Move], kept: Mapping[str, str]
+) -> Steps[Attempt]:
+    """The attempt that leaves the fewest of these moves without room. The simulation is left as after it."""
+    start, urgency, fit_alone = simulation.mark(), Counter[str](), dict[object, bool]()
+    most = max(2, min(_MOST_ATTEMPTS, _MOST_PLACEMENTS // len(moves)))
+    tried = []
+    for number in range(most):
+        attempt, order = before.copy(), sorted(moves, key=lambda move: (_follows(move), -urgency[move.key]))
+        yield from attempt.run(order, {} if number else kept, pack=number >= most // 2)
+        if not (lacking := [move for move in moves if attempt.outlooks[move.key].lacks]):
+            return attempt
         simulation.rollback(start)
-        lacking = [move for move in waiting if attempt.outlooks[move.key].lacks]
         for move in lacking:
             if (kind := _kind(move.pod)) not in fit_alone:
-                mark = simulation.mark()
                 simulation.remove(move.pod, keep_room=True)
                 fit_alone[kind] = bool(simulation.choose(move.pod))
-                simulation.rollback(mark)
+                simulation.rollback(start)
                 yield
-        crowded_out = {move.key for move in lacking if fit_alone[_kind(move.pod)]}
-        if best is None or len(lacking) < best[0]:
-            best = len(lacking), attempt.finished(crowded_out)
+        attempt.crowded_out.update(crowded_out := [move.key for move in lacking if fit_alone[_kind(move.pod)]])
+        tried.append((len(lacking), attempt))
         if not crowded_out:
             break
         urgency.update(crowded_out)
-    simulation.rollback(beginning)
-    return best[1] if best else {}
+    _, best = min(tried, key=lambda each: each[0])
+    yield from best.repeat(moves)
+    return best
+
+
+def _pools(simulation: Simulation, moves: Iterable[Move]) -> Steps[dict[str, int]]:
+    """By key, the number of each move's pool. The moves of two pools have no node in common to compete for."""
+    merged: list[int] = []
+    numbers: dict[frozenset[str], int] = {}
+    of_node: dict[str, int] = {}
+
+    def root(number: int) -> int:
+        while merged[number] != number:
+            merged[number] = merged[merged[number]]
+            number = merged[number]
+        return number
+
+    found = {}
+    for move in moves:
+        volumes = simulation.volumes(move.pod)
+        own, *others = (simulation.node_index.selected(each.spec, volumes) for each in (move.pod, *move.elsewhere))
+        if (nodes := own.union(*others) if others else own) not in numbers:
+            merged.append(number := numbers.setdefault(nodes, len(merged)))
+            for other in {of_node.setdefault(name, number) for name in nodes}:
+                merged[root(other)] = number
+        found[move.key] = numbers[nodes]
+        yield
+    return {key: root(number) for key, number in found.items()}
 
 
 def _sizes(simulation: Simulation) -> Callable[[Pod], float]:
@@ -95,186 +95,12 @@ def _sizes(simulation: Simulation) -> Callable[[Pod], float]:
     return lambda pod: max((amount / (total.get(name) or 1) for name, amount in pod.spec.requests.items()), default=0)
 
 
-def _stage(pod: Pod) -> int:
-    """A pod that must be near others follows them."""
-    return bool(pod.spec.pod_affinity)
+def _follows(move: Move) -> bool:
+    """Whether the pod must be near others, and so goes after them."""
+    return bool(move.pod.spec.pod_affinity)
 
 
 def _kind(pod: Pod) -> object:
     """What pods have in common that fit the same nodes."""
     own_node = pod.node_name if pod.spec.spread or pod.spec.pod_anti_affinity or pod.spec.pod_affinity else ""
     return id(pod.spec), id(pod.labels), pod.namespace, pod.volume_claims, own_node
-
-
-class _Attempt:
-    """One pass over the moves. It leaves the simulation as the cluster would be after them."""
-
-    def __init__(self, simulation: Simulation, given: Circumstances, kept: Mapping[str, str], pack: bool = False):
-        self._simulation, self._given, self._kept, self._pack = simulation, given, kept, pack
-        self.outlooks: dict[str, Outlook] = {}
-        self._shortage, self._zones = Shortage(), dict[str, str]()
-        self._moved: dict[str, tuple[int, str]] = {}
-        """By UID, the place in the order and the move of each pod that has been given a new node."""
-        self._doubled: Counter[tuple[str, str]] = Counter()
-        self._uncreated: Counter[tuple[str, str]] = Counter()
-        """What the started moves take of quotas for now, and how much of that the quotas do not show yet."""
-
-    def continued(self, kept: Mapping[str, str], *, pack: bool) -> "_Attempt":
-        """An attempt at further moves, which leaves this one as it is."""
-        other = _Attempt(self._simulation, self._given, kept, pack)
-        other.outlooks, other._moved, other._zones = {**self.outlooks}, {**self._moved}, {**self._zones}
-        other._shortage, other._doubled, other._uncreated = self._shortage.copy(), self._doubled, self._uncreated
-        return other
-
-    def run(self, moves: Sequence[Move]) -> Iterator[None]:
-        for move in moves:
-            self.outlooks[move.key] = self._started(move) if move.started else self._waiting(move)
-            yield
-
-    def finished(self, crowded_out: Container[str]) -> dict[str, Outlook]:
-        """The outlooks, in which each pod that lacks room tells what is missing for all that need its zone."""
-        return self.outlooks | {
-            key: structs.replace(
-                self.outlooks[key],
-                lacks=f"no other node has room: it takes {self._shortage.missing(zone)}",
-                yields=key in crowded_out,
-            )
-            for key, zone in self._zones.items()
-        }
-
-    def _started(self, move: Move) -> Outlook:
-        simulation, pod, new = self._simulation, move.pod, move.replacement
-        surges = move.candidate.mode is Mode.SURGE_FIRST
-        for charge in simulation.quotas.charges(pod):
-            self._doubled[charge.quota.key, charge.entry] += charge.amount
-            self._uncreated[charge.quota.key, charge.entry] += 0 if surges and new else charge.amount
-        if new is None or not (node := new.node_name or new.nominated_node):
-            mark = simulation.mark()
-            outlook = self._try(move, surges=surges)
-            if not outlook.node and not (surges and new):
-                simulation.rollback(mark)
-            return outlook
-        simulation.remove(pod, keep_room=True)
-        self._moved[new.uid] = len(self._moved), move.key
-        return Outlook(node=node)
-
-    def _waiting(self, move: Move) -> Outlook:
-        simulation, pod, candidate = self._simulation, move.pod, move.candidate
-        mark, shares = simulation.mark(), self._shares(pod)
-        surges = candidate.choice(pod).mode is Mode.SURGE_FIRST
-        no_surge = simulation.quotas.refusal(pod) if surges else ""
-        if surges and candidate.intent.out_of_patience and not no_surge:
-            stuck = (s for s in shares if s.amount > s.free_now and not self._doubled[s.quota, s.entry])
-            no_surge = next((f"ResourceQuota {each.quota} stays full" for each in stuck), "")
-        outlook = self._try(move, surges=surges and not no_surge)
-        outlook = structs.replace(outlook, no_surge=no_surge or outlook.no_surge, quotas=shares)
-        judged = replace(candidate, outlook=outlook)
-        if rounds.refusal(self._given.filters, judged, pod):
-            self._zones.pop(move.key, None)
-            outlook = structs.replace(outlook, lacks="")
-        elif not outlook.obstacle or judged.leaves_regardless(pod):
-            return outlook
-        simulation.rollback(mark)
-        self._moved.pop(pod.uid, None)
-        return outlook
-
-    def _shares(self, pod: Pod) -> tuple[QuotaShare, ...]:
-        shares = []
-        for quota, entry, amount, free in self._simulation.quotas.charges(pod):
-            by_status = quota.hard[entry] - quota.used.get(entry, 0) - self._uncreated[quota.key, entry]
-            free_now = min(by_status, free - self._doubled[quota.key, entry])
-            shares.append(QuotaShare(quota.key, entry, amount, free_now, free))
-        return tuple(shares)
-
-    def _try(self, move: Move, *, surges: bool) -> Outlook:
-        """Take the pod away, and place its replacement if it has a node."""
-        simulation, pod = self._simulation, move.pod
-        if pod.node_name not in simulation.nodes:
-            return Outlook(unknown=simulation.unknown(pod))
-        beside = simulation.rules(pod) if surges else []
-        simulation.remove(pod, keep_room=True)
-        if mode_choice.why_no_replacement(pod, move.candidate.workload):
-            return NO_OBSTACLE
-        exists = move.replacement if move.candidate.mode is Mode.SURGE_FIRST else None
-        if not move.started and (refusal := simulation.quotas.refusal(pod)):
-            return Outlook(blocked=f"no replacement would be created, as {refusal}")
-        unknown = simulation.unknown(pod)
-        for shape in (pod, *move.elsewhere):
-            node, no_surge = self._choose(move, shape, beside if shape is pod else [])
-            if node:
-                after = self._predecessors(pod, node)
-                placed = simulation.place(structs.replace(exists, spec=shape.spec) if exists else shape, node)
-                self._moved[placed.uid] = len(self._moved), move.key
-                return Outlook(
-                    node=node, no_surge=no_surge, unknown=unknown or simulation.unknown(pod, node), after=after
-                )
-        return structs.replace(self._nowhere(move, beside), unknown=unknown)
-
-    def _choose(self, move: Move, pod: Pod, beside: Sequence[DomainRule]) -> tuple[str, str]:
-        """The replacement's node, and why it can go there only once the pod has left, if so."""
-        simulation, intent = self._simulation, move.candidate.intent
-        if target := move.candidate.target:
-            return simulation.choose(pod, Goal(among=[target])), ""
-        needed = list(interpod.left_behind(pod, simulation.world))
-        # A drain must empty the node, so it breaks a rule that the scheduler does not check if it has no other way.
-        for keeping in (needed, []) if needed and intent.drain else (needed,):
-            if node := self._best(move, pod, [*keeping, *beside]):
-                return node, ""
-            if beside and (node := self._best(move, pod, keeping)):
-                return node, _why_not_beside(shortage.barred_by(simulation.nodes[node], beside))
-        return "", ""
-
-    def _best(self, move: Move, pod: Pod, rules: Sequence[DomainRule]) -> str:
-        simulation, later = self._simulation, move.candidate.intent.later_nodes
-        if (kept := self._kept.get(pod.uid)) and (node := simulation.choose(pod, Goal(rules, among=[kept]))):
-            return node
-        soon = frozenset(later)
-        goal = Goal(rules, lambda node: node.name not in soon and not node.node.cordoned, pack=self._pack)
-        if node := simulation.choose(pod, goal):
-            return node
-        # Of the nodes that are to be drained too, the last ones, so that the pod moves as seldom as it can.
-        size = max(4, len(later) // 4)
-        for end in range(len(later), 0, -size):
-            if node := simulation.choose(pod, Goal(rules, among=later[max(0, end - size) : end], pack=self._pack)):
-                return node
-        cordoned = simulation.node_index.cordoned
-        return simulation.choose(pod, Goal(rules, among=cordoned, pack=self._pack))
-
-    def _nowhere(self, move: Move, beside: Sequence[DomainRule]) -> Outlook:
-        simulation, pod = self._simulation, move.pod
-        rules = simulation.rules(pod)
-        if not move.candidate.intent.drain:
-            rules += interpod.left_behind(pod, simulation.world)
-        shapes = [each for each in (pod, *move.elsewhere) if any(shortage.suitable(simulation, each, rules))]
-        if not shapes and not shortage.new_node_would_do(simulation, pod, rules):
-            return Outlook(pinned=f"it fits no other node, because of {shortage.pinned_by(simulation, pod, rules)}")
-        no_surge = ""
-        if shapes and beside and not any(shortage.suitable(simulation, shapes[0], [*rules, *beside])):
-            no_surge = _why_not_beside(
-                shortage.barred_by(next(shortage.suitable(simulation, shapes[0], rules)), beside)
-            )
-        node, victims = shortage.victims(simulation, pod, rules)
-        if node:
-            for victim in victims:
-                simulation.remove(victim)
-            simulation.place(pod, node)
-            return Outlook(no_surge=no_surge, preempts=tuple(victims))
-        shape = shapes[0] if shapes else pod
-        self._zones[move.key] = self._shortage.add(simulation, shape, shortage.suitable(simulation, shape, rules))
-        return Outlook(no_surge=no_surge, lacks="no other node has room")
-
-    def _predecessors(self, pod: Pod, node: str) -> tuple[str, ...]:
-        """The moves before this one whose pods its hard rules count: the last of each controller's."""
-        world, spec = self._simulation.world, pod.spec
-        wide = [term for term in spec.pod_anti_affinity if term.topology_key != HOSTNAME]
-        related = [
-            *(other for term in (*spec.pod_affinity, *wide) for other in world.selected(term, pod)),
-            *(other for spread in spec.spread for other in world.counted(spread, pod)),
-        ]
-        moved = sorted((self._moved[each.uid], str(each.controller)) for each in related if each.uid in self._moved)
-        keys = {controller: key for (_, key), controller in moved}.values()
-        return (*keys, *([f"node/{node}"] if node in self._given.locked else ()))
-
-
-def _why_not_beside(rule: str) -> str:
-    return f"{rule} leaves the replacement no node while the pod runs"

@@ -7,12 +7,13 @@ from collections.abc import Iterable, Sequence
 from berth_core.objects.nodes import Node
 from berth_core.objects.pods import Pod
 from berth_core.objects.quantity import Amounts
-from berth_core.objects.selectors import NodeSelector
+from berth_core.objects.selectors import NodeSelector, NodeSelectorTerm, Requirement
 from berth_operator.simulation.node_index import NodeIndex
 from berth_operator.simulation.node_snapshot import NodeSnapshot
 from berth_operator.simulation.pod_index import PodIndex
 
 HOSTNAME, ZONE = "kubernetes.io/hostname", "topology.kubernetes.io/zone"
+_FEW_DOMAINS = 16  # of more, any sample has some that are not crowded
 _TAINTS, _NODE_AFFINITY, _POD_AFFINITY, _SPREAD = 3, 2, 2, 2  # the plugins' weights; those of resources are 1
 
 
@@ -40,10 +41,16 @@ class Scorer:
     def favourites(self) -> list[frozenset[str]]:
         """For each preference that few nodes may meet, those nodes. A sample of the cluster should have some."""
         found = [self._nodes.matching(NodeSelector((term,))) for _, term in self._spec.preferences.nodes]
-        for weight, key, counts in self._attraction:
+        for weight, key, counts in (*self._attraction, *((-1, key, counts) for key, _, counts in self._spread)):
             if weight > 0:
-                groups = self._nodes.labelled(key)
-                found.append(frozenset(name for domain in counts for name in groups.get(domain or "", ())))
+                best = {domain for domain in counts if domain is not None}
+            elif counts and 1 < len(domains := self._nodes.labelled(key)) <= _FEW_DOMAINS:
+                best = {min(domains, key=counts.__getitem__)}
+            else:
+                continue
+            found.append(
+                self._nodes.matching(NodeSelector((NodeSelectorTerm((Requirement(key, "In", (*sorted(best),)),)),)))
+            )
         return found
 
     def scores(self, candidates: Sequence[NodeSnapshot]) -> list[float]:

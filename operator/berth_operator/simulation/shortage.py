@@ -1,6 +1,5 @@
 """Why a pod that found no node has none: no other would do whatever room it had, or they lack only room."""
 
-import copy
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
@@ -98,9 +97,6 @@ class Shortage:
     def __init__(self) -> None:
         self._missing: dict[str, Counter[str]] = {}
         self._promised: dict[str, Counter[str]] = {}
-
-    def copy(self) -> "Shortage":
-        return copy.deepcopy(self)
 
     def add(self, simulation: Simulation, pod: Pod, nodes: Iterable[NodeSnapshot]) -> str:
         """Count a pod, whose `suitable` nodes these are. Returns the zone that it needs, or "" if several would do."""

@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 from berth_core.objects.pods import Pod
 from berth_core.objects.records import Document
-from berth_operator.framework.manager import Manager
+from berth_core.state import ClusterState
 
 
 class OtherSubset(NamedTuple):
@@ -36,5 +36,5 @@ class SubsetFailover(Protocol):
 class SubsetFailovers:
     """Where a migration finds the `SubsetFailover`, through `Manager.shared`. There is none while spreads are off."""
 
-    def __init__(self, _: Manager) -> None:
+    def __init__(self, _: ClusterState) -> None:
         self.provider: SubsetFailover | None = None

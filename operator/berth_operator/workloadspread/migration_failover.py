@@ -4,15 +4,33 @@ A placeholder is shaped like its pod, and so is confined to the pod's subset. Wi
 subset's last node.
 """
 
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Callable, Iterable, Sequence
 
+from berth_core.kube.client import ApiError
 from berth_core.objects.pods import Pod
 from berth_core.objects.records import Document
 from berth_core.state import ClusterState
-from berth_operator.subsets.contract import OtherSubset
+from berth_operator.framework.manager import Manager
+from berth_operator.subsets.contract import OtherSubset, SubsetFailovers
+from berth_operator.subsets.specs import SubsetFailure
 from berth_operator.workloadspread import choice, pod_patch, review, volumes
 from berth_operator.workloadspread.informers import SpreadInformers
 from berth_operator.workloadspread.target import Target
+
+
+class ListedSpreads:
+    """Gives a dry run the `SubsetFailover`, with no controller. Build it before the cluster is listed."""
+
+    def __init__(self, manager: Manager) -> None:
+        self._informers, self._targets = SpreadInformers(manager, lambda _: None), dict[str, Target]()
+        manager.shared(SubsetFailovers).provider = SpreadSubsets(manager, self._informers, self._targets.get)
+
+    async def read(self, pods: Iterable[Pod]) -> None:
+        """Read the workloads of these pods' spreads. The pods of a spread that does not work stay in their subsets."""
+        for key, spread in {each.key: each for each in map(self._informers.spread_of, pods) if each}.items():
+            with contextlib.suppress(SubsetFailure, ApiError):
+                self._targets[key] = await self._informers.target(spread, None)
 
 
 class SpreadSubsets:

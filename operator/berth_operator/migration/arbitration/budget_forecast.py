@@ -38,6 +38,11 @@ def decode(encoded: Encoded) -> CountedBudget:
     )
 
 
+def without(budget: CountedBudget, pods: int) -> CountedBudget:
+    """The budget once so many of its healthy pods are gone for good."""
+    return msgspec.structs.replace(budget, healthy=budget.healthy - pods, allowed=max(0, budget.allowed - pods))
+
+
 def blockage(pod: Pod, mode: Mode, budgets: Iterable[CountedBudget]) -> Blockage | None:
     """The budgets that would refuse the eviction now. One that allows any disruption recovers after each move."""
     covering = [b for b in budgets if b.selects(pod)]

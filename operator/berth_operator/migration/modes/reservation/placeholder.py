@@ -93,13 +93,17 @@ def build(
     namespace: str,
     scheduler_name: str,
     target: str = "",
+    planned: str = "",
 ) -> Document:
-    """The placeholder to create. `spec` is the `model`, and `volumes` are the victim's bound PersistentVolumes."""
+    """The placeholder to create. `spec` is the `model`, and `volumes` are the victim's bound PersistentVolumes.
+
+    It requires the node `target`, and only prefers the `planned` one, so that it still finds room if that fills up.
+    """
     owner = {"apiVersion": MIGRATION_JOBS.api_version, "kind": MIGRATION_JOBS.kind, "name": job.name, "uid": job.uid}
     inits = [_init(f"init-{n}", each, settings) for n, each in enumerate(spec.get("initContainers", ()))]
     optional = {name: spec.get(name) for name in _COPIED} | {
         "initContainers": inits,
-        "affinity": _affinity(spec, volumes, target),
+        "affinity": _affinity(spec, volumes, target, planned),
         "tolerations": [each for each in spec.get("tolerations", ()) if each.get("key") not in taints.BY_KEY],
         "imagePullSecrets": [{"name": name} for name in settings.image_pull_secrets],
     }
@@ -161,17 +165,22 @@ def _init(name: str, like: Document, settings: ReservationSettings) -> Document:
     return _container(name, like | {"ports": ()}, settings) | {"command": list(settings.init_command)}
 
 
-def _affinity(spec: Document, volumes: Sequence[Document], target: str) -> Document | None:
+def _affinity(spec: Document, volumes: Sequence[Document], target: str, planned: str) -> Document | None:
     """The placeholder's node affinity. It does not exclude the source, or Karpenter would add no node for it."""
     own = (spec.get("affinity") or {}).get("nodeAffinity") or {}
     selectors = [own.get(_REQUIRED), *((each["spec"].get("nodeAffinity") or {}).get("required") for each in volumes)]
     if target:
-        by_name = {"key": "metadata.name", "operator": "In", "values": [target]}
-        selectors.append({"nodeSelectorTerms": [{"matchFields": [by_name]}]})
-    affinity = {_PREFERRED: own[_PREFERRED]} if own.get(_PREFERRED) else {}
+        selectors.append({"nodeSelectorTerms": [_named(target)]})
+    # The plan has weighed the pod's own preferences.
+    preferred = [{"weight": 100, "preference": _named(planned)}] if planned else own.get(_PREFERRED)
+    affinity: Document = {_PREFERRED: preferred} if preferred else {}
     if present := [selector for selector in selectors if selector]:
         affinity[_REQUIRED] = {"nodeSelectorTerms": _all_of(present)}
     return {"nodeAffinity": affinity} if affinity else None
+
+
+def _named(node: str) -> Document:
+    return {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}
 
 
 def _all_of(selectors: Iterable[Document]) -> list[Document]:

@@ -34,6 +34,7 @@ from berth_operator.migration.modes.reservation.contract import (
 from berth_operator.migration.modes.reservation.failover import Failover, Failovers, controller_of
 from berth_operator.migration.modes.reservation.index import ReservationIndex
 from berth_operator.moves import mode_choice
+from berth_operator.simulation.planner import MovePlanner
 
 STEPS = Counter("berth_reservation_steps_total", "Steps that reservations have taken.", ["step"])
 
@@ -196,6 +197,7 @@ class Reservations(Controller):
             namespace=self._cluster.namespace,
             scheduler_name=self._cluster.scheduler_name,
             target=request.target,
+            planned="" if request.target or request.template or failover else await self._planned(request, victim),
         )
         error_met = (await self._cluster.dispatcher.submit(writes.create(PODS, document))).error
         if error_met is None:
@@ -205,6 +207,10 @@ class Reservations(Controller):
         if failover:
             failover.created = True
         return ReservationProgress(conditions=(JobCondition.of(JobConditionType.RESERVATION_CREATED, True),))
+
+    async def _planned(self, request: ReservationRequest, victim: Pod) -> str:
+        job = self._cluster.migration_jobs.get(request.job.key)
+        return await self._cluster.shared(MovePlanner).node_for(job, victim) if job else ""
 
     def _refused(self, request: ReservationRequest, memory: _Memory, error: ApiError) -> ReservationProgress:
         """Report a refused placeholder, and try again later: no watch shows a quota or an admission rule changing."""

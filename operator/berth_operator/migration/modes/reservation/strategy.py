@@ -13,6 +13,7 @@ from berth_operator.migration.modes.strategy import ModeContext, ModeStrategy, P
 from berth_operator.migration.status_writer import StatusWriter
 from berth_operator.migration.vacating import cannot_be_closed
 from berth_operator.moves.filters import forced
+from berth_operator.simulation.planner import MovePlanner
 
 _SILENT_FOR = 10.0  # after the job has said WaitForScheduler
 
@@ -111,7 +112,11 @@ class ReservationFirst(ModeStrategy):
         if progress.claimant is not None:
             await self.context.vacating.open_others(progress.claimant, admission.node)
         for condition in progress.conditions:
-            writer.put(condition)
+            if condition.reason == JobReason.UNSCHEDULABLE and not evicted:
+                message = self.context.cluster.shared(MovePlanner).explained(job, condition.message)
+                writer.put(condition.model_copy(update={"message": message}))
+            else:
+                writer.put(condition)
         if progress.node_name:
             writer.update(nodeName=progress.node_name)
         if progress.replacement:

@@ -266,6 +266,8 @@ class SurgeFirst(ModeStrategy):
             self.context.requeue_after(writer.job.key, again_in)
         if last := attempts.of(writer.job).last:
             message += f" (before that, {last})"
+        if (new := self._replacement(writer.job)) is not None and new.unschedulable:
+            message = self._planner.explained(writer.job, message)
         writer.set(JobConditionType.SURGE, False, JobReason.WAIT_FOR_REPLACEMENT, message)
 
     async def _replace(self, writer: StatusWriter, step: Replace) -> Preparation:

@@ -1,0 +1,243 @@
+"""One pass of a plan: gives each move in order its node, or says why it has none. No I/O."""
+
+import copy
+from collections import Counter
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from msgspec import structs
+
+from berth_core.apis.podmigrationjob.names import Mode
+from berth_core.objects.pods import Pod
+from berth_core.scheduling import interpod
+from berth_core.scheduling.interpod import DomainRule
+from berth_operator.moves import mode_choice, rounds
+from berth_operator.moves.filters import Filters
+from berth_operator.moves.ordering import Candidate
+from berth_operator.moves.outlook import NO_OBSTACLE, Outlook, QuotaShare
+from berth_operator.simulation import shortage
+from berth_operator.simulation.cluster import Goal, Simulation
+from berth_operator.simulation.scores import HOSTNAME
+from berth_operator.simulation.shortage import Shortage
+
+_NO_ROOM = "no other node has room"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Move:
+    """A pod that is to leave its node."""
+
+    pod: Pod
+    candidate: Candidate
+    """Its job. That of a started move has the mode in which it was admitted."""
+    started: bool = False
+    replacement: Pod | None = None
+    """The replacement or the placeholder, once it exists."""
+    elsewhere: Sequence[Pod] = ()
+    """The replacement in each other subset to which it may fail over, in order."""
+
+    @property
+    def key(self) -> str:
+        return self.candidate.key
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Circumstances:
+    """What a plan goes by, beside the cluster."""
+
+    filters: Filters
+    kept: Mapping[str, str] = field(default_factory=dict)
+    """By pod UID, the node in an earlier plan, which this one keeps if it can."""
+    locked: Container[str] = ()
+    """The nodes that take no pod just now, but soon will."""
+
+
+class Attempt:
+    """One pass over the moves. It leaves the simulation as the cluster would be after them."""
+
+    def __init__(self, simulation: Simulation, given: Circumstances, pool_of: Mapping[str, int]) -> None:
+        self._simulation, self._given, self._pool_of = simulation, given, pool_of
+        self._kept: Mapping[str, str] = {}
+        self._pack = False
+        self.outlooks: dict[str, Outlook] = {}
+        self.crowded_out: set[str] = set()
+        """The moves that lack room only because of the others."""
+        self._shortages: dict[int, Shortage] = {}
+        self._zones: dict[str, str] = {}
+        """The zone that each move needs which lacks room."""
+        self._moved: dict[str, tuple[int, str]] = {}
+        """By UID, the place in the order and the move of each pod that has been given a new node."""
+        self._doubled: Counter[tuple[str, str]] = Counter()
+        self._uncreated: Counter[tuple[str, str]] = Counter()
+        """What the started moves take of quotas for now, and how much of that the quotas do not show yet."""
+
+    def copy(self) -> "Attempt":
+        """A copy with which to try waiting moves."""
+        other = copy.copy(self)
+        other.outlooks, other._moved, other._zones = {**self.outlooks}, {**self._moved}, {**self._zones}
+        other._shortages, other.crowded_out = copy.deepcopy(self._shortages), {*self.crowded_out}
+        return other
+
+    def run(self, moves: Sequence[Move], kept: Mapping[str, str], *, pack: bool = False) -> Iterator[None]:
+        """Plan these moves too, in order. Each keeps its node in `kept` if it can; `pack` is as for `Goal`."""
+        self._kept, self._pack = kept, pack
+        for move in moves:
+            self.outlooks[move.key] = self._started(move) if move.started else self._waiting(move)
+            yield
+
+    def repeat(self, moves: Iterable[Move]) -> Iterator[None]:
+        """Make those of these moves that have a node on the simulation again, after a rollback."""
+        for move in moves:
+            if move.pod.uid in self._moved:
+                self._simulation.remove(move.pod, keep_room=True)
+                self._simulation.place(move.pod, self.outlooks[move.key].node)
+                yield
+
+    def finished(self) -> dict[str, Outlook]:
+        """The outlooks, in which each pod that lacks room tells what is missing for all of its pool and zone."""
+        return self.outlooks | {
+            key: structs.replace(
+                self.outlooks[key],
+                lacks=f"{_NO_ROOM}: it takes {self._shortages[self._pool_of[key]].missing(zone)}",
+                yields=key in self.crowded_out,
+            )
+            for key, zone in self._zones.items()
+        }
+
+    def _started(self, move: Move) -> Outlook:
+        simulation, pod, new = self._simulation, move.pod, move.replacement
+        surges = move.candidate.mode is Mode.SURGE_FIRST
+        for charge in simulation.quotas.charges(pod):
+            self._doubled[charge.quota.key, charge.entry] += charge.amount
+            self._uncreated[charge.quota.key, charge.entry] += 0 if surges and new else charge.amount
+        if new is None or not (node := new.node_name or new.nominated_node):
+            mark = simulation.mark()
+            outlook = self._try(move, surges=surges)
+            if not outlook.node and not (surges and new):
+                simulation.rollback(mark)
+            return outlook
+        simulation.remove(pod, keep_room=True)
+        self._moved[new.uid] = len(self._moved), move.key
+        return Outlook(node=node)
+
+    def _waiting(self, move: Move) -> Outlook:
+        simulation, pod, candidate = self._simulation, move.pod, move.candidate
+        mark, shares = simulation.mark(), self._shares(pod)
+        surges = candidate.choice(pod).mode is Mode.SURGE_FIRST
+        no_surge = simulation.quotas.refusal(pod) if surges else ""
+        if surges and candidate.intent.out_of_patience and not no_surge:
+            stuck = (s for s in shares if s.amount > s.free_now and not self._doubled[s.quota, s.entry])
+            no_surge = next((f"ResourceQuota {each.quota} stays full" for each in stuck), "")
+        outlook = self._try(move, surges=surges and not no_surge)
+        outlook = structs.replace(outlook, no_surge=no_surge or outlook.no_surge, quotas=shares)
+        judged = replace(candidate, outlook=outlook)
+        if rounds.refusal(self._given.filters, judged, pod):
+            self._zones.pop(move.key, None)
+            outlook = structs.replace(outlook, lacks="")
+        elif not outlook.obstacle or judged.leaves_regardless(pod):
+            return outlook
+        simulation.rollback(mark)
+        self._moved.pop(pod.uid, None)
+        return outlook
+
+    def _shares(self, pod: Pod) -> tuple[QuotaShare, ...]:
+        shares = []
+        for quota, entry, amount, free in self._simulation.quotas.charges(pod):
+            by_status = quota.hard[entry] - quota.used.get(entry, 0) - self._uncreated[quota.key, entry]
+            free_now = min(by_status, free - self._doubled[quota.key, entry])
+            shares.append(QuotaShare(quota.key, entry, amount, free_now, free))
+        return tuple(shares)
+
+    def _try(self, move: Move, *, surges: bool) -> Outlook:
+        """Take the pod away, and place its replacement if it has a node."""
+        simulation, pod = self._simulation, move.pod
+        if pod.node_name not in simulation.nodes:
+            return Outlook(unknown=simulation.unknown(pod))
+        beside = simulation.rules(pod) if surges else []
+        simulation.remove(pod, keep_room=True)
+        if mode_choice.why_no_replacement(pod, move.candidate.workload):
+            return NO_OBSTACLE
+        exists = move.replacement if move.candidate.mode is Mode.SURGE_FIRST else None
+        if not move.started and (refusal := simulation.quotas.refusal(pod)):
+            return Outlook(blocked=f"no replacement would be created, as {refusal}")
+        unknown = simulation.unknown(pod)
+        for shape in (pod, *move.elsewhere):
+            node, no_surge = self._choose(move, shape, beside if shape is pod else [])
+            if node:
+                after = self._predecessors(pod, node)
+                placed = simulation.place(structs.replace(exists, spec=shape.spec) if exists else shape, node)
+                self._moved[placed.uid] = len(self._moved), move.key
+                return Outlook(
+                    node=node, no_surge=no_surge, unknown=unknown or simulation.unknown(pod, node), after=after
+                )
+        return structs.replace(self._nowhere(move, beside), unknown=unknown)
+
+    def _choose(self, move: Move, pod: Pod, beside: Sequence[DomainRule]) -> tuple[str, str]:
+        """The replacement's node, and why it can go there only once the pod has left, if so."""
+        simulation, intent = self._simulation, move.candidate.intent
+        if target := move.candidate.target:
+            return simulation.choose(pod, Goal(among=[target])), ""
+        needed = list(interpod.left_behind(pod, simulation.world))
+        # A drain must empty the node, so it breaks a rule that the scheduler does not check if it has no other way.
+        for keeping in (needed, []) if needed and intent.drain else (needed,):
+            if node := self._best(move, pod, [*keeping, *beside]):
+                return node, ""
+            if beside and (node := self._best(move, pod, keeping)):
+                return node, _why_not_beside(shortage.barred_by(simulation.nodes[node], beside))
+        return "", ""
+
+    def _best(self, move: Move, pod: Pod, rules: Sequence[DomainRule]) -> str:
+        simulation, later = self._simulation, move.candidate.intent.later_nodes
+        if (kept := self._kept.get(pod.uid)) and (node := simulation.choose(pod, Goal(rules, among=[kept]))):
+            return node
+        soon = frozenset(later)
+        goal = Goal(rules, lambda node: node.name not in soon and not node.node.cordoned, pack=self._pack)
+        if node := simulation.choose(pod, goal):
+            return node
+        # Of the nodes that are to be drained too, the last ones, so that the pod moves as seldom as it can.
+        size = max(4, len(later) // 4)
+        for end in range(len(later), 0, -size):
+            if node := simulation.choose(pod, Goal(rules, among=later[max(0, end - size) : end], pack=self._pack)):
+                return node
+        cordoned = simulation.node_index.cordoned
+        return simulation.choose(pod, Goal(rules, among=cordoned, pack=self._pack))
+
+    def _nowhere(self, move: Move, beside: Sequence[DomainRule]) -> Outlook:
+        simulation, pod = self._simulation, move.pod
+        rules = simulation.rules(pod)
+        if not move.candidate.intent.drain:
+            rules += interpod.left_behind(pod, simulation.world)
+        shapes = [each for each in (pod, *move.elsewhere) if any(shortage.suitable(simulation, each, rules))]
+        if not shapes and not shortage.new_node_would_do(simulation, pod, rules):
+            return Outlook(pinned=f"it fits no other node, because of {shortage.pinned_by(simulation, pod, rules)}")
+        no_surge = ""
+        if shapes and beside and not any(shortage.suitable(simulation, shapes[0], [*rules, *beside])):
+            no_surge = _why_not_beside(
+                shortage.barred_by(next(shortage.suitable(simulation, shapes[0], rules)), beside)
+            )
+        node, victims = shortage.victims(simulation, pod, rules)
+        if node:
+            for victim in victims:
+                simulation.remove(victim)
+            simulation.place(pod, node)
+            return Outlook(no_surge=no_surge, preempts=tuple(victims))
+        shape = shapes[0] if shapes else pod
+        missing = self._shortages.setdefault(self._pool_of[move.key], Shortage())
+        self._zones[move.key] = missing.add(simulation, shape, shortage.suitable(simulation, shape, rules))
+        return Outlook(no_surge=no_surge, lacks=_NO_ROOM)
+
+    def _predecessors(self, pod: Pod, node: str) -> tuple[str, ...]:
+        """The moves before this one whose pods its hard rules count: the last of each controller's."""
+        world, spec = self._simulation.world, pod.spec
+        wide = [term for term in spec.pod_anti_affinity if term.topology_key != HOSTNAME]
+        related = [
+            *(other for term in (*spec.pod_affinity, *wide) for other in world.selected(term, pod)),
+            *(other for spread in spec.spread for other in world.counted(spread, pod)),
+        ]
+        moved = sorted((self._moved[each.uid], str(each.controller)) for each in related if each.uid in self._moved)
+        keys = {controller: key for (_, key), controller in moved}.values()
+        return (*keys, *([f"node/{node}"] if node in self._given.locked else ()))
+
+
+def _why_not_beside(rule: str) -> str:
+    return f"{rule} leaves the replacement no node while the pod runs"
