@@ -26,13 +26,17 @@ class _StrictLoader(yaml.SafeLoader):
 
 def _number(loader: yaml.SafeLoader, node: yaml.ScalarNode) -> object:
     number = loader.construct_yaml_int(node) if node.tag.endswith("int") else loader.construct_yaml_float(node)
-    return node.value if ":" in node.value or not -math.inf < number < math.inf else number
+    if ":" in node.value or not -math.inf < number < math.inf:
+        return node.value
+    return int(number) if abs(number) < 2**63 and number == int(number) else number  # kubectl reads 5.0 as 5
 
 
 _CONSTRUCTORS: dict[str, Callable[[Any, Any], object]] = {
     # As for kubectl, a date, `=` and `12:30` are strings. So is `.inf`, which JSON would turn into nothing.
     "timestamp": lambda loader, node: node.value,
     "value": lambda loader, node: node.value,
+    # JSON escapes an emoji as two surrogates.
+    "str": lambda loader, node: loader.construct_scalar(node).encode("utf-16", "surrogatepass").decode("utf-16"),
     "int": _number,
     "float": _number,
     # Built at once, which refuses an alias inside its own anchor.
@@ -54,6 +58,8 @@ def documents(file: Path, flag: str) -> list[Any]:
 
 def parse(content: bytes | str, name: str) -> list[Any]:
     """The documents that are not empty. Errors call the content `name`."""
+    if isinstance(content, bytes) and content.lstrip().startswith(b"{"):
+        content = content.replace(b"\t", b" ")  # JSON may be indented with tabs, and has none in a string
     try:
         return [each for each in yaml.load_all(content, _StrictLoader) if each is not None]
     except yaml.MarkedYAMLError as error:

@@ -9,7 +9,7 @@ import msgspec
 from berth_cli.explain.manifests import group_of, mapping
 from berth_core.errors import BerthError
 from berth_core.kube import mergepatch, resources
-from berth_core.kube.client import Api, ApiError, Page
+from berth_core.kube.client import Api, ApiError, Page, decode
 from berth_core.kube.resources import Resource
 from berth_core.ledger import samples
 from berth_core.objects import devices, namespaces, nodes, pdb, quotas, volumes
@@ -56,6 +56,7 @@ _WORKLOADS = (
 )
 # The cluster fills in parts of their specs, which applying a file leaves as they are.
 _MERGED = (resources.NODES, resources.VOLUMES, resources.VOLUME_CLAIMS)
+_CUSTOM_GROUPS = (resources.WORKLOAD_SPREADS.group, resources.TOPOLOGIES.group)
 _KUBELET_MAX_PODS = "110"
 
 
@@ -69,18 +70,21 @@ class AppliedApi(Api):
     async def apply(self, documents: Sequence[Document], default_namespace: str) -> None:
         """Count these objects from now on. Raises `BerthError` for one that cannot be read."""
         decoders = _CLUSTER_WIDE | _NAMESPACED
+        known = [*decoders, *_WORKLOADS]
+        await self._check_kinds(documents, [each for each in known if each.group not in _CUSTOM_GROUPS])
         for document in documents:
-            if (resource := _resource_of(document, [*decoders, *_WORKLOADS])) is None:
+            if (resource := _resource_of(document, known)) is None:
                 continue
-            own = mapping(document, "metadata")
+            own, new = mapping(document, "metadata"), False
             namespace = "" if resource in _CLUSTER_WIDE else str(own.get("namespace") or default_namespace)
-            name = str(own.get("name") or "unnamed")
+            name = str(own.get("name") or "")
             try:
-                await self._check_fields(resource, namespace, name, document)
                 if resource in decoders:
                     stored = await self._as_stored(resource, namespace, name, document)
+                    new = stored["metadata"]["uid"].startswith(NEW_UID)
                     from_document(decoders[resource], stored)
                     self._objects.setdefault(resource, {})[key_of(namespace, name)] = stored
+                await self._check_fields(resource, namespace, name, document, whole=new)
             except (ValueError, TypeError) as error:
                 raise BerthError(f"cannot read the {resource.kind} {name!r}: {error}") from None
 
@@ -113,8 +117,22 @@ class AppliedApi(Api):
                 raise
         yield last
 
-    async def _check_fields(self, resource: Resource, namespace: str, name: str, document: Document) -> None:
-        """Let the API server find a misspelt field, which would else count as absent. It may refuse to look."""
+    async def _check_kinds(self, documents: Sequence[Document], built_in: Sequence[Resource]) -> None:
+        """Refuse a misspelt kind, whose object would else be passed over."""
+        for version, path in {each.api_version: each.discovery_path for each in built_in}.items():
+            if stated := [each.get("kind") for each in documents if each.get("apiVersion") == version]:
+                with contextlib.suppress(ApiError):  # an older cluster
+                    served = [each["kind"] for each in decode(await self.request("GET", path))["resources"]]
+                    if wrong := [kind for kind in stated if kind not in (*served, "List", None)]:
+                        raise BerthError(f"{version} has no kind {wrong[0]!r}: check its spelling and `apiVersion`")
+
+    async def _check_fields(
+        self, resource: Resource, namespace: str, name: str, document: Document, *, whole: bool
+    ) -> None:
+        """Let the API server find a misspelt field, which would else count as absent. It may refuse to look.
+
+        A `whole` object must also be valid. One that changes an existing object may lack fields.
+        """
         if resource.group == "resource.k8s.io" and str(document.get("apiVersion")).endswith(("beta1", "alpha3")):
             raise ValueError(f"write it as {resource.api_version}")
         if document.get("apiVersion") != resource.api_version:
@@ -124,7 +142,7 @@ class AppliedApi(Api):
             params = {"dryRun": "All", "fieldValidation": "Strict"}
             await self.request("POST", resource.collection(namespace), trial, params=params)
         except ApiError as error:
-            if error.status == 400 and "cannot be handled as" in error.message:
+            if (error.status == 400 and "cannot be handled as" in error.message) or (error.status == 422 and whole):
                 raise ValueError(error.message) from None
 
     async def _as_stored(self, resource: Resource, namespace: str, name: str, document: Document) -> Document:

@@ -49,9 +49,9 @@ def sequence(parent: Document, key: str) -> list[Any]:
 
 def count(parent: Document, key: str, default: int) -> int:
     found = default if parent.get(key) is None else parent[key]
-    if type(found) not in (int, float) or found < 0 or found % 1:
+    if type(found) is not int or found < 0:
         raise BerthError(f"the manifest's `{key}` is {found!r}: give a whole number, without quotes")
-    return int(found)
+    return found
 
 
 def _files(path: Path, recursive: bool) -> list[Path]:
@@ -71,4 +71,6 @@ def _unpacked(documents: Sequence[Any]) -> Iterator[Document]:
         elif isinstance(document, dict) and isinstance(document.get("items"), list):
             yield from _unpacked(document["items"])
         elif isinstance(document, dict):
+            if not document.get("kind") and (name := mapping(document, "metadata").get("name")):
+                raise BerthError(f"the object {name!r} has no `kind`: check the spelling of that key")
             yield document

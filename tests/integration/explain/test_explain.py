@@ -134,6 +134,10 @@ def test_without_a_dry_run_the_manifest_is_taken_as_written(berth):
         ([pod(resources={"limit": {"cpu": 6}})], r"unknown field .*resources.limit"),
         ([pod(resources={"limits": {"memory": "4GB"}})], "quantities must match"),
         ([{"kind": "Job", "spec": {"parallelism": "4", "template": TEMPLATE}}], "`parallelism` is '4'"),
+        ([pod(), {"apiVersion": "v1", "kind": "Resourcequota"}], "v1 has no kind 'Resourcequota'"),
+        ([pod(), {"Kind": "Node", "metadata": {"name": "new"}}], "'new' has no `kind`"),
+        ([pod(), {"apiVersion": "v1", "kind": "Node"}], "cannot read the Node ''"),
+        ([pod(), {"apiVersion": "v1", "kind": "Node", "metadata": {"name": "New Node"}}], "metadata.name: Invalid"),
         ([{"kind": "ConfigMap"}, "words"], "holds no Pod"),
     ],
 )

@@ -59,7 +59,6 @@ def test_each_pod_of_a_group_counts():
             {"pytorchReplicaSpecs": {"Worker": {"replicas": 7, "template": TEMPLATE}}},
             [7],
         ),
-        ("apps/v1", "Deployment", {"replicas": 3.0, "template": TEMPLATE}, [3]),
     ],
 )
 def test_a_known_kind_is_counted_by_its_own_rule(api_version, kind, spec, replicas):

@@ -16,6 +16,12 @@ def test_scalars_are_read_as_kubectl_reads_them(tmp_path):
     ]
 
 
+def test_json_is_read_as_kubectl_reads_it():
+    (read,) = yamlfiles.parse(b'{\n\t"replicas": 5.0,\n\t"note": "\\ud83d\\ude80\\t"\n}', "pod.json")
+
+    assert (read, type(read["replicas"])) == ({"replicas": 5, "note": "\N{ROCKET}\t"}, int)
+
+
 @pytest.mark.parametrize(
     ("text", "words"),
     [
