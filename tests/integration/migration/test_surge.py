@@ -126,7 +126,7 @@ def test_a_replacement_goes_to_its_target_while_autoscalers_are_kept_off_both_no
 def test_a_grace_period_takes_an_eviction_and_a_kill_before_the_hand_over_loses_nothing(scene):
     (pod,) = on_a(scene)
     scene.node("b")
-    scene.annotate("a", DELETE_AFTER, "never")
+    scene.kube.patch(PODS, name_of(pod), {"metadata": {"annotations": {DELETE_AFTER: "never"}}})
     job = scene.migrate(pod, mode="SurgeFirst", deleteOptions={"gracePeriodSeconds": 77})
 
     wait_until(scene.evicted, equals=[name_of(pod)])
@@ -252,6 +252,22 @@ def test_an_abort_keeps_the_old_pod_even_if_its_replacement_is_ready(scene):
 
     scene.ends(job, "Aborted", "Withdrawn")
     assert settles(scene.kube, 2) == [name_of(pod) for pod in pods]
+
+
+@pytest.mark.slow
+def test_an_abort_keeps_a_ready_replacement_if_a_sibling_was_lost_meanwhile(scene):
+    pods = on_a(scene, 2)
+    scene.node("b")
+    job = scene.migrate(pods[0], mode="SurgeFirst", annotations={names.WAIT_BEFORE: "Eviction"})
+    scene.reaches(job, JobConditionType.EVICTION, "False", "Gated")
+    new = scene.status(job)["podRef"]["name"]
+    cordon(scene.kube, scene["a"])
+    scene.kube.delete(PODS, name_of(pods[1]))
+    wait_until(scene.where, equals=["", "a", "b"])
+
+    scene.kube.delete(MIGRATION_JOBS, name_of(job))
+
+    assert set(settles(scene.kube, 2)) == {name_of(pods[0]), new}
 
 
 def test_a_replacement_that_never_comes_up_costs_nothing_and_is_named(scene):

@@ -322,6 +322,12 @@ def test_a_replica_set_of_another_owner_surges_past_a_budget_that_counts_right(c
     cluster.kubectl(*kubectl, "create", "role", "scale", "--verb=get", "--resource=rollouts.example.org/scale")
     cluster.kubectl(*kubectl, "create", "rolebinding", "scale", "--role=scale", "--user=berth-operator")
 
+    (pod,) = moves.pods("web")
+    moves.kube.patch("PodDisruptionBudget", "web", {"spec": {"minAvailable": "100%"}})
+    refused = moves.wait(moves.start(pod, mode="SurgeFirst"), "Failed", "ForbiddenMigratePod")
+    assert "would count its Rollout's replicas twice" in refused["message"]
+    moves.kube.patch("PodDisruptionBudget", "web", {"spec": {"minAvailable": 1}})
+
     with moves.kube.record(PODS) as seen:
         drain(cluster, "rollout-1")
 

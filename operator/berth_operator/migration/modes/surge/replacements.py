@@ -26,6 +26,7 @@ class Replacements:
     def __init__(self, manager: Manager) -> None:
         self._manager = manager
         self._marked = manager.pods.index(lambda pod: (pod.namespace,) if surge.mark_of(pod) else ())
+        self._unready = manager.pods.index(_by_controller_while_unready)
 
     def in_namespace(self, namespace: str) -> Collection[Pod]:
         """The pods that carry a `Surge`."""
@@ -66,7 +67,9 @@ class Replacements:
             return
         old = self._manager.pod(f"{new.namespace}/{mark.pod}", mark.pod_uid)
         has_left = old is None or old.terminating or old.finished
-        of_use = new.occupies_node and (has_left or (new.ready and old is not None and not old.ready))
+        # A drainer may have used the budget that the replacement opened, so deleting that could break the budget.
+        fills_gap = new.ready and bool(self._unready[new.namespace, mark.replica_set_uid])
+        of_use = new.occupies_node and (has_left or fills_gap)
         if of_use or not surge.surge_of(new):
             try:
                 await self.hand_over(new)
@@ -80,3 +83,8 @@ class Replacements:
         """Delete a replacement. It fails with 409 if the pod has changed, as a ReplicaSet may count it by now."""
         if surge.surge_of(new) and not new.terminating:
             await self._manager.write(writes.delete(PODS, new, if_unchanged=True))
+
+
+def _by_controller_while_unready(pod: Pod) -> tuple[tuple[str, str], ...]:
+    counts = not (pod.ready or pod.terminating or pod.finished)
+    return ((pod.namespace, pod.controller.uid),) if counts and pod.controller else ()
