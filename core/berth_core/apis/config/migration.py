@@ -121,7 +121,7 @@ class MigrationSettings(Section):
     dry_run: bool = Field(False, description="Arbitrate jobs and report the verdicts, but reserve and evict nothing.")
     default_job_mode: Mode = Field(Mode.AUTO, description="The mode of a job that names none.")
     default_job_ttl: Duration = Field(
-        "5m", alias="defaultJobTTL", description="The TTL of the jobs that the operator itself creates."
+        "5m", alias="defaultJobTTL", description="The TTL of the jobs of a defragmentation plan."
     )
     eviction_policy: EvictPolicy | None = Field(
         None, description="Eviction, Delete or SoftEviction. By default Eviction; if set, no pod's label overrides it."

@@ -25,6 +25,9 @@ class OnDrainSettings(Section):
     enabled: bool = Field(
         False, description=f"Surge the pods of cordoned and tainted nodes, in namespaces labelled `{OPT_IN}=enabled`."
     )
+    max_nodes: int = Field(
+        3, ge=0, description="How many cordoned nodes have their pods moved at a time; 0 is unlimited."
+    )
     taints: tuple[Annotated[str, AfterValidator(_taint_key)], ...] = Field(
         AUTOSCALER_TAINTS,
         description="The keys of the taints that mark a node as being drained, as a cordon does.",

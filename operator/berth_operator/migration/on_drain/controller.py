@@ -23,6 +23,8 @@ from berth_operator.moves import mode_choice
 from berth_operator.moves.filters import Filters
 
 _LOOK_AGAIN = 10.0  # seconds until a pod that cannot surge is checked again, as its Deployment may change
+_NEXT_SLOT = 2.0
+_WATCH_LAG = 3.0
 
 
 class OnDrainController(Controller):
@@ -36,8 +38,11 @@ class OnDrainController(Controller):
         self._settings, self._owners = settings, manager.owners
         self._filters = Filters(settings, manager.namespace, manager.now)
         self._namespaces, self._jobs = manager.namespaces, manager.migration_jobs
-        self._ours = self._jobs.index(lambda job: (node,) if (node := _marked_node(job)) else ())
         self._drains = self._jobs.index(lambda job: (job.pod_key.partition("/")[0],) if _of_berth_drain(job) else ())
+        self._ours = self._jobs.index(lambda job: (node, True) if (node := _marked_node(job)) else ())
+        """This controller's jobs by their node's name, and all of them under True."""
+        self._started: dict[str, float] = {}
+        """When each node last got jobs, which the watch may not show yet."""
         self._told: dict[str, str] = {}
         """The reason in each pod's last NotSurged event, by the pod's UID."""
 
@@ -57,16 +62,36 @@ class OnDrainController(Controller):
         for job in steps.withdraw:
             # The precondition fails if the job has just begun to evict.
             await self.manager.write(writes.delete(MIGRATION_JOBS, job, if_unchanged=True))
-        for pod in steps.start:
+        movable = [pod for pod in steps.start if await self._can_surge(pod)]
+        if node is None or not movable:
+            return
+        if not self._take_slot(node, self.manager.now()):
+            self.queue.add_after(name, _NEXT_SLOT)
+            return
+        for pod in movable:
             await self._start(pod)
 
-    async def _start(self, pod: Pod) -> None:
+    def _take_slot(self, node: Node, now: float) -> bool:
+        """Whether the node's pods may move now. It does not await, or two nodes could take the last slot."""
+        settings = self._settings.on_drain
+        self._started = {name: at for name, at in self._started.items() if now < at + _WATCH_LAG}
+        busy = {_marked_node(job) for job in self._ours[True] if decisions.takes_a_slot(job, now)} | {*self._started}
+        exempt = node.key in busy or decisions.is_being_removed(node, settings)
+        if not exempt and 0 < settings.max_nodes <= len(busy):
+            return False
+        self._started[node.key] = now
+        return True
+
+    async def _can_surge(self, pod: Pod) -> bool:
+        """Whether the pod can surge. If not, an event says why."""
         if why := await self._why_no_job(pod):
             self.queue.add_after(pod.node_name, _LOOK_AGAIN)
             if self._told.get(pod.uid) != why:
                 self._told[pod.uid] = why
                 self.manager.events.normal(PODS, pod, "NotSurged", f"left to whoever drains {pod.node_name}: {why}")
-            return
+        return not why
+
+    async def _start(self, pod: Pod) -> None:
         write = writes.create(MIGRATION_JOBS, decisions.document(pod, self._settings))
         if (error := (await self.manager.dispatcher.submit(write)).error) and error.reason != "AlreadyExists":
             raise error

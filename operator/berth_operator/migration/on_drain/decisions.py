@@ -18,7 +18,9 @@ from berth_core.objects.records import Document
 INTENT = Intent(Origin.DRAIN, empty_dir=True)
 """The intent of these jobs. A pod with an emptyDir may surge, but `document` leaves its eviction to the drainer."""
 RETRY_AFTER = 60.0
-_TTL_BESIDE_DRAINER = "24h"
+_TTL = "24h"  # lifting the mark withdraws a job, and the Deployment's progress deadline ends its surge
+_SHOWN_FOR = 600.0
+_STUCK_AFTER = 600.0
 
 
 @dataclass(slots=True)
@@ -32,7 +34,17 @@ class Steps:
 
 
 def is_marked(node: Node, settings: OnDrainSettings) -> bool:
-    return node.cordoned or any(taint.key in settings.taints for taint in node.taints)
+    return node.cordoned or is_being_removed(node, settings)
+
+
+def is_being_removed(node: Node, settings: OnDrainSettings) -> bool:
+    """Whether a tool has tainted the node. Such a tool picks few nodes by itself, and evicts within seconds."""
+    return any(taint.key in settings.taints for taint in node.taints)
+
+
+def takes_a_slot(job: Job, now: float) -> bool:
+    """Whether the job makes its node count against `maxNodes`. One that is stuck or awaits the drainer does not."""
+    return job.live and job.reason != JobReason.GATED and now < job.created + _STUCK_AFTER
 
 
 def is_wanted_off(pod: Pod, node: Node) -> bool:
@@ -48,10 +60,13 @@ def decide(wanted_off: Collection[Pod], ours: Collection[Job], left: Container[s
     steps, wanted = Steps(), {pod.uid for pod in wanted_off}
     for job in ours:
         # The drainer's own eviction counts as well: the job then ends by itself, and names the replacement.
-        too_late = job.eviction_began or job.phase == Phase.SUCCEEDED or (job.running and job.pod_uid in left)
+        too_late = job.live and (job.eviction_began or (job.running and job.pod_uid in left))
         if job.terminating or too_late:
             continue
-        due = _retry_at(job) if job.pod_uid in wanted else now
+        if job.phase == Phase.SUCCEEDED or job.eviction_began:
+            due = _changed_at(job) + _SHOWN_FOR  # its TTL would keep it for a day
+        else:
+            due = _retry_at(job) if job.pod_uid in wanted else now
         if due <= now:
             steps.withdraw.append(job)
         else:
@@ -67,8 +82,11 @@ def _retry_at(job: Job) -> float:
     """When a failed job is replaced by a new one. A job that a user aborted never is, so its pod stays."""
     if job.phase != Phase.FAILED:
         return math.inf
-    changes = (each.since for each in job.conditions)
-    return max((job.created, *changes)) + (1.0 if job.reason == JobReason.OVERTAKEN else RETRY_AFTER)
+    return _changed_at(job) + (1.0 if job.reason == JobReason.OVERTAKEN else RETRY_AFTER)
+
+
+def _changed_at(job: Job) -> float:
+    return max((job.created, *(each.since for each in job.conditions)))
 
 
 def waits_for_drainer(pod: Pod, settings: MigrationSettings) -> bool:
@@ -79,9 +97,10 @@ def waits_for_drainer(pod: Pod, settings: MigrationSettings) -> bool:
 def document(pod: Pod, settings: MigrationSettings) -> Document:
     """A new job for the pod. It is named after the pod's UID, so a lagging cache or a new leader cannot make two."""
     annotations = {drains.MARKED_NODE: pod.node_name, names.EVICT_TRIGGER: "migration.onDrain"}
-    ttl = settings.default_job_ttl
     # A cordon is no consent to losing data. The replacement opens the budget, and the drainer's own flags decide.
     if waits_for_drainer(pod, settings):
-        annotations[names.WAIT_BEFORE], ttl = WaitPoint.EVICTION, _TTL_BESIDE_DRAINER
+        annotations[names.WAIT_BEFORE] = WaitPoint.EVICTION
     name = f"{pod.name[:54].rstrip('.-')}-{pod.uid[:8]}"
-    return jobs.document(name, pod.key, pod.uid, ttl=ttl, mode=Mode.SURGE_FIRST, intent=INTENT, annotations=annotations)
+    return jobs.document(
+        name, pod.key, pod.uid, ttl=_TTL, mode=Mode.SURGE_FIRST, intent=INTENT, annotations=annotations
+    )

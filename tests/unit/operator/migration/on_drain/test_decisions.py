@@ -86,3 +86,16 @@ def test_an_emptydir_is_the_drainers_to_delete_unless_the_settings_allow_it(allo
     document = decisions.document(scratch, MigrationSettings(evict_local_storage_pods=allowed))
 
     assert document["metadata"]["annotations"].get(names.WAIT_BEFORE) == wait_before
+
+
+def test_a_job_outlasts_a_slow_start_but_is_not_kept_for_long_once_it_has_succeeded():
+    done = job(phase="Succeeded")
+
+    assert job().ttl == 24 * 3600
+    assert [decisions.decide([], [done], (), NOW + age).withdraw for age in (599, 600)] == [[], [done]]
+
+
+def test_a_node_that_is_stuck_or_awaits_its_drainer_leaves_its_slot_to_another():
+    assert decisions.takes_a_slot(job(phase="Running"), NOW + 599)
+    assert not decisions.takes_a_slot(job(phase="Running"), NOW + 600)
+    assert not decisions.takes_a_slot(job(phase="Running", reason="Gated"), NOW)
