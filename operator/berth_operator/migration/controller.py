@@ -126,6 +126,10 @@ class MigrationController(Controller):
         if job.fault is not None and not job.paused:
             await writer.fail(job.fault)
             return None
+        if cause := self._arbiter.must_yield(job):
+            await self._lifecycle.undo(job)
+            await writer.yield_slot(cause)
+            return None
         if job.running and job.admission is not None:
             return await self._run(writer, job.admission)
         return await self._admitter.advance(writer)

@@ -91,6 +91,13 @@ class StatusWriter:
         self.set(condition, False, JobReason.GIVEN_UP, message)
         await self.store()
 
+    async def yield_slot(self, limit: ReasonMessage) -> None:
+        """Send a surge that has been undone back to arbitration, to wait for the limit."""
+        self.update(phase=Phase.PENDING, podRef=None, nodeName=None)
+        self.set(JobConditionType.SURGE, False, limit.reason, "the job gave its slot to another namespace")
+        self.set(JobConditionType.ARBITRATION, False, limit.reason, limit.message)
+        await self.store()
+
     async def succeed(self, message: str) -> None:
         self.status = status.succeeded(self.status, message)
         await self._finish(ReasonMessage("Complete", message), self._manager.events.normal)

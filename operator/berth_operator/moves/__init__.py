@@ -6,5 +6,6 @@ limiters      how fast they may be evicted
 mode_choice   which mode suits a pod
 ordering      which waiting job goes first
 rounds        all of these applied to a queue of jobs
+sharing       which surge gives its slot to another namespace
 policies      the request that makes a pod leave
 """

@@ -40,6 +40,7 @@ class MigrationLimits:
         self._pods: set[str] = set()
         self._per_node: Counter[str] = Counter()
         self._per_namespace: Counter[str] = Counter()
+        self._per_namespace_and_node: Counter[tuple[str, str]] = Counter()
         self._per_workload: defaultdict[str, dict[str, JobAdmission]] = defaultdict(dict)
         self._surging: Counter[str] = Counter()
         self._losses: dict[str, _Loss] = {}
@@ -59,6 +60,13 @@ class MigrationLimits:
 
     def moving(self, workload_uid: str) -> int:
         return len(self._per_workload.get(workload_uid, ()))
+
+    def shared_slots(self, pod: Pod | None) -> tuple[int, int]:
+        """How many slots the pod's namespace has of the limit for the cluster, and of that for the pod's node."""
+        if pod is None:
+            return 0, 0
+        in_all = self._per_namespace[pod.namespace] if self._settings.max_migrating_globally else 0
+        return in_all, self._per_namespace_and_node[pod.namespace, pod.node_name]
 
     def rival(self, pod: Pod) -> ReasonMessage | None:
         return (
@@ -126,6 +134,7 @@ class MigrationLimits:
     def _count(self, admission: JobAdmission, change: int) -> None:
         self._per_node[admission.node] += change
         self._per_namespace[admission.namespace] += change
+        self._per_namespace_and_node[admission.namespace, admission.node] += change
         if admission.mode is Mode.SURGE_FIRST:
             self._surging[admission.controller or ""] += change
         if (loss := self._losses.get(admission.workload)) is not None:

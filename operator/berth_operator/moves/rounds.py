@@ -68,7 +68,11 @@ class Round:
             groups.setdefault(each.group, []).append(each)
         verdicts: dict[str, JobVerdict] = {}
         for passed in (True, False):
-            for each in ordering.in_order((c for c in candidates if c.passed is passed), self._limits.moving):
+            ordered = ordering.in_order((c for c in candidates if c.passed is passed), self._limits.moving)
+            if len({each.pod.namespace for each in ordered if each.pod}) > 1:
+                # A slot that comes free goes to the namespace that has the fewest.
+                ordered.sort(key=lambda each: self._limits.shared_slots(each.pod))
+            for each in ordered:
                 if each.key not in verdicts:
                     verdicts |= self._decide_unit(groups[each.group] if each.group else [each])
         return verdicts

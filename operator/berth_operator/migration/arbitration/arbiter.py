@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Collection, Container, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -17,7 +17,7 @@ from berth_core.objects.pods import Pod
 from berth_core.objects.workloads import Workload
 from berth_core.owners import NotRead, Owners
 from berth_core.runtime.store import Store
-from berth_operator.moves import limits, protections, rounds
+from berth_operator.moves import limits, protections, rounds, sharing
 from berth_operator.moves.filters import Filters
 from berth_operator.moves.ordering import Candidate
 from berth_operator.moves.rounds import JobVerdict, Round, Ruling
@@ -65,6 +65,9 @@ class Arbiter:
         self._groups = jobs.index(lambda job: (job.group[0],) if job.group[0] else ())
         self._verdicts: dict[str, JobVerdict] = {}
         self._planned: dict[str, Candidate] = {}
+        self._yielding: dict[str, ReasonMessage] = {}
+        self._owed_slot = ""
+        """The key of the waiting job for which another yields. It goes first in the next round."""
         self._workloads: Container[str] = ()
         self._unreadable: dict[str, ReasonMessage] = {}
         jobs.subscribe(self._job_changed)
@@ -114,10 +117,31 @@ class Arbiter:
             self._planned = {each.key: each for each in planned}
             candidates = [replace(c, outlook=p.outlook) for c in candidates if (p := self._planned_as(c)) is not None]
         this_round = Round(self.settings, active, own_namespace=self._own_namespace, now=self._now)
-        for key, verdict in this_round.decide_all(candidates).items():
+        verdicts = this_round.decide_all(candidates)
+        for key, verdict in verdicts.items():
             only_reported = self.settings.dry_run and verdict.ruling is Ruling.ADMITTED
             self._set_verdict(waiting[key], JobVerdict(Ruling.WAITING, DRY_RUN) if only_reported else verdict)
+        self._share_slots(candidates, verdicts, [*active, *filter(None, (v.admission for v in verdicts.values()))])
         ROUND.observe(time.perf_counter() - began)
+
+    def must_yield(self, job: Job) -> ReasonMessage | None:
+        """Why the running job must give its slot to another namespace and wait again, if so."""
+        return self._yielding.get(job.uid) if job.running and sharing.may_yield(job) else None
+
+    def _share_slots(
+        self, candidates: Sequence[Candidate], verdicts: dict[str, JobVerdict], active: list[JobAdmission]
+    ) -> None:
+        def is_admitted(candidate: Candidate, beside: Collection[JobAdmission]) -> bool:
+            trial = Round(self.settings, beside, own_namespace=self._own_namespace, now=self._now)
+            return trial.decide_together([candidate])[0].ruling is Ruling.ADMITTED
+
+        if any(map(self.must_yield, self._live["running"])):
+            return
+        self._yielding, self._owed_slot = {}, ""
+        if found := sharing.slot_to_take_back(candidates, verdicts, active, self._live["running"], is_admitted):
+            job, candidate = found
+            self._yielding, self._owed_slot = {job.uid: verdicts[candidate.key].cause}, candidate.key
+            self._on_verdict(job.key)
 
     def _planned_as(self, candidate: Candidate) -> Candidate | None:
         planned = self._planned.get(candidate.key)
@@ -152,6 +176,8 @@ class Arbiter:
 
     def candidate(self, job: Job, pod: Pod | None, workload: Workload | None) -> Candidate:
         passed = job.annotations.get(names.PASSED) == "true" or job.phase == Phase.RUNNING
+        yielded = job.condition(JobConditionType.ARBITRATION).reason in sharing.SHARED_LIMITS
+        passed = (passed and not yielded) or job.key == self._owed_slot
         group, size = job.group
         # The last leader may have stopped after admitting part of a group. The rest of the group then goes first.
         admitted = sum(
@@ -210,7 +236,9 @@ class Arbiter:
         if old is not None and not _still_good(self._verdicts.get(old.uid), old, new):
             self._verdicts.pop(old.uid, None)
         starting = old is not None and new is not None and old.waiting and new.running
-        if not starting and any(job is not None and job.live for job in (old, new)):
+        if (not starting or (new is not None and sharing.may_yield(new))) and any(
+            job is not None and job.live for job in (old, new)
+        ):
             self.touch()
 
 
