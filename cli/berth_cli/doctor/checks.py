@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from berth_cli.doctor import installation, placement, spreads, surges, versions
+from berth_cli.doctor import claims, installation, placement, spreads, surges, versions
 from berth_cli.doctor.facts import Facts, Finding, Level
 
 
@@ -30,6 +30,7 @@ CHECKS = {
     "topologies": Check(placement.topologies, "pods nodes topologies", "every topology is usable and current"),
     "rivals": Check(installation.rivals, "workloads settings operator_leases", "no known rival controller runs"),
     "bypass": Check(placement.bypass, "settings pods topologies", "no pinned pod has bypassed the extender"),
+    "claims": Check(claims.under_both_schedulers, "settings pods claims", "no DRA driver serves two schedulers"),
     "admission": Check(placement.refused, "settings pods", "no kubelet has refused a pod"),
     "gates": Check(spreads.gated, "pods", "no pod waits at WorkloadSpread's scheduling gate"),
     "leftovers": Check(installation.leftovers, "pods nodes operator_leases", "no taint or placeholder is abandoned"),

@@ -7,6 +7,7 @@ from enum import StrEnum
 from berth_cli.doctor.permissions import Permission
 from berth_core.apis.config.settings import Settings
 from berth_core.ledger.samples import Sample
+from berth_core.objects.devices import ResourceClaim
 from berth_core.objects.nodes import Node
 from berth_core.objects.pods import Pod
 from berth_core.objects.records import Document, key_of, seconds
@@ -110,6 +111,7 @@ class Facts:
     scheduler_config: str | None = None
     pods: Sequence[Pod] = ()
     nodes: Sequence[Node] = ()
+    claims: Sequence[ResourceClaim] = ()
     topologies: Sequence[Sample] = ()
     mismatched_before: frozenset[tuple[str, int]] = frozenset()
     """From a look a moment earlier: every change of pods leaves a topology behind for an instant."""

@@ -19,9 +19,19 @@ from berth_core.apis.config.settings import Settings
 from berth_core.errors import BerthError
 from berth_core.kube.client import Api, ApiError, decode
 from berth_core.kube.published import CONFIG_MAPS
-from berth_core.kube.resources import CRDS, DAEMON_SETS, DEPLOYMENTS, LEASES, NODES, PODS, TOPOLOGIES, Resource
+from berth_core.kube.resources import (
+    CRDS,
+    DAEMON_SETS,
+    DEPLOYMENTS,
+    LEASES,
+    NODES,
+    PODS,
+    RESOURCE_CLAIMS,
+    TOPOLOGIES,
+    Resource,
+)
 from berth_core.ledger import samples
-from berth_core.objects import nodes, pods
+from berth_core.objects import devices, nodes, pods
 from berth_core.objects.records import Encoded, key_of
 from berth_extender import scheduler_config
 
@@ -57,6 +67,8 @@ async def gather(api: Api, given: Settings) -> Facts:
         facts.pods = await _listed(api, PODS, pods.decode)
     with _unless_forbidden(facts, "topologies"):
         facts.topologies = await _listed(api, TOPOLOGIES, samples.decode)
+    with _unless_forbidden(facts, "claims"):
+        facts.claims = await _listed(api, RESOURCE_CLAIMS, devices.decode_claim)
     return facts
 
 

@@ -20,7 +20,7 @@ from berth_core.ledger.assumed_pods import BOUND_ON_VERSION
 from berth_core.numa import encoding, machine
 from berth_core.numa.fingerprint import Method
 from berth_core.numa.machine import Policies, Policy, Stock, Zone
-from berth_core.objects import records
+from berth_core.objects import devices, records
 from berth_extender import scheduler_config
 from tests.support import objects
 
@@ -205,6 +205,7 @@ def test_what_could_not_be_read_is_not_called_healthy():
         "scheduler",
         "topologies",
         "bypass",
+        "claims",
         "admission",
         "gates",
         "leftovers",
@@ -223,3 +224,20 @@ def test_a_default_that_an_earlier_release_took_for_a_limit_on_drains_is_named()
 
     assert finding.level is Level.WARNING
     assert "migration.drain.obey.maxMigratingPerNode to true" in finding.fix
+
+
+def claim(user, driver):
+    result = {"request": "gpu", "driver": driver, "pool": "n1", "device": user.name}
+    status = {"allocation": {"devices": {"results": [result]}}, "reservedFor": [{"resource": "pods", "uid": user.uid}]}
+    document = {"metadata": objects.metadata(f"{user.name}-gpu", "default"), "spec": {}, "status": status}
+    return devices.decode_claim(objects.encoded(document))
+
+
+@pytest.mark.parametrize(("driver", "level"), [("gpu.example.com", Level.WARNING), ("nic.example.com", Level.OK)])
+def test_the_claims_of_a_driver_that_serves_two_schedulers_are_named(driver, level):
+    own, other = pod(), pod("batch", scheduler="default-scheduler")
+
+    (found,) = examine(pods=[own, other], claims=[claim(own, "gpu.example.com"), claim(other, driver)])["claims"]
+
+    assert found.level is level
+    assert ("default/web-gpu" in found.message and "default/batch-gpu" in found.message) is (level is Level.WARNING)
