@@ -31,6 +31,7 @@ from berth_core.objects.pdb import DisruptionBudget
 from berth_core.objects.pods import Pod, bound_to_node
 from berth_core.objects.records import Owner, Record, from_document, key_of
 from berth_core.objects.workloads import Workload, WorkloadObject
+from berth_core.pod_groups import PodGroups
 from berth_core.runtime.store import Store
 
 WATCHED = (DEPLOYMENTS, REPLICA_SETS, STATEFUL_SETS, JOBS)
@@ -97,6 +98,8 @@ class Owners:
         self._has_scale = BoundedDict[tuple[str, str], bool](_MOST_KEPT)
         """By namespace and UID, whether a ReplicaSet's `other_owner` had a scale to read when it was last tried."""
         self._reads = asyncio.Semaphore(8)
+        self._groups = PodGroups(api, clock)
+        self._grouped = pods.index(lambda pod: _under(pod, pod.controller) if pod.spec.pod_group else ())
 
     def uid(self, pod: Pod) -> str:
         """The UID of the pod's workload, as far as it is known; empty if there is none."""
@@ -139,6 +142,8 @@ class Owners:
             if self._claims.get(key, (0.0, ""))[0] < self._clock() + READ_LASTS / 2:
                 why = await self._why_unshared(key)
                 self._claims[key] = self._clock() + READ_LASTS, why
+        while self._groups.unread(grouped := self._in_groups(direct, found)):
+            await self._groups.read(grouped)
         return self._workload(owner.kind, direct, found, evicted)
 
     async def find(self, pod: Pod, evicted: Container[str] = ()) -> Workload | None:
@@ -178,11 +183,14 @@ class Owners:
         reasons = [(uid, self._unshared(key)) for uid, pair in parents.items() for key in _claim_keys(*pair)]
         reasons += [(uid, self._miscounted(each)) for uid, (each, _) in parents.items() if uid != found.uid]
         pods = (pod for each, _ in parents.values() for pod in self.pods_of(each))
+        if self._groups.unread(grouped := self._in_groups(direct, found)):
+            raise NotRead
         return Workload(
             uid=united.uid if united else found.uid,
             title=f"{united.kind} {key_of(found.namespace, united.name)}" if united else title,
             replicas=sum(each.replicas for each in self._members(found)),
             up=workloads.available_uids(surge.replicas(pods), evicted),
+            separable_groups=frozenset(pod.spec.pod_group for pod in grouped if not self._groups.in_gang(pod)),
             controllers={uid: member for uid, (_, member) in parents.items()},
             unshared={uid: why for uid, why in reasons if why},
         )
@@ -219,6 +227,10 @@ class Owners:
                 " unless it had a whole number as minAvailable"
             )
         return ""
+
+    def _in_groups(self, direct: WorkloadObject, found: WorkloadObject) -> list[Pod]:
+        """The workload's pods that have a PodGroup."""
+        return [pod for uid in self._parents(direct, found) for pod in self._grouped[direct.namespace, uid]]
 
     def _members(self, found: WorkloadObject) -> list[WorkloadObject]:
         """The objects that make up a workload: `found`, and the other subsets of its UnitedDeployment."""

@@ -127,8 +127,8 @@ class PodSpec(Struct, frozen=True, kw_only=True):
     has_resource_claims: bool
     """The pod gets devices through DRA: by its own claims, or by the scheduler's claim for an extended resource."""
     resource_claims: tuple[PodClaim, ...] = ()
-    in_scheduling_group: bool = False
-    """The pod is a member of a PodGroup, whose pods may be scheduled only together."""
+    pod_group: str = ""
+    """The name of the pod's PodGroup, if it has one."""
 
     @property
     def has_preferences(self) -> bool:
@@ -203,6 +203,10 @@ class _Affinity(Struct, rename="camel", gc=False):
     pod_anti_affinity: _PodAffinity | None = None
 
 
+class _Group(Struct, rename="camel", gc=False):
+    pod_group_name: str = ""
+
+
 class _Gate(Struct, gc=False):
     name: str = ""
 
@@ -227,7 +231,7 @@ class WireSpec(Struct, rename="camel", omit_defaults=True, gc=False):
     volumes: tuple[_Volume, ...] = ()
     resource_claims: tuple[PodClaim, ...] = ()
     scheduling_gates: tuple[_Gate, ...] = ()
-    scheduling_group: _Present | None = None
+    scheduling_group: _Group | None = None
 
 
 class WireContainerStatus(Struct, rename="camel", omit_defaults=True, gc=False):
@@ -325,7 +329,7 @@ def _build(packed: bytes) -> PodSpec:
         has_ephemeral_volumes=any(v.ephemeral is not None for v in wire.volumes),
         priority_class=wire.priority_class_name,
         has_deadline=wire.active_deadline_seconds is not None,
-        in_scheduling_group=wire.scheduling_group is not None,
+        pod_group=wire.scheduling_group.pod_group_name if wire.scheduling_group else "",
     )
 
 

@@ -210,6 +210,7 @@ rules:
   - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [get]}
   - {apiGroups: [""], resources: [nodes], verbs: [get, patch]}
   - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
+  - {apiGroups: [scheduling.k8s.io], resources: [podgroups], verbs: [get]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
   - {apiGroups: [topology.node.k8s.io], resources: [noderesourcetopologies], verbs: [get, list, watch]}
   - {apiGroups: [scheduling.koordinator.sh], resources: [podmigrationjobs], verbs: [get, list, watch, patch, delete]}
@@ -409,6 +410,8 @@ rules:
     resources: [leases]
     resourceNames: ["berth-operator"]
     verbs: [get, update]
+  # Nomination pods, which live in this namespace alone.
+  - {apiGroups: [""], resources: [pods], verbs: [create]}
   - {apiGroups: [""], resources: [configmaps], verbs: [create]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [berth-migration, berth-defrag, berth-preemption], verbs: [get, patch]}
 ---
@@ -1038,7 +1041,8 @@ spec:
       expression: object.metadata.?ownerReferences.orValue([]).filter(o, o.?controller.orValue(false))
     - name: placeholder
       expression: >-
-        request.namespace == 'berth-system' && 'berth.dev/placeholder' in object.metadata.?labels.orValue({})
+        request.namespace == 'berth-system'
+        && ['berth.dev/placeholder', 'berth.dev/nomination'].exists(key, key in object.metadata.?labels.orValue({}))
     - name: replacement
       expression: >-
         'berth.dev/replacement' in object.metadata.?labels.orValue({})
@@ -1047,7 +1051,7 @@ spec:
         && variables.owners.exists(o, o.kind != 'ReplicaSet')
   validations:
     - expression: variables.placeholder || variables.replacement
-      message: Berth creates only placeholders in its own namespace, and gated replacements that a workload owns
+      message: Berth creates only placeholders and nomination pods in its own namespace, and gated replacements that a workload owns
       reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1

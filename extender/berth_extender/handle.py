@@ -5,6 +5,7 @@ from typing import Protocol
 
 from berth_core.kube.client import Api
 from berth_core.kube.dispatcher import Dispatcher
+from berth_core.ledger.ledger import Ledger
 from berth_core.objects.pods import Pod
 from berth_core.state import ClusterState, Need
 
@@ -46,7 +47,7 @@ class Handle(ClusterState):
 
     def __init__(self, api: Api, dispatcher: Dispatcher, *, namespace: str, scheduler_name: str) -> None:
         super().__init__(api, namespace=namespace, scheduler_name=scheduler_name)
-        self.dispatcher = dispatcher
+        self.dispatcher, self.ledger = dispatcher, Ledger()
         self.on_restrictions_lifted: list[Callable[[], None]] = []
         self.need(Need.PODS, Need.TOPOLOGIES)
 

@@ -9,7 +9,6 @@ from berth_core.apis.config.preemption import PreemptionSettings
 from berth_core.apis.config.settings import Settings
 from berth_core.kube.client import Api
 from berth_core.kube.dispatcher import Dispatcher
-from berth_core.ledger.ledger import Ledger
 from berth_core.runtime import health, process, serving
 from berth_extender import app, metrics
 from berth_extender.bind import Binder
@@ -44,7 +43,7 @@ class Extender:
         self.ready = False
         self.watchdog = health.Watchdog()
         self.samples = cluster.topologies
-        self.ledger = Ledger()
+        self.ledger = cluster.ledger
         self._cluster = cluster
         numa = NumaFilter(self.ledger, refuse_unusable=settings.unusable_topology == "refuse")
         filters = FilterChain(numa, [build(cluster) for build in plugins])

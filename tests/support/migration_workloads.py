@@ -31,10 +31,13 @@ class Workloads:
 
     def __init__(self, **claims):
         self.pods, self._claims, self._documents = Store(PODS, pods.decode), claims, {}
+        self.groups = {}
         self.stores = {resource: Store(resource, workloads.decode) for resource in owners.WATCHED}
         self.owners = owners.Owners(self, self.pods, self.stores)
 
     async def get(self, resource, key):
+        if resource.kind == "PodGroup":
+            return self.groups.get((resource.version, key))
         assert resource is VOLUME_CLAIMS
         modes = self._claims.get(key.rpartition("/")[2])
         return modes and {"spec": {"accessModes": modes}}

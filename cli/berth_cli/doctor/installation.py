@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from berth_cli.doctor.facts import PART_OF, Facts, Finding, Level, some
-from berth_core.apis import reservation, taints
+from berth_core.apis import nominations, reservation, taints
 from berth_core.apis.config import restated
 from berth_core.kube.resources import MIGRATION_JOBS, TOPOLOGIES, UNITED_DEPLOYMENTS, WORKLOAD_SPREADS
 from berth_core.objects.records import Document
@@ -117,6 +117,9 @@ def leftovers(facts: Facts) -> Iterator[Finding]:
         if tainted := [node.key for node in facts.nodes if any(taint.key == key for taint in node.taints)]:
             message = f"no operator will lift the taint {key} from {some(tainted)}"
             yield Finding(Level.PROBLEM, message, f"start the operator, or: kubectl taint node NODE {key}-")
+    if not leads and (nominated := [pod.key for pod in facts.pods if nominations.node_of(pod, facts.namespace)]):
+        fix = f"start the operator, or: kubectl -n {facts.namespace} delete pods -l {nominations.NODE}"
+        yield Finding(Level.PROBLEM, f"no operator will free the room that {some(nominated)} keeps", fix)
     if leads and settings.migration.enabled:
         return
     if left := [pod.key for pod in facts.pods if reservation.is_placeholder(pod, facts.namespace)]:

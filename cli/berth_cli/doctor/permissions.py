@@ -60,7 +60,9 @@ def _operator(settings: Settings) -> Iterator[Permission]:
         yield from _each("patch", "", "pods/status")
         yield from _each("get", "", "persistentvolumeclaims persistentvolumes")
         yield from _each("get patch", "", "nodes")
+        yield from _each("create", "", "pods", own_namespace=True)
         yield from _each("list watch", "", "namespaces")
+        yield from _each("get", "scheduling.k8s.io", "podgroups")
         yield from _each("list watch", "policy", "poddisruptionbudgets")
         yield from _each(_READ, _TOPOLOGY, "noderesourcetopologies")
     if settings.migration.enabled:

@@ -1,6 +1,7 @@
 """The temporary taints with which Berth locks a node, and which lock yields to which.
 
-kube-scheduler has no way to set room aside. A NoSchedule taint that only one pod tolerates has that effect.
+kube-scheduler has no way to set room aside. A NoSchedule taint that only one pod tolerates has that effect: it
+*closes* the node. A lock that lasts for more than seconds is *open*: its taint is PreferNoSchedule.
 
 To add one, declare it below, and give it a row and a column in `_PRECEDENCE`. The extender, `berth doctor` and the
 operator's sweeper then know it. Its feature uses it through a `NodeLock`, from the operator's `framework/locks.py`.
@@ -15,7 +16,7 @@ from msgspec import structs
 from berth_core.objects.nodes import Node
 from berth_core.objects.selectors import Taint, Toleration
 
-_EFFECT = "NoSchedule"
+CLOSED, OPEN = "NoSchedule", "PreferNoSchedule"
 
 
 class OnConflict(Enum):
@@ -35,14 +36,18 @@ class TemporaryTaint:
     """Ends the sentence "the node is locked for"."""
 
     def taint(self, owner: str) -> Taint:
-        return Taint(self.key, owner, _EFFECT)
+        return Taint(self.key, owner, CLOSED)
 
     def toleration(self, owner: str) -> Toleration:
-        return Toleration(self.key, "Equal", owner, _EFFECT)
+        return Toleration(self.key, "Equal", owner, CLOSED)
 
     def owner(self, node: Node | None) -> str | None:
         """The owner of this lock on the node, or None if it has none. A node has at most one of each kind."""
         return locks_on(node).get(self)
+
+    def closes(self, node: Node | None) -> bool:
+        """Whether the node has this lock, and takes no pod that does not tolerate it."""
+        return node is not None and any((each.key, each.effect) == (self.key, CLOSED) for each in node.taints)
 
     def rivals(self, node: Node | None, owner: str, *answers: OnConflict) -> list["TemporaryTaint"]:
         """The node's other locks to which this lock's owner has one of these answers."""
@@ -76,7 +81,7 @@ BY_KEY = {kind.key: kind for kind in ALL}
 def locks_on(node: Node | None) -> dict[TemporaryTaint, str]:
     """The owner of each lock that the node has."""
     taints = node.taints if node is not None else ()
-    return {BY_KEY[each.key]: each.value for each in taints if each.key in BY_KEY and each.effect == _EFFECT}
+    return {BY_KEY[each.key]: each.value for each in taints if each.key in BY_KEY and each.effect in (CLOSED, OPEN)}
 
 
 def without(node: Node, kinds: Iterable[TemporaryTaint]) -> Node:

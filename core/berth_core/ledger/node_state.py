@@ -43,7 +43,7 @@ class NodeState:
     def assumed_pods(self) -> list[AssumedPod]:
         """The pods that pin something, and that the data does not show yet."""
         assumed = (tracked for tracked in self.tracked_pods.values() if tracked.reporting is Reporting.ASSUMED)
-        return [tracked for tracked in assumed if not tracked.ended and self._pins(tracked.pod)]
+        return [tracked for tracked in assumed if not tracked.ended and self.pins(tracked.pod)]
 
     def forecast(self, but: str = "") -> Forecast | None:
         """The states that the kubelet may be in; None without usable data.
@@ -60,20 +60,26 @@ class NodeState:
             self._forecast = Forecast(self.sample.machine, tracked_pods, exact=self.matched)
         return self._forecast
 
-    def without(self, uids: Collection[str]) -> list[Machine]:
-        """The states that the node may be in once these pods, and those already leaving, have gone."""
+    def without(self, uids: Collection[str], *, after: Pod | None = None) -> list[Machine]:
+        """The states that the node may be in once these pods, and those already leaving, have gone.
+
+        `after` is a pod that arrives first, while those that have not ended are still there.
+        """
         sample = self._completed(but=uids)
         if sample is None or sample.machine is None:
             return []
-        now = _tick()
+        arrived, now = _tick(), _tick()
         tracked_pods = {
             uid: AssumedPod(self.pods[uid], Reporting.REPORTED, now) for uid in uids if uid in self.pods
         } | self.tracked_pods
         for uid, tracked in tracked_pods.items():
             if uid in uids or tracked.leaving:
-                tracked_pods[uid] = replace(
-                    tracked, leaving_at=min(tracked.leaving_at, now), ended_at=min(tracked.ended_at, now)
-                )
+                since = now if after and not tracked.ended else min(tracked.leaving_at, now)
+                tracked_pods[uid] = replace(tracked, leaving_at=since, ended_at=min(tracked.ended_at, now))
+        if after is not None:
+            tracked_pods[after.uid] = AssumedPod(
+                after, Reporting.ASSUMED, arrived, bound_at=arrived, started_at=arrived
+            )
         machines = Forecast(sample.machine, _with_holdings(sample, tracked_pods.values()), all_gone=True).machines
         staying = [shape.of(pod.spec) for uid, pod in self.pods.items() if uid not in uids and not pod.terminating]
         return [machine for machine in machines if placement_inference.could_contain(machine, staying)] or list(
@@ -180,9 +186,10 @@ class NodeState:
 
     def _matters(self, pod: Pod) -> bool:
         evidence = self._evidence
-        return evidence is not None and (evidence.covers(pod) or self._pins(pod))
+        return evidence is not None and (evidence.covers(pod) or self.pins(pod))
 
-    def _pins(self, pod: Pod) -> bool:
+    def pins(self, pod: Pod) -> bool:
+        """Whether the kubelet would give the pod anything exclusive."""
         wanted, evidence = shape.of(pod.spec), self._evidence
         if evidence is None or not wanted.needs_alignment:
             return False

@@ -66,6 +66,8 @@ class Workload:
     """0 if the controller is gone, or has no scale that Berth may read."""
     up: frozenset[str] = frozenset()
     """The UIDs of its available pods."""
+    separable_groups: frozenset[str] = frozenset()
+    """The names of its pods' PodGroups that may lose a single pod."""
     controllers: Mapping[str, WorkloadObject] = field(default_factory=dict)
     """By the UID of a pod's controller: that object or, for a ReplicaSet, its Deployment or other owner."""
     unshared: Mapping[str, str] = field(default_factory=dict)

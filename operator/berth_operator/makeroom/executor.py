@@ -2,10 +2,12 @@
 
 import logging
 from abc import abstractmethod
+from collections.abc import Collection
 from typing import ClassVar, Generic, TypeVar
 
 from prometheus_client import Counter
 
+from berth_core.apis import nominations
 from berth_core.apis.config.migration import MigrationSettings
 from berth_core.apis.podmigrationjob.plans import DefragPlan
 from berth_core.apis.taints import TemporaryTaint
@@ -17,6 +19,7 @@ from berth_operator.framework import waits
 from berth_operator.framework.controller import Controller
 from berth_operator.framework.locks import NodeLock
 from berth_operator.framework.manager import Manager
+from berth_operator.makeroom.node_opener import NodeOpener
 from berth_operator.makeroom.preempt.stages import Preemption
 from berth_operator.makeroom.steps import End, LookAgain
 
@@ -38,6 +41,7 @@ class Executor(Controller, Generic[Attempt]):
     def __init__(self, manager: Manager, migration: MigrationSettings) -> None:
         super().__init__(manager)
         self.lock = NodeLock(manager, self.taint, migration.reservation.fence_seconds, self._needs_lock)
+        self._opener = NodeOpener(manager, self.lock, migration.reservation)
         self.attempts: dict[Attempt, waits.Timers] = {}
         """Those under way, each with its timers. The timers start again under a new leader."""
 
@@ -49,6 +53,10 @@ class Executor(Controller, Generic[Attempt]):
     @abstractmethod
     def pod_of(self, attempt: Attempt, /) -> Pod | None:
         """The pod that the room is for."""
+
+    @abstractmethod
+    def leaving(self, attempt: Attempt, pod: Pod, /) -> Collection[str]:
+        """The UIDs of the pods that make the room, as far as they are chosen."""
 
     @abstractmethod
     async def advance(self, attempt: Attempt, pod: Pod | None, waited: waits.Timers, /) -> End | LookAgain:
@@ -68,12 +76,22 @@ class Executor(Controller, Generic[Attempt]):
     async def reconcile(self, name: str) -> None:
         for attempt, waited in [each for each in self.attempts.items() if each[0].node == name]:
             pod = self.pod_of(attempt)
-            step = await self.advance(attempt, pod, waited)
+            try:
+                step = await self.advance(attempt, pod, waited)
+            finally:  # a step that keeps failing must not keep the node closed
+                await self._open_in_time(attempt, waited)
             if isinstance(step, End):
                 await self._end(attempt, pod, step)
             elif step.seconds is not None:
                 self.queue.add_after(name, step.seconds + 0.005)
         self.lock.release(name)
+
+    async def _open_in_time(self, attempt: Attempt, waited: waits.Timers) -> None:
+        pod = self.pod_of(attempt)
+        if pod is None or pod.node_name or self.taint.owner(self.manager.nodes.get(attempt.node)) != pod.uid:
+            return
+        if (due := await self._opener.advance(attempt.node, pod, self.leaving(attempt, pod), waited)) is not None:
+            self.queue.add_after(attempt.node, due + 0.005)
 
     async def _end(self, attempt: Attempt, pod: Pod | None, end: End) -> None:
         if pod is not None and end.annotations:
@@ -90,5 +108,7 @@ class Executor(Controller, Generic[Attempt]):
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         for attempt in self.attempts:
-            if (pod := new or old) and self.concerns(attempt, pod):
+            if (pod := new or old) and (
+                self.concerns(attempt, pod) or pod.name == nominations.name_for(attempt.pod_uid)
+            ):
                 self.queue.add(attempt.node)

@@ -11,6 +11,9 @@ from berth_core.podspec import PodSpec
 from berth_operator.framework.locks import NodeLock
 from berth_operator.framework.manager import Manager
 
+CLOSED_SECONDS = 10.0
+"""How long a source stays closed at a time. A pod may take far longer to stop."""
+
 
 def cannot_be_closed(spec: PodSpec, node: Node) -> bool:
     """Whether the node would take the pod's replacement even with the taint."""
@@ -30,7 +33,14 @@ class VacatingLocks:
         self._closed: dict[str, str] = {}
         """By job UID, the name of the source that the job needs closed."""
         self._asked: set[str] = set()
-        self._lock = NodeLock(manager, VACATING, fence_seconds, lambda name, _: name in self._closed.values())
+        self._closed_again: set[str] = set()
+        self._lock = NodeLock(
+            manager,
+            VACATING,
+            fence_seconds,
+            lambda name, _: name in self._closed.values(),
+            closed_seconds=CLOSED_SECONDS,
+        )
 
     def start(self) -> None:
         self._manager.migration_jobs.subscribe(self._job_changed)
@@ -51,7 +61,15 @@ class VacatingLocks:
         self.keep(job)
         self._closed[job.uid] = node_name
         await self._lock.acquire(node_name, node.uid)
+        await self._lock.close(node_name, node.uid)
         return self._lock.settles_in(node_name)
+
+    async def pod_stopped(self, job: Job) -> None:
+        """Close the job's source once more, as a StatefulSet or a Job creates the replacement only now."""
+        node = self._manager.nodes.get(self._closed.get(job.uid, ""))
+        if node is not None and job.uid not in self._closed_again:
+            await self._lock.close(node.key, node.uid)
+            self._closed_again.add(job.uid)
 
     def keep(self, job: Job) -> None:
         """Leave the job's source closed, if the job has closed it."""
@@ -75,6 +93,7 @@ class VacatingLocks:
 
     def _release(self, job: Job) -> None:
         self._asked.discard(job.uid)
+        self._closed_again.discard(job.uid)
         if node_name := self._closed.pop(job.uid, ""):
             self._lock.release(node_name)
 

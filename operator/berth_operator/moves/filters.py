@@ -85,8 +85,8 @@ class Filters:
             or self._marked(pod, intent)
             or (None if intent.force or mode is Mode.SURGE_FIRST else creation.why_unreplaced(pod, workload))
         )
-        if not found and pod.spec.in_scheduling_group:
-            found = "the pod belongs to a gang (spec.schedulingGroup), and would move without it: move the whole group"
+        if not found and protections.in_gang(pod, workload):
+            found = "the pod belongs to a gang, whose PodGroup may be disrupted only as a whole: move the whole group"
         return found and f"{found}, or annotate the pod {names.FORCE}=true"
 
     def _by_settings(self, pod: Pod, workload: Workload | None, mode: Mode, intent: Intent) -> str | None:

@@ -48,6 +48,11 @@ def cannot_read(pod: Pod, error: str) -> str:
     return f"cannot read the replicas of {owner}: {error}"
 
 
+def in_gang(pod: Pod, workload: Workload | None) -> bool:
+    """Whether the pod has a PodGroup that is not known to do without a single pod."""
+    return bool(pod.spec.pod_group) and (workload is None or pod.spec.pod_group not in workload.separable_groups)
+
+
 def batch_job(pod: Pod, workload: Workload | None) -> BatchJob | None:
     """The Job that would count the pod's eviction as a failure, or have its policy judge it."""
     controller = workload.controller_of(pod) if workload and not pod.finished else None

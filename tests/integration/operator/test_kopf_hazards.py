@@ -52,6 +52,18 @@ def test_others_are_served_while_a_deeply_nested_object_exists_and_after_it_is_d
     wait_until(lambda: cluster.metrics().value("berth_dispatcher_running", lane="status"), equals=0)
 
 
+@pytest.mark.parametrize("depth", [230, 500])
+def test_a_deeply_nested_object_is_refused_with_no_traceback_in_the_log(cluster, kube, depth):
+    nested = json.dumps(united("deep", patch={"junk": "here"})).replace('"here"', '{"a":' * depth + "1" + "}" * depth)
+    path, headers = UNITED_DEPLOYMENTS.collection(kube.namespace), {"Content-Type": "application/json"}
+
+    kube.http.post(path, content=nested, headers=headers).raise_for_status()
+
+    wait_until(lambda: "InvalidSpec" in kube.http.get(kube.path(UNITED_DEPLOYMENTS, "deep")).text, "its refusal")
+    seconds_to_serve(kube, "next")
+    assert "Traceback" not in cluster["operator"].output()
+
+
 def test_jobs_are_served_once_their_crd_is_deleted_and_applied_again(cluster, kube, record_property):
     def connected():
         return cluster.metrics().value("berth_watch_connected", resource=MIGRATION_JOBS.full_name)

@@ -49,3 +49,24 @@ async def test_a_pod_refused_for_a_taint_is_woken_when_it_goes(kind):
 
         assert rig.patches == [("a", "n1")]
         assert await rig.bind("a") == ""
+
+
+async def test_an_open_lock_keeps_only_the_zone_that_its_waiting_pod_needs(kind):
+    async with Rig().running() as rig:
+        rig.add_node("n1", 8, 8)
+        rig.place("stays", 5)
+        rig.place("victim", 4)
+        rig.publish(3, 4, pods=["default/stays", "default/victim"])
+        rig.terminate("victim")
+        rig.create("awaited", 8, priority=10)
+        taint = {"key": kind.key, "value": "uid-awaited", "effect": taints.OPEN}
+        rig.add_node("n1", patch={"spec": {"taints": [taint]}})
+        shared = [{"name": "app", "resources": {"requests": {"cpu": "52"}}}]
+        rig.create("best-effort", 0)
+        rig.create("other-zone", 3)
+        rig.create("same-zone", 4)
+        rig.create("too-large", 0, containers=shared)
+        rig.create("more-important", 4, priority=11)
+
+        others = ("best-effort", "other-zone", "same-zone", "too-large", "more-important")
+        assert [name for name in others if not await rig.passes(name)] == ["same-zone", "too-large"]

@@ -37,6 +37,7 @@ rules:
   - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [get]}
   - {apiGroups: [""], resources: [nodes], verbs: [get, patch]}
   - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
+  - {apiGroups: [scheduling.k8s.io], resources: [podgroups], verbs: [get]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
   - {apiGroups: [topology.node.k8s.io], resources: [noderesourcetopologies], verbs: [get, list, watch]}
   {{- end }}
@@ -75,6 +76,10 @@ rules:
     resources: [leases]
     resourceNames: [{{ ($settings.leaderElection | default dict).leaseName | default "berth-operator" | quote }}]
     verbs: [get, update]
+  {{- if or $preempts $settings.migration.enabled }}
+  # Nomination pods, which live in this namespace alone.
+  - {apiGroups: [""], resources: [pods], verbs: [create]}
+  {{- end }}
   - {apiGroups: [""], resources: [configmaps], verbs: [create]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [berth-migration, berth-defrag, berth-preemption], verbs: [get, patch]}
 ---

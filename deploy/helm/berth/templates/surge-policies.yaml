@@ -18,7 +18,8 @@ spec:
       expression: object.metadata.?ownerReferences.orValue([]).filter(o, o.?controller.orValue(false))
     - name: placeholder
       expression: >-
-        request.namespace == {{ .Release.Namespace | squote }} && 'berth.dev/placeholder' in object.metadata.?labels.orValue({})
+        request.namespace == {{ .Release.Namespace | squote }}
+        && ['berth.dev/placeholder', 'berth.dev/nomination'].exists(key, key in object.metadata.?labels.orValue({}))
     - name: replacement
       expression: >-
         'berth.dev/replacement' in object.metadata.?labels.orValue({})
@@ -27,7 +28,7 @@ spec:
         && variables.owners.exists(o, o.kind != 'ReplicaSet')
   validations:
     - expression: variables.placeholder || variables.replacement
-      message: Berth creates only placeholders in its own namespace, and gated replacements that a workload owns
+      message: Berth creates only placeholders and nomination pods in its own namespace, and gated replacements that a workload owns
       reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1

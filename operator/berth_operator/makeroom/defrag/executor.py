@@ -64,6 +64,9 @@ class PlanExecutor(Executor[DefragPlan]):
     def pod_of(self, plan: DefragPlan) -> Pod | None:
         return self.manager.pod(plan.pod, plan.pod_uid)
 
+    def leaving(self, plan: DefragPlan, pod: Pod) -> set[str]:
+        return {move.uid for move in plan.moves}
+
     def concerns(self, plan: DefragPlan, pod: Pod) -> bool:
         stands_in = reservation.RESERVATION in pod.annotations or surge.REPLACES in pod.annotations
         return stands_in or super().concerns(plan, pod)

@@ -11,6 +11,8 @@ locked, and the `executor` takes it through the `stages`:
                      Outdated, Unsettled,     RoomLost, TimedOut     NotPlaced
                      Refused
 
+After a few seconds the node opens again, and only the preemptor's room is kept: see `makeroom.node_opener`.
+
 It also ends, at any stage, when the preemptor is bound or gone. The taint and the preemptor's annotations are all that
 is stored, so a new leader carries on.
 """

@@ -58,6 +58,9 @@ class PreemptionExecutor(Executor[Preemption]):
         on_node = self.manager.pods_on_node
         return next((pod for name in ("", attempt.node) for pod in on_node[name] if pod.uid == attempt.pod_uid), None)
 
+    def leaving(self, attempt: Preemption, pod: Pod) -> set[str]:
+        return attempt.victims_of(pod)
+
     async def advance(self, attempt: Preemption, pod: Pod | None, waited: Timers) -> End | LookAgain:
         node, settles_in = self._state.snapshots.node(attempt.node), self.lock.settles_in(attempt.node)
         step = stages.decide(attempt, pod, node, self._state.settings, waited, settles_in)

@@ -57,6 +57,7 @@ class PreemptionSnapshot(ClusterSnapshot):
     """The cluster, with what limits the choice of victims."""
 
     budgets_of: Callable[[Pod], list[DisruptionBudget]]
+    in_gang: Callable[[Pod], bool]
     only: Collection[str] | None = None
     """The UIDs of the pods that may go, if not all may."""
     has_unbound_claims: bool = False
@@ -147,7 +148,8 @@ class PreemptionSearch:
         only = self.snapshot.only
         # Deleting a static pod's mirror frees nothing. Any running pod may carry config.source, so that is no sign.
         static = "kubernetes.io/config.mirror" in pod.annotations
-        return pod.spec.priority < self.pod.spec.priority and not static and (only is None or pod.uid in only)
+        spared = static or self.snapshot.in_gang(pod)
+        return pod.spec.priority < self.pod.spec.priority and not spared and (only is None or pod.uid in only)
 
     def _obstacle(self, node: NodeSnapshot) -> str:
         if node.doubt_for(self.pod) == node_snapshot.UNLISTED:

@@ -95,7 +95,7 @@ def decide(
             settings.bind_seconds, waited("bind"), End(PreemptionOutcome.NOT_PLACED, unused, {preemption.IN_VAIN: name})
         )
     if not (staying or doubt or node.settled.admits(pod)):
-        return End(PreemptionOutcome.ROOM_LOST, f"a pod that ignores the taint has taken the room on {name}")
+        return End(PreemptionOutcome.ROOM_LOST, f"another pod has taken the room on {name}")
     return within(settings.leave_seconds, waited("leave"), late)
 
 

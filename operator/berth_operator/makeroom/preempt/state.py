@@ -9,6 +9,7 @@ from berth_core.apis import preemption, taints
 from berth_core.apis.config.preemption import PreemptionSettings
 from berth_core.apis.taints import GIVE_UP, PREEMPTING, WAIT
 from berth_core.objects.pods import Pod
+from berth_core.pod_groups import PodGroups
 from berth_core.runtime.store import Index
 from berth_core.scheduling import fit
 from berth_core.state import ClusterState, Need
@@ -29,6 +30,7 @@ class PreemptionState:
         cluster.need(Need.DISRUPTION_BUDGETS)
         self.settings, self.snapshots = settings, cluster.shared(SnapshotCache)
         self._cluster, self._clock = cluster, clock
+        self._groups = PodGroups(cluster.api, clock)
         self._set_aside: dict[str, float] = {}
         """By node name, until when."""
 
@@ -68,6 +70,7 @@ class PreemptionState:
         """The cheapest victims on these nodes. With `only`, among the pods that have those UIDs."""
         if why := self.refusal(pod):
             return VictimChoice(result=ChoiceResult.NOT_ALLOWED, message=why)
+        await self._groups.read(each for each in self._grouped[True] if each.spec.priority < pod.spec.priority)
         ahead = self._pods_ahead(pod) if only is None else {}
         busy = {node.name: after for node in nodes if (after := _after_others(node, pod, ahead.get(node.name, ())))}
         snapshot = PreemptionSnapshot(
@@ -77,6 +80,7 @@ class PreemptionState:
             volumes={pod.uid: volumes.affinity},
             has_unbound_claims=not volumes.all_bound,
             budgets_of=self._cluster.budgets_of,
+            in_gang=self._groups.in_gang,
             only=only,
         )
         search = PreemptionSearch(pod, snapshot)
@@ -87,11 +91,20 @@ class PreemptionState:
         """By node name, the waiting pods that count on that node and that this pod cannot preempt."""
         ahead: dict[str, list[Pod]] = {}
         for other in self._cluster.pods_on_node[""]:
-            if other.uid != pod.uid and other.spec.priority >= pod.spec.priority and not other.terminating:
+            if (
+                other.uid != pod.uid
+                and other.spec.priority >= pod.spec.priority
+                and not (other.terminating or other.gates)
+            ):
                 locked = (node.key for node in self._cluster.locked_nodes[other.uid])
                 if name := next(locked, other.nominated_node):
                     ahead.setdefault(name, []).append(other)
         return ahead
+
+    @cached_property
+    def _grouped(self) -> Index[Pod]:
+        """Under True, the pods on nodes that have a PodGroup."""
+        return self._cluster.pods.index(lambda pod: (True,) if pod.spec.pod_group and pod.occupies_node else ())
 
     @cached_property
     def _terminating(self) -> Index[Pod]:

@@ -48,7 +48,7 @@ def test_an_extended_resource_that_dra_provides_is_a_claim():
 def test_a_member_of_a_pod_group_is_marked():
     member = pod(patch={"spec": {"schedulingGroup": {"podGroupName": "gang"}}})
 
-    assert (pod().spec.in_scheduling_group, member.spec.in_scheduling_group) == (False, True)
+    assert (pod().spec.pod_group, member.spec.pod_group) == ("", "gang")
 
 
 @pytest.mark.parametrize(

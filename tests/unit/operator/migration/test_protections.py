@@ -103,11 +103,23 @@ def test_the_annotation_that_lifts_the_filters_means_what_it_says(value, reason)
     assert cluster.reasons(cluster.add("StatefulSet", 1, pod=annotated(names.FORCE, value))) == [reason]
 
 
-def test_one_member_of_a_gang_does_not_move_alone():
+@pytest.mark.parametrize(
+    ("version", "mode", "spared"),
+    [
+        ("v1beta1", {"all": {}}, True),
+        ("v1beta1", {"single": {}}, False),
+        ("v1alpha2", "PodGroup", True),
+        ("v1alpha2", "Pod", False),
+        ("v1alpha2", None, False),
+    ],
+)
+def test_one_member_of_a_gang_does_not_move_alone_but_one_of_another_group_does(version, mode, spared):
     cluster = Workloads()
+    cluster.groups[version, "default/gang"] = {"spec": {"disruptionMode": mode}}
     victim = cluster.add("Deployment", 4, pod={"spec": {"schedulingGroup": {"podGroupName": "gang"}}})[:1]
 
-    assert "gang" in cluster.verdicts(victim, intent=FORCED_DRAIN)[0].cause.message
+    cause = cluster.verdicts(victim, intent=FORCED_DRAIN)[0].cause
+    assert (cause.reason, "gang" in cause.message) == ("ForbiddenMigratePod" if spared else "Admitted", spared)
 
 
 @pytest.mark.parametrize("leftover", [DYING, {"status": {"phase": "Failed"}}, UNREADY])

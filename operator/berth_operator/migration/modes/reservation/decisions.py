@@ -266,7 +266,9 @@ def _handing_over(
 
 
 def _in_the_way(state: ReservationState, claimant: Pod, target: Node) -> bool:
-    """Whether the dying victim may keep the claimant off the target. A taint would then block the node in vain."""
+    """Whether the claimant's gate or the dying victim may keep it off the target. A taint would then be in vain."""
+    if claimant.gates:
+        return True
     victim = state.victim
     if victim is None or not victim.occupies_node:
         return False

@@ -54,6 +54,8 @@ class ReservationFirst(ModeStrategy):
         progress = await self._advance(writer, admission, evicted=True)
         if progress.replacement is None:
             self.context.vacating.keep(writer.job)
+            if (pod := self.context.cluster.pod(admission.pod, admission.uid)) is None or pod.finished:
+                await self.context.vacating.pod_stopped(writer.job)
         may_end = progress.failure is not None or (pod_gone and not writer.job.paused)
         return may_end and await _end_job(writer, progress)
 

@@ -201,3 +201,14 @@ async def test_a_search_that_gives_up_still_spares_every_pod_that_it_can(monkeyp
     monkeypatch.setattr(victims, "MOST_STEPS", 1)
     choice = await choose(half_full())
     assert (victim_names(choice) in (["a1", "a2"], ["a3", "a4"]), choice.complete) == (True, False)
+
+
+@pytest.mark.parametrize(("mode", "victim"), [("all", "plain"), ("single", "member")])
+async def test_no_single_member_of_a_gang_is_preempted(mode, victim):
+    cluster = MemoryCluster()
+    cluster.node("a", 8, 8)
+    cluster.documents["PodGroup", "default/group"] = {"spec": {"disruptionMode": {mode: {}}}}
+    cluster.run("member", "a", 8, priority=LOW, schedulingGroup={"podGroupName": "group"})
+    cluster.run("plain", "a", 8, priority=MID)
+
+    assert victim_names(await choose(cluster)) == [victim]
