@@ -55,6 +55,13 @@ spec:
                   adaptive:
                     description: When stuck pods go to another subset, and whether they come back.
                     properties:
+                      autoscalerWaitSeconds:
+                        description: How much longer a failover waits if an autoscaler says that a node is coming.
+                          Default 0.
+                        format: int32
+                        maximum: 2147483647
+                        minimum: 0
+                        type: integer
                       disableSimulationSchedule:
                         description: Accepted, and has no effect.
                         type: boolean
@@ -92,8 +99,8 @@ spec:
                                 ''93%'', ''94%'', ''95%'', ''96%'', ''97%'', ''98%'', ''99%'', ''100%'']'
                         type: object
                       rescheduleCriticalSeconds:
-                        description: How long a pod may stay unschedulable before its subset fails over. Absent
-                          or 0 means never.
+                        description: 'How long a pod may stay unschedulable before its subset fails over. Absent
+                          or 0: only on a notice or a drain.'
                         format: int32
                         maximum: 2147483647
                         minimum: 0
@@ -839,6 +846,13 @@ spec:
                   adaptive:
                     description: When stuck pods go to another subset, and whether they come back.
                     properties:
+                      autoscalerWaitSeconds:
+                        description: How much longer a failover waits if an autoscaler says that a node is coming.
+                          Default 0.
+                        format: int32
+                        maximum: 2147483647
+                        minimum: 0
+                        type: integer
                       disableSimulationSchedule:
                         description: Accepted, and has no effect.
                         type: boolean
@@ -876,8 +890,8 @@ spec:
                                 ''93%'', ''94%'', ''95%'', ''96%'', ''97%'', ''98%'', ''99%'', ''100%'']'
                         type: object
                       rescheduleCriticalSeconds:
-                        description: How long a pod may stay unschedulable before its subset fails over. Absent
-                          or 0 means never.
+                        description: 'How long a pod may stay unschedulable before its subset fails over. Absent
+                          or 0: only on a notice or a drain.'
                         format: int32
                         maximum: 2147483647
                         minimum: 0

@@ -191,6 +191,9 @@ class _Server(migration_world._Server):
             self._world.admit(path.rpartition("/")[2], body)
         return b"{}" if params and "dryRun" in params else await super().request(method, path, body)
 
+    async def documents(self, *_, **__):
+        return []  # no autoscaler has posted an event
+
     async def pages(self, resource, *_, **__):
         await asyncio.sleep(0.005)
         self._world.requests.append(("LIST", resource.plural, "", ""))

@@ -13,6 +13,7 @@ from berth_core.apis.conditions import health_of
 from berth_core.apis.config.uniteddeployment import UnitedDeploymentSettings
 from berth_core.apis.uniteddeployment import kinds, names, records
 from berth_core.apis.uniteddeployment.statusmodels import UnitedDeploymentStatus
+from berth_core.apis.workloadspread.names import DELETION_COST
 from berth_core.kube import mergepatch
 from berth_core.kube.resources import CONTROLLER_REVISIONS, NODES, PODS, UNITED_DEPLOYMENTS
 from berth_core.objects.records import timestamp
@@ -41,7 +42,7 @@ class Simulation:
 
     def __init__(self, nodes, *documents, ready_after=2):
         self.now, self.ready_after, self.events = START, ready_after, []
-        self.live, self.pods, self.sizes, self.dead = {}, {}, {}, set()
+        self.live, self.pods, self.sizes, self.dead, self.tainted = {}, {}, {}, set(), set()
         self.plans, self.outcomes, self._versions = {}, [], itertools.count(1)
         self.woken, self._cluster = [], None
         for name, size in nodes.items():
@@ -83,10 +84,15 @@ class Simulation:
         uid = self.live.pop((resource, name))["metadata"]["uid"]
         self._stores[resource].remove(name if resource == NODES else f"default/{name}", uid)
 
-    def add_node(self, name, size, *, ready=True):
+    def add_node(self, name, size, *, ready=True, taint=""):
         self.sizes[name] = size
+        (self.tainted.add if taint else self.tainted.discard)(name)
+        spec = {"spec": {"taints": [{"key": taint, "effect": "NoSchedule"}] if taint else []}}
         (self.dead.discard if ready else self.dead.add)(name)
-        self.put(NODES, objects.node_document(name, labels={"pool": name[0]}, cpu=str(size), ready=ready))
+        self.put(NODES, objects.node_document(name, labels={"pool": name[0]}, cpu=str(size), ready=ready, patch=spec))
+
+    def taint(self, name, key):
+        self.add_node(name, self.sizes[name], taint=key)
 
     def set_ready(self, name, *, ready):
         self.add_node(name, self.sizes[name], ready=ready)
@@ -150,6 +156,8 @@ class Simulation:
         self.plans[ud.name] = plan
         if not plan.history.stored:
             self.put(CONTROLLER_REVISIONS, revisions.document(ud, plan.checked, plan.history))
+        for pod, cost in plan.costs:
+            self.pods[pod.name].cost = cost
         digests = {step.rendering.subset: self._write(ud, step) for step in plan.steps}
         for workload, replicas in plan.retiring:
             self._store(
@@ -214,7 +222,7 @@ class Simulation:
         name, replicas = workload["metadata"]["name"], workload["spec"]["replicas"]
         own = [pod for pod in self.running() if pod.workload == workload["metadata"]["uid"]]
         paused = workload["spec"].get("paused")
-        own.sort(key=lambda pod: (pod.ready, bool(pod.node), pod.hash == newest))
+        own.sort(key=lambda pod: (pod.ready, bool(pod.node), int(pod.cost or 0), pod.hash == newest))
         old = [pod for pod in own if pod.hash != newest and not paused]
         while old and kinds.dig(workload["spec"], ("strategy", "type")) == "Recreate":
             self._end(old[0])
@@ -253,6 +261,7 @@ class Simulation:
             owner=owner | {"controller": True},
             labels=template["metadata"]["labels"] | labels,
             subset=template["metadata"]["labels"][names.SUBSET],
+            annotations=template["metadata"].get("annotations", {}),
             spec=template["spec"],
             image=template["spec"]["containers"][0]["image"],
             hash=next(iter(labels.values())),
@@ -261,6 +270,7 @@ class Simulation:
             since=self.now,
             ready=False,
             terminating=False,
+            cost=None,
             published=None,
         )
 
@@ -277,10 +287,10 @@ class Simulation:
         if not pod.node and pod.image != HUGE_IMAGE:
             used = Counter(each.node for each in self.pods.values())
             free = (name for name, size in self.sizes.items() if name[0] == pod.subset and used[name] < size)
-            pod.node, pod.since = next((name for name in free if name not in self.dead), ""), self.now
+            pod.node, pod.since = next((name for name in free if name not in self.dead | self.tainted), ""), self.now
         runs = bool(pod.node) and pod.node not in self.dead and pod.image != BAD_IMAGE
         pod.ready = runs and self.now >= pod.since + self.ready_after
-        if (state := (pod.node, pod.ready, pod.terminating, dict(pod.labels))) != pod.published:
+        if (state := (pod.node, pod.ready, pod.terminating, dict(pod.labels), pod.cost)) != pod.published:
             pod.published = state
             self.put(PODS, self._document(pod))
 
@@ -291,6 +301,7 @@ class Simulation:
             "name": pod.name,
             "uid": f"uid-{pod.name}-{pod.created}",
             "labels": pod.labels,
+            "annotations": pod.annotations | ({DELETION_COST: pod.cost} if pod.cost else {}),
             "ownerReferences": [pod.owner],
             "creationTimestamp": timestamp(pod.created),
             "deletionTimestamp": timestamp(self.now) if pod.terminating else None,

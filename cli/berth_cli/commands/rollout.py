@@ -93,7 +93,7 @@ def history(
     entries = process.run(run())
     if output is not options.Output.TEXT:
         keys = ("revision", "name", "changeCause", "template")
-        output.echo({"items": [dict(zip(keys, each, strict=True)) for each in entries]})
+        output.echo({"items": [dict(zip(keys, each, strict=False)) for each in entries]})
     elif revision:
         typer.echo(yaml.safe_dump(entries[0].template), nl=False)
     else:
@@ -112,16 +112,14 @@ def undo(
     context: options.Context = None,
     kubeconfig: options.Kubeconfig = None,
 ) -> None:
-    """Return to an earlier template. The subsets and their patches stay as they are."""
+    """Undo the last change of the template or the subsets' patches, or return to a revision."""
 
     async def run() -> None:
         async with _found(name, namespace, context, kubeconfig) as (api, ud):
-            entry, patch = rollouts.undo(ud, await _history(api, ud), to_revision)
-            if patch is None:
-                _done(ud, f"skipped rollback (the template already matches revision {entry.number})")
-            else:
+            outcome, patch = rollouts.undo(ud, await _history(api, ud), to_revision)
+            if patch is not None:
                 await _patch(api, ud, patch, dry_run=dry_run)
-                _done(ud, f"rolled back to revision {entry.number}" + (" (dry run)" if dry_run else ""))
+            _done(ud, outcome + (" (dry run)" if patch and dry_run else ""))
 
     process.run(run())
 

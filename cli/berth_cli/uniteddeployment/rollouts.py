@@ -6,7 +6,8 @@ from typing import NamedTuple
 import msgspec
 
 from berth_core.apis.conditions import HealthState, health_of
-from berth_core.apis.uniteddeployment import kinds, names, records
+from berth_core.apis.uniteddeployment import kinds, names, patches, records
+from berth_core.apis.uniteddeployment.patches import PatchHistory
 from berth_core.apis.uniteddeployment.records import UnitedDeployment
 from berth_core.apis.uniteddeployment.statusmodels import RolloutStatus, UnitedDeploymentStatus
 from berth_core.errors import BerthError
@@ -21,6 +22,7 @@ class Entry(NamedTuple):
     name: str
     change_cause: str
     template: Document
+    patches: PatchHistory = PatchHistory()
 
     @property
     def images(self) -> list[str]:
@@ -53,6 +55,7 @@ def history(ud: UnitedDeployment, revisions: Iterable[Document]) -> list[Entry]:
             each["metadata"]["name"],
             each["metadata"].get("annotations", {}).get(names.CHANGE_CAUSE, ""),
             records.template_of(each),
+            patches.read(each["metadata"].get("annotations", {}).get(patches.ANNOTATION, "")),
         )
         for each in revisions
         if any(owner["uid"] == ud.uid for owner in each["metadata"].get("ownerReferences", ()))
@@ -67,25 +70,41 @@ def numbered(ud: UnitedDeployment, entries: list[Entry], number: int) -> Entry:
     raise BerthError(f"{title(ud)} has no revision {number}: list them with `berth rollout history`")
 
 
-def undo(ud: UnitedDeployment, entries: list[Entry], number: int) -> tuple[Entry, Document | None]:
-    """The revision to return to, and the patch; None if the template is that revision's already. 0 is the previous.
+def undo(ud: UnitedDeployment, entries: list[Entry], number: int) -> tuple[str, Document | None]:
+    """What undoing does, in words, and the patch if there is anything to do. With `number` 0 it undoes the last change.
 
-    A template that was refused has no revision, so the one before it is the newest that has.
+    A template or a subset's patch that was refused is in no revision, so the one before it is the newest that is.
     """
     _require_unpaused(ud, "roll back")
-    template = _spec(ud)["template"]
-    fingerprint, status = records.fingerprint(template), UnitedDeploymentStatus.read(ud.stored_status)
+    spec, status = _spec(ud), UnitedDeploymentStatus.read(ud.stored_status)
+    fingerprint = records.fingerprint(spec["template"])
     others = [each for each in entries if records.fingerprint(each.template) != fingerprint]
     if status.observed_generation == ud.generation and not status.failed:
         # The operator knows best: the template may be that of a revision that OpenKruise stored with its defaults.
         others = [each for each in entries if each.name != status.updated_revision]
+    if not number and entries and (newest := entries[-1]) not in others:
+        for earlier in (newest.patches.current, newest.patches.previous or {}):
+            if restored := _with_patches(spec, earlier):
+                return "rolled back the last change of the subsets' patches", {"spec": restored}
     if not (number or others):
         raise BerthError(f"{title(ud)} has no earlier revision to roll back to")
     entry = numbered(ud, entries, number) if number else others[-1]
     if entry not in others:
-        return entry, None
+        return f"skipped rollback (the template already matches revision {entry.number})", None
     cause = {"annotations": {names.CHANGE_CAUSE: entry.change_cause or None}}
-    return entry, {"metadata": cause, "spec": {"template": mergepatch.replacing(entry.template, template)}}
+    restored = _with_patches(spec, entry.patches.current)
+    restored["template"] = mergepatch.replacing(entry.template, spec["template"])
+    return f"rolled back to revision {entry.number}", {"metadata": cause, "spec": restored}
+
+
+def _with_patches(spec: Document, wanted: patches.Patches) -> Document:
+    """The change to the spec that gives the subsets those patches; an empty one if they have them."""
+    subsets = kinds.dig(spec, ("topology", "subsets")) or ()
+    if not patches.differ({each["name"]: each.get("patch") or None for each in subsets}, wanted):
+        return {}
+    restored = [each | {"patch": wanted.get(each["name"], each.get("patch"))} for each in subsets]
+    listed = [{key: value for key, value in each.items() if value is not None} for each in restored]
+    return {"topology": {"subsets": listed}}
 
 
 def pause(ud: UnitedDeployment) -> Document:

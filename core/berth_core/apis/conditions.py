@@ -70,6 +70,7 @@ class HealthReason(StrEnum):
     """The reasons of the health conditions, beside the failures in `subsets.FailureReason`."""
 
     NOT_OBSERVED = "NotObserved"
+    OUTAGE = "ClusterOutage"
     # Of a UnitedDeployment.
     READY = "Ready"
     WAITING_FOR_PODS = "WaitingForPods"

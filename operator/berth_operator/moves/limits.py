@@ -79,7 +79,8 @@ class MigrationLimits:
         self, pod: Pod, workload: Workload | None, mode: Mode = Mode.RESERVATION_FIRST, intent: Intent = BY_HAND
     ) -> ReasonMessage | None:
         """The first limit that one more job for this pod would exceed."""
-        if workload is not None and mode is Mode.SURGE_FIRST and (cause := self._surge_limit(pod, workload)):
+        capped = mode is Mode.SURGE_FIRST and not intent.node_going
+        if workload is not None and capped and (cause := self._surge_limit(pod, workload)):
             return cause
         if (cause := self._too_many(pod, workload, intent)) or workload is None or mode is Mode.SURGE_FIRST:
             return cause

@@ -7,6 +7,8 @@ its workloads, and a WorkloadSpread by replacing pods. To change a rule, open th
     deadlines     when has a pod waited too long for a node, or to be created?
     autoscalers   for which pods is a node coming?
     dead_nodes    which pods on dead nodes are deleted, and what happens in an outage?
+    notices       which pods must leave a node that is going or being drained?
+    shedding      which pods does a subset give up first when it shrinks?
     failover      when is a subset skipped, and when does it recover?
     failback      when do pods return to a subset, how many, and when is an attempt withdrawn?
 

@@ -6,20 +6,30 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, Generic, TypeVar
 
+from prometheus_client import Gauge
+
+from berth_core.apis.config.settings import Settings
+from berth_core.apis.config.subsets import SubsetsSettings
+from berth_core.apis.podmigrationjob.jobs import Job
+from berth_core.apis.podmigrationjob.names import JobReason
 from berth_core.apis.subsets import SubsetOwner
 from berth_core.objects.nodes import Node, is_ready
 from berth_core.objects.pods import Pod
+from berth_core.objects.records import key_of
 from berth_core.runtime.store import Store
 from berth_core.runtime.workqueue import State
 from berth_core.scheduling.capacity import NodeEvent
+from berth_core.state import Need
 from berth_operator.framework.controller import Controller
 from berth_operator.framework.manager import Manager
 from berth_operator.framework.removal import is_outage
+from berth_operator.subsets import notices
 from berth_operator.subsets.assessment import M
 from berth_operator.subsets.failback import FailbackSlots
 from berth_operator.subsets.snapshot import NodeFinder
 
 R = TypeVar("R", bound=SubsetOwner)
+_OUTAGE = Gauge("berth_cluster_outage", "1 while so many nodes are not Ready that Berth deletes no pod on them.")
 
 
 class ClusterFacts:
@@ -28,25 +38,51 @@ class ClusterFacts:
     def __init__(self, manager: Manager) -> None:
         self._manager, self.slots = manager, FailbackSlots(manager.clock)
         self._changed_at: dict[str, float] = {}
+        self._failed: set[str] = set()
+        self.notice_taints: Collection[str] = SubsetsSettings().notice_taints
+        self.sees_drains = False
         manager.nodes.subscribe(self._node_changed)  # in a standby too, so that a new leader knows which nodes flap
+        _OUTAGE.set_function(lambda: is_outage(list(manager.nodes.values())))  # a copy, as another thread scrapes
 
-    def about(self, owner: SubsetOwner, pods: Collection[Pod]) -> dict[str, Any]:
+    def configure(self, settings: Settings) -> None:
+        self.notice_taints, self.sees_drains = settings.subsets.notice_taints, settings.migration.enabled
+        self._manager.need(*[Need.MIGRATION_JOBS] if self.sees_drains else ())
+
+    def about(self, owner: SubsetOwner, pods: Collection[Pod], leaving: Collection[Pod] = ()) -> dict[str, Any]:
+        """The facts about the object's pods. `leaving` are those of its terminating pods that `pods` lacks."""
         manager, nodes = self._manager, self._manager.nodes
         lost = {pod.uid for pod in pods if pod.node_name and not is_ready(nodes.get(pod.node_name))}
+        alive = [pod for pod in (*pods, *leaving) if pod.occupies_node and is_ready(nodes.get(pod.node_name))]
         return {
-            "nodes": NodeFinder(nodes, manager.capacity, self._changed_at),
+            "nodes": NodeFinder(nodes, manager.capacity, self._changed_at, self._failed),
             "now": manager.now(),
             "migrating": {pod.uid for pod in pods if manager.reserved_room.rooms_for(pod)},
             "lost": lost,
+            "placed": sum(not pod.terminating for pod in alive),
+            "noticed": {p.uid for p in alive if notices.has_notice(p, nodes.get(p.node_name), self.notice_taints)},
+            "drained": self._drained(alive) if self.sees_drains else {},
             "outage": bool(lost) and is_outage(nodes.values()),
             "is_taken": partial(self.slots.is_taken, owner.uid),
         }
 
+    def _drained(self, pods: Collection[Pod]) -> dict[str, bool]:
+        manager = self._manager
+
+        def lacks_room(job: Job) -> bool:
+            named = job.status.get("podRef") or {}
+            replacement = manager.pod(key_of(named.get("namespace", ""), named.get("name", "")), named.get("uid", ""))
+            return job.reason == JobReason.UNSCHEDULABLE or (replacement is not None and replacement.unschedulable)
+
+        jobs = ((pod, job) for pod in pods for job in manager.live_jobs_of_pod[pod.key] if job.targets(pod))
+        return {pod.uid: lacks_room(job) for pod, job in jobs if notices.drains(job)}
+
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
         if new is not None and is_ready(old) != new.ready:
             self._changed_at[new.key] = self._manager.now()
+            self._failed.update(() if new.ready else [new.key])
         elif old is not None and new is None:
             self._changed_at.pop(old.key, None)
+            self._failed.discard(old.key)
 
 
 class SubsetsController(Controller, Generic[R, M]):
@@ -57,7 +93,8 @@ class SubsetsController(Controller, Generic[R, M]):
 
     def __init__(self, manager: Manager, objects: Store[R]) -> None:
         super().__init__(manager)
-        self.objects, self.slots = objects, manager.shared(ClusterFacts).slots
+        self._facts = manager.shared(ClusterFacts)
+        self.objects, self.slots = objects, self._facts.slots
         self.memory: dict[str, dict[str, M]] = {}
         self._awaiting_room: dict[str, dict[str, M]] = {}
 
@@ -66,6 +103,8 @@ class SubsetsController(Controller, Generic[R, M]):
         self.manager.pods.subscribe(self._pod_changed)
         self.manager.nodes.subscribe(self._node_changed)
         self.manager.capacity.subscribe(self._node_improved)
+        if self._facts.sees_drains:
+            self.manager.migration_jobs.subscribe(self._job_changed)
 
     @abstractmethod
     def pod_changed(self, pod: Pod) -> None:
@@ -107,9 +146,16 @@ class SubsetsController(Controller, Generic[R, M]):
             self.pod_changed(new)
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
-        if (node := new or old) is not None and is_ready(old) != is_ready(new) and len(self.objects):
+        def state(node: Node | None) -> object:
+            return node and (node.ready, [each for each in node.taints if each.key in self._facts.notice_taints])
+
+        if (node := new or old) is not None and len(self.objects) and state(old) != state(new):
             for pod in self.manager.pods_on_node[node.key]:
                 self.pod_changed(pod)
+
+    def _job_changed(self, old: Job | None, new: Job | None) -> None:
+        if (job := new or old) and job.intent.drain and (pod := self.manager.pods.get(job.pod_key)):
+            self.pod_changed(pod)
 
     def _node_improved(self, event: NodeEvent) -> None:
         for key, memory in self._awaiting_room.items():

@@ -11,13 +11,15 @@ from berth_operator.subsets.snapshot import FailoverPolicy, SubsetsSnapshot
 
 NEVER = math.inf
 _RESERVATION_POLL = 1.0  # a reservation can end without any change to its pod
+_PROBE_WAIT = 600  # for a node that is coming. It costs no replica, and a withdrawal would waste the node
+_AUTOSCALER_POLL = 15.0  # an autoscaler can give up without any change to the pod
 ROUNDING = 1.0
 """API timestamps drop the fraction, so what one records may have happened up to this much later."""
 
 
 @dataclass(frozen=True, slots=True)
 class StuckReplicas:
-    """Replicas of a subset that have waited for longer than `rescheduleCriticalSeconds`."""
+    """Replicas of a subset that have waited for longer than `rescheduleCriticalSeconds`, or cannot wait at all."""
 
     pods: tuple[Pod, ...]
     """The pods that timed out without a node."""
@@ -25,6 +27,8 @@ class StuckReplicas:
     """The scheduler's or the API server's own words."""
     lost: tuple[Pod, ...] = ()
     """The pods that timed out on a dead node."""
+    departing: tuple[Pod, ...] = ()
+    """The pods that must leave their node, and that have no other in the subset."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,7 +62,8 @@ def room_cleared(policy: FailoverPolicy, counts: PodCounts, old_pods: Stall, now
     if not counts.refused:
         return 0.0, Stall()
     newest = _template(max(counts.refused, key=lambda pod: pod.created))
-    older = [pod for pod in counts.active if pod.node_name and _template(pod) != newest]
+    lost = {pod.uid for pod in counts.lost}
+    older = [pod for pod in counts.active if pod.node_name and pod.uid not in lost and _template(pod) != newest]
     older += [pod for pod in counts.leaving if policy.ordinal or _template(pod) != newest]
     leaving = any(pod.terminating for pod in older)
     first_look = old_pods.state is None and not leaving
@@ -83,16 +88,23 @@ def waiting_since(
 
 
 def unscheduled(
-    snapshot: SubsetsSnapshot, policy: FailoverPolicy, counts: PodCounts, since: Mapping[str, float], not_before: float
+    snapshot: SubsetsSnapshot,
+    policy: FailoverPolicy,
+    counts: PodCounts,
+    since: Mapping[str, float],
+    not_before: float,
+    *,
+    urgent: bool,
 ) -> Deadline:
-    """The deadline of the pods that the scheduler has refused. `since` is from `waiting_since`."""
+    """The deadline of the pods that the scheduler has refused, which is now if `urgent`. `since` is `waiting_since`."""
     now, node_is_coming = snapshot.now, any(pod.uid in snapshot.expected for pod in counts.refused)
-    timeout = policy.timeout + (policy.autoscaler_wait if node_is_coming else 0)
-    due = [(max(since[pod.uid], not_before) + timeout, pod) for pod in counts.refused if counts.missing]
+    longer = max(policy.autoscaler_wait, _PROBE_WAIT if policy.probing else 0) if node_is_coming else 0
+    refused = counts.refused if counts.missing else ()
+    due = [(now if urgent else max(since[pod.uid], not_before) + policy.timeout + longer, pod) for pod in refused]
     late = tuple(pod for at, pod in sorted(due, key=lambda each: each[0]) if at <= now)
     said = late[0].unscheduled if late else None
     stuck = StuckReplicas(late, said.message or "the scheduler found no node") if said else None
-    look_again = now + _RESERVATION_POLL if counts.migrating else NEVER
+    look_again = now + _RESERVATION_POLL if counts.migrating else now + _AUTOSCALER_POLL if longer else NEVER
     return Deadline(stuck, min([look_again, *(at for at, _ in due if at > now)]))
 
 

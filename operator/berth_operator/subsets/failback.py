@@ -101,10 +101,13 @@ def _start(snapshot: SubsetsSnapshot, lack: Shortfall) -> FailbackStep:
     now, after, last = snapshot.now, lack.settings.after_seconds, lack.status or FailbackStatus()
     condition = lack.subset.schedulability.condition
     since = condition.since + ROUNDING if condition else lack.since
-    if now < since + after:
-        return FailbackStep(lack.status, next_at=since + after)
-    rooms = list(snapshot.nodes.rooms(lack.spec))
-    steady = [each for each in rooms if each.ready_since + after <= now]
+    probed = bool(last.failures) and not last.saw_room
+    rooms = list(snapshot.nodes.rooms(lack.spec)) if probed or now >= since + after else []
+    # A new node may be the late answer to a probe, and its autoscaler removes it if it stays empty.
+    steady = [each for each in rooms if probed and not each.has_failed]
+    if not steady and now < since + after:
+        return FailbackStep(lack.status, next_at=since + after, awaits_room=lack.spec if probed else None)
+    steady = steady or [each for each in rooms if each.ready_since + after <= now]
     if steady:  # room that has appeared since a failed probe ends the back-off
         due = seconds(last.retry_at) if last.saw_room else now
     elif rooms:  # a node that has only just become Ready may be flapping
@@ -122,7 +125,7 @@ def _start(snapshot: SubsetsSnapshot, lack: Shortfall) -> FailbackStep:
 def _add_pods(snapshot: SubsetsSnapshot, lack: Shortfall, rooms: Sequence[NodeRoom]) -> FailbackStep:
     """A step with as many more pods as fit. If none does, it is a probe: an autoscaler acts only on Pending pods."""
     pods, places = lack.extra, []
-    for place, room, _ in rooms or [NodeRoom(f"pool/{lack.pool}", lack.probe, 0.0)]:
+    for place, room, *_ in rooms or [NodeRoom(f"pool/{lack.pool}", lack.probe, 0.0)]:
         if pods < lack.allowed and not snapshot.is_taken(place):
             pods += room
             places.append(place)

@@ -1,6 +1,7 @@
 """When a subset is skipped, and when it recovers.
 
-             a replica is stuck for rescheduleCriticalSeconds
+             a replica is stuck for rescheduleCriticalSeconds,
+             or must leave its node and has no other
 schedulable ---------------------------------------------------> skipped
             <---------------------------------------------------
              a node gains room, the stuck pods are scheduled,
@@ -99,6 +100,8 @@ def replicas_to_move(counts: PodCounts, spec: PodSpec, nodes: NodeFinder) -> int
 
 
 def cause_of(stuck: StuckReplicas, spec: PodSpec, nodes: NodeFinder) -> SkipCause:
+    if stuck.departing:
+        return SkipCause.NO_ROOM
     if not stuck.pods:
         return SkipCause.NODE_LOST if stuck.lost else SkipCause.FORBIDDEN
     return SkipCause.REFUSED if nodes.find(spec) else SkipCause.NO_ROOM

@@ -1,6 +1,6 @@
 """What the rules read: the facts about the cluster, and what an object asks for in one subset."""
 
-from collections.abc import Callable, Container, Iterator, Mapping
+from collections.abc import Callable, Collection, Container, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -17,6 +17,8 @@ class NodeRoom(NamedTuple):
     node: str
     pods: int
     ready_since: float
+    has_failed: bool = True
+    """The node has been Ready before, and then not."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +29,11 @@ class NodeFinder:
     capacity: Capacity
     changed_at: Mapping[str, float] = field(default_factory=dict)
     """When each node last became Ready or NotReady, if that was since the operator started."""
+    failed: Container[str] = ()
+    """The nodes that have been seen to become NotReady."""
+
+    def exists(self, node_name: str) -> bool:
+        return self.nodes.get(node_name) is not None
 
     def eligible(self, node_name: str, spec: PodSpec) -> bool:
         """Whether the pod could run on the node, given room."""
@@ -47,12 +54,16 @@ class NodeFinder:
             if self.fits(node.key, spec):
                 free = self.capacity.node_info(node).free
                 pods = min(free[name] // amount for name, amount in (("pods", 1), *spec.requests.items()) if amount)
-                yield NodeRoom(node.key, 1 if spec.host_ports else pods, self.changed_at.get(node.key, 0.0))
+                since = self.changed_at.get(node.key, 0.0)
+                yield NodeRoom(node.key, 1 if spec.host_ports else pods, since, node.key in self.failed)
+
+    def dead(self, spec: PodSpec) -> Iterator[Node]:
+        """The nodes that the pod selects, and that are not Ready."""
+        return (node for node in self.nodes.values() if not node.ready and node.selected_by(spec))
 
     def last_loss(self, spec: PodSpec) -> float:
         """When the last of the dead nodes that the pod selects became NotReady; 0 if that is not known of any."""
-        dead = (node for node in self.nodes.values() if not node.ready and node.selected_by(spec))
-        return max((self.changed_at.get(node.key, 0.0) for node in dead), default=0.0)
+        return max((self.changed_at.get(node.key, 0.0) for node in self.dead(spec)), default=0.0)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -65,6 +76,12 @@ class SubsetsSnapshot:
     """The UIDs of the pods that have no node, and for which a PodMigrationJob has reserved room."""
     lost: Container[str] = ()
     """The UIDs of the pods whose node is not Ready, or is gone."""
+    placed: int = 0
+    """How many pods have a live node, and are not terminating."""
+    noticed: Collection[str] = ()
+    """The UIDs of the pods, terminating or not, whose node has been given notice."""
+    drained: Mapping[str, bool] = field(default_factory=dict)
+    """By the UID of each pod that a drain is moving: whether its PodMigrationJob lacks room for it."""
     outage: bool = False
     """Some pods are lost, and `removal.is_outage` blames the network rather than their nodes."""
     expected: Container[str] = ()
@@ -80,12 +97,16 @@ class FailoverPolicy:
     spec: PodSpec
     """The template's pod in this subset."""
     grace: int
-    timeout: int
+    timeout: float
     """How long a replica may wait before it is stuck: `rescheduleCriticalSeconds`."""
     duration: int
     """The longest that the subset is skipped."""
     skippable: bool
     autoscaler_wait: int = 0
+    probing: bool = False
+    """Its waiting pods are a failback's, and no replica is missing while they wait."""
+    tolerated: float = 0
+    """How long its template asks to stay on a dead node."""
     deletable: bool = True
     """Lost pods may be deleted, although they might still be running."""
     ordinal: bool = False

@@ -11,6 +11,7 @@ The rules of allocation, failover and failback are in `berth_operator.subsets`. 
     rollout/       which subsets keep an older template, and how fast replicas may shift
     kept_pods      which stuck pods stay under `reserveUnschedulablePods`
     subset_state   all of that for one subset, from its `pod_counts`
+    departures     how long departing pods stay, and which pods a scale-down removes
     returns        how many extra pods carry out a failback
 
 `adoption` recognises workloads that others left running, and `label_index` finds them. `status` sums a plan up, with

@@ -8,6 +8,7 @@ from berth_core.apis.config.settings import Settings
 from berth_core.kube.resources import UNITED_DEPLOYMENTS
 from berth_operator.framework import handling
 from berth_operator.framework.manager import Manager
+from berth_operator.subsets.controller import ClusterFacts
 from berth_operator.uniteddeployment.controller import UnitedDeploymentController
 
 
@@ -19,4 +20,5 @@ async def united_deployment_changed(*, event: kopf.RawEvent, memo: Any, **_: Any
 
 def set_up(manager: Manager, settings: Settings) -> None:
     if settings.united_deployment.enabled:
+        manager.shared(ClusterFacts).configure(settings)
         UnitedDeploymentController(manager, settings.united_deployment)

@@ -2,6 +2,7 @@
 
 from berth_core.apis.conditions import Health, HealthReason, HealthState, find_true
 from berth_core.apis.subsets import FailureReason
+from berth_operator.subsets import dead_nodes
 from berth_operator.subsets.specs import SubsetFailure
 from berth_operator.uniteddeployment.plan import ReconcilePlan, SubsetStep, WorkloadAction
 from berth_operator.uniteddeployment.snapshot import UnitedDeploymentSnapshot
@@ -19,8 +20,10 @@ def of_plan(snapshot: UnitedDeploymentSnapshot, plan: ReconcilePlan, failure: Su
     total, steps = plan.checked.spec.total, plan.steps
     ready = sum(min(step.state.available, step.rendering.replicas) for step in steps)
     rolling = [step for step in steps if step.state.progress.rolling or not step.state.progress.applied]
-    frozen = any(step.state.frozen for step in steps)
+    frozen = snapshot.kind_paused or any(step.state.frozen for step in steps)
     done = ready >= total and not (rolling or frozen or plan.shifting)
+    if snapshot.outage and not done:
+        return Health(HealthState.RECONCILING, HealthReason.OUTAGE, dead_nodes.OUTAGE)
     if plan.rollout.reason == HealthReason.FAILED_OVER:
         return Health(HealthState.STALLED, HealthReason.FAILED_OVER, plan.rollout.message)
     # The template that is on its way to a frozen subset may be what mends it.
@@ -33,7 +36,7 @@ def of_plan(snapshot: UnitedDeploymentSnapshot, plan: ReconcilePlan, failure: Su
         return of_failure(failure)
     if done and (_was_ready(snapshot) or all(map(_has_settled, steps))):
         return Health(HealthState.READY, HealthReason.READY, f"all {total} replicas are ready")
-    if plan.checked.spec.paused and (frozen or rolling):
+    if plan.checked.spec.paused and (frozen or rolling or plan.retiring):
         return Health(
             HealthState.RECONCILING, HealthReason.PAUSED, "the rollout is paused: go on with `berth rollout resume`"
         )

@@ -16,7 +16,7 @@ from berth_operator.subsets.deadlines import NEVER
 from berth_operator.subsets.failback import FailbackStep
 from berth_operator.subsets.failover import Schedulability
 from berth_operator.subsets.specs import SubsetFailure
-from berth_operator.uniteddeployment import kept_pods, pod_counts, returns, subset_state
+from berth_operator.uniteddeployment import departures, kept_pods, pod_counts, returns, subset_state
 from berth_operator.uniteddeployment.rollout import sequence, shifts
 from berth_operator.uniteddeployment.rollout.sequence import RolloutStep, TemplateEvidence
 from berth_operator.uniteddeployment.rollout.shifts import ShiftedWorkload
@@ -61,6 +61,8 @@ class SubsetStep:
     revert_at: float
     """When an edit that is left alone for now will be reverted."""
     failback: FailbackStep
+    lingering: int
+    """How many of its replicas are departing pods, which stay until their replacements are available."""
 
     @property
     def shrinks(self) -> bool:
@@ -86,6 +88,8 @@ class ReconcilePlan:
     checked: CheckedSpec
     history: RevisionHistory
     steps: list[SubsetStep]
+    costs: list[tuple[Pod, str | None]]
+    """The deletion costs to set or to take away, so that a scale-down removes the right pods."""
     orphans: list[OwnedObject]
     """The workloads and revisions to adopt."""
     surplus: list[SubsetWorkload]
@@ -123,7 +127,8 @@ class ReconcilePlan:
             return False  # only a failback's extra pods are withdrawn
         if not before.skipped or (self.checked.spec.keeps_stuck_pods and not before.skip_cause):
             return True
-        gives_up = step.rendering.replicas < before.replicas or step.state.stranded > before.reserved_pods
+        stand_ins = step.state.stranded + step.lingering
+        gives_up = step.rendering.replicas < before.replicas or stand_ins > before.reserved_pods
         return gives_up and self._others_grow
 
     @property
@@ -151,6 +156,7 @@ def decide(
         snapshot.revisions,
         in_use={workload.revision for workload in assignment.chosen.values()},
         current=snapshot.before.current_revision,
+        running={name: workload.patch for name, workload in assignment.chosen.items()},
         inherited=inherited,
     )
     newest = {
@@ -164,12 +170,15 @@ def decide(
         )
     except allocation.AllocationError as error:
         raise SubsetFailure(FailureReason.ALLOCATION, str(error)) from error
+    lingering = departures.lingering(spec.total, states, targets)
+    targets = {name: target + lingering[name] for name, target in targets.items()}
     leaving = [each for each in assignment.surplus if each.kind is not assignment.kind or each.subset not in states]
     paced, kept = _pace(snapshot, spec.total, states, targets, leaving)
     retiring = [(each, replicas) for each, replicas in zip(leaving, kept, strict=True) if replicas]
     shifting = paced != targets or bool(retiring)
     failbacks = {}
-    if spec.adaptive and spec.adaptive.failback and not (spec.keeps_stuck_pods or shifting):
+    departing = any(each.departing for each in states.values())
+    if spec.adaptive and spec.adaptive.failback and not (spec.keeps_stuck_pods or shifting or departing):
         failbacks = returns.decide(snapshot, spec.adaptive.failback, spec.total, states, targets)
     if rollout.trial:
         least = states[rollout.trial].rendering.wanted_partition + 1 - failbacks.get(rollout.trial, FailbackStep()).pods
@@ -180,8 +189,10 @@ def decide(
         checked=checked,
         history=history,
         steps=[
-            _step(snapshot, each, paced[name], failbacks.get(name, FailbackStep())) for name, each in states.items()
+            _step(snapshot, each, paced[name], lingering[name], failbacks.get(name, FailbackStep()))
+            for name, each in states.items()
         ],
+        costs=departures.deletion_costs(states, paced, sum(step.pods for step in failbacks.values())),
         orphans=[child for child in children if child.controller is None],
         surplus=[each for each in assignment.surplus if each.uid not in staying],
         retiring=retiring,
@@ -201,11 +212,12 @@ def _assess(
 ) -> tuple[dict[str, SubsetState], RolloutStep]:
     """Each subset's state, on the template that it is to have after this pass."""
     spec, before, workloads = checked.spec, entries(snapshot.before), assignment.chosen
+    siblings = subset_state.Siblings(snapshot, newest, workloads)
 
     def assess(name: str, *, frozen: bool) -> SubsetState:
         rendering = former.get(name, newest[name]) if frozen else newest[name]
         remembered = memory.get(name) or WorkloadMemory()
-        return subset_state.assess(snapshot, rendering, before[name], workloads.get(name), remembered, frozen=frozen)
+        return subset_state.assess(siblings, rendering, before[name], remembered, frozen=frozen)
 
     behind = set(former)
     if spec.sequential or spec.paused:
@@ -265,7 +277,7 @@ def _pace(
     workloads = []
     for name, state in states.items():
         current = state.counts.replicas if state.workload else 0
-        spare = max(current - state.counts.ready_span, state.moving)
+        spare = max(current - state.counts.ready_span, state.moving) + len(state.departing)
         workloads.append(ShiftedWorkload(current, targets[name], state.available, spare, state.counts.gaps))
     for workload in leaving:
         counts = pod_counts.count(workload, snapshot.pods[workload.uid], lost=snapshot.lost)
@@ -281,6 +293,8 @@ def _pace(
         surge=rendering.max_surge(total),
         under_way=find_true(snapshot.before.conditions, SHIFTING) is not None,
     )
+    if rendering.checked.spec.paused and any(each.kind is not kind for each in leaving):
+        paced = shifts.paused(total, workloads)
     return dict(zip(states, paced, strict=False)), paced[len(states) :]
 
 
@@ -297,7 +311,7 @@ def _is_paused(state: SubsetState) -> bool:
 
 
 def _step(
-    snapshot: UnitedDeploymentSnapshot, state: SubsetState, allocated: int, returning: FailbackStep
+    snapshot: UnitedDeploymentSnapshot, state: SubsetState, allocated: int, lingering: int, returning: FailbackStep
 ) -> SubsetStep:
     memory, target = state.memory, allocated + returning.pods
     counts, workload, schedulability = state.counts, state.workload, state.schedulability
@@ -340,6 +354,7 @@ def _step(
         digest=digest,
         revert_at=revert_at,
         failback=returning,
+        lingering=lingering,
     )
 
 

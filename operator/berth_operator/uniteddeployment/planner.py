@@ -56,6 +56,9 @@ class ReconcilePlanner:
         self._specs[ud.key].begin_pass()
         checked = await self._read(ud, ud.spec)
         snapshot = self._informers.snapshot(ud, checked)
+        if (revision := frozen.former_kind(snapshot, checked)) is not None:
+            checked = await self._read(ud, frozen.spec_with(ud, await self._template(revision), checked.patches))
+            snapshot = replace(self._informers.snapshot(ud, checked), kind_paused=True)
         assignment = assign_workloads(snapshot, checked)
         if any(adoption.is_inherited(ud, each) for each in snapshot.revisions):
             *_, defaulted = await self._interpretations(ud, checked)
@@ -107,13 +110,11 @@ class ReconcilePlanner:
 
     async def _expected(self, snapshot: UnitedDeploymentSnapshot, checked: CheckedSpec) -> set[str]:
         """The UIDs of the pods for which a node is coming. Events are read only when they could delay a failover."""
-        adaptive = checked.spec.adaptive
-        if adaptive is None or not adaptive.autoscaler_wait_seconds:
+        adaptive, probing = checked.spec.adaptive, any(each.failing_back for each in snapshot.before.subset_statuses)
+        if adaptive is None or not (adaptive.autoscaler_wait_seconds or probing):
             return set()
-        due = snapshot.now - adaptive.reschedule_critical_seconds
-        if not any(pod.unschedulable and pod.created <= due for pods in snapshot.pods.values() for pod in pods):
-            return set()
-        return await autoscalers.expected_pods(self._api, snapshot.ud.namespace)
+        pods = (pod for each in snapshot.pods.values() for pod in each)
+        return await autoscalers.expected_among(self._api, pods, snapshot.now - adaptive.reschedule_critical_seconds)
 
     async def _lost_revision(
         self, snapshot: UnitedDeploymentSnapshot, checked: CheckedSpec, assignment: WorkloadAssignment

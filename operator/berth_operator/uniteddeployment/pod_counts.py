@@ -38,6 +38,11 @@ def allowing_for_rollout(workload: SubsetWorkload, counts: PodCounts, revision: 
     return replace(counts, rolling_out=max_unavailable, movable=max(0, counts.movable - max_unavailable))
 
 
+def runs(workload: SubsetWorkload, counts: PodCounts) -> bool:
+    """Whether a pod is ready on the template and patch that the workload has now."""
+    return updated(workload, counts, workload.revision, before=0)[1] > 0
+
+
 def updated(workload: SubsetWorkload, counts: PodCounts, revision: str, *, before: int) -> tuple[int, int]:
     """How many pods are up to date, and how many of those are ready.
 

@@ -50,6 +50,8 @@ class UnitedDeploymentSnapshot(SubsetsSnapshot):
     overlap: str = ""
     """Another workload whose pods the selector matches."""
     served: Collection[Kind]
+    kind_paused: bool = False
+    """`spec.paused` keeps a template of another kind waiting, so the pass works with the template before it."""
 
 
 @dataclass(frozen=True, slots=True)

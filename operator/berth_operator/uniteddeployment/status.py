@@ -92,7 +92,7 @@ def _entry(plan: ReconcilePlan, step: SubsetStep, digest: str, now: float) -> Su
         replicas=step.rendering.replicas,
         updated_replicas=before.updated_replicas,
         partition=step.rendering.partition,
-        reserved_pods=step.state.kept.pods or step.state.stranded,
+        reserved_pods=step.state.kept.pods or step.state.stranded + step.lingering,
         workload=step.name,
         workload_digest=digest,
         failback=step.failback.status,

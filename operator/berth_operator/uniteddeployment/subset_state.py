@@ -1,12 +1,14 @@
 """Works out the state of one subset, from which replicas are then allocated."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
 from berth_core.apis.conditions import HealthReason, HealthState, find, find_true
-from berth_core.apis.uniteddeployment import kinds
+from berth_core.apis.uniteddeployment import kinds, names
 from berth_core.apis.uniteddeployment.records import SubsetWorkload
 from berth_core.apis.uniteddeployment.statusmodels import PROGRESSING, SubsetStatus
-from berth_operator.subsets import assessment, deadlines, failover
+from berth_operator.subsets import allocation, assessment, dead_nodes, deadlines, failover
 from berth_operator.subsets.allocation import Share
 from berth_operator.subsets.assessment import SubsetAssessment
 from berth_operator.subsets.counts import PodCounts
@@ -35,7 +37,7 @@ class SubsetState(SubsetAssessment):
     moving: int
     """How many of its replicas should go elsewhere, unless stuck pods are kept."""
     stranded: int
-    """Lost replicas of a StatefulSet that lie below a running one, so that it cannot shed them."""
+    """Lost replicas that need stand-ins: they have nowhere to go, or lie below a StatefulSet's running pod."""
     refusal: str
     """Why its pods cannot be created, even if that has not lasted long enough to fail over."""
     ask_at: float
@@ -48,34 +50,74 @@ class SubsetState(SubsetAssessment):
 
     @property
     def share(self) -> Share:
-        subset = self.rendering.subset_template.subset
-        return Share(
-            name=subset.name,
-            pin=subset.replicas,
-            minimum=subset.min_replicas,
-            maximum=subset.max_replicas,
-            current=self.counts.replicas,
-            ready=self.available if self.before.failing_back else self.counts.ready,
-            placed=self.counts.placed,
+        """The subset as the allocation sees it. Departing pods count for nothing, so that others take their place."""
+        counts, going = self.counts, len(self.departing)
+        limits, before = _limits(self.rendering), self.before
+        ready = max(0, (self.available if before.failing_back else counts.ready) - sum(p.ready for p in self.departing))
+        if before.reserved_pods:  # pods that stay after all, beside their stand-ins, must not raise its maximum
+            _, ceilings = allocation.bounds(self.rendering.checked.spec.total, [limits])
+            ready = min(ready, max(ceilings[limits.name], before.replicas - before.reserved_pods))
+        return replace(
+            limits,
+            # After a scale-down, the pods that it is about to remove are no longer among the replicas.
+            current=max(counts.replicas - going, min(counts.replicas, counts.placed - going)),
+            ready=ready,
+            placed=counts.placed - going,
             skipped=self.schedulability.skipped or self.added,
             stuck=self.kept.replicas or self.moving,
-            refused=bool(self.counts.refused),
+            refused=bool(counts.refused),
             stranded=self.stranded,
         )
 
 
+@dataclass(frozen=True, slots=True)
+class Siblings:
+    """All subsets of one object, by name, for the rules that look beyond a single subset."""
+
+    snapshot: UnitedDeploymentSnapshot
+    renderings: Mapping[str, Rendering]
+    workloads: Mapping[str, SubsetWorkload]
+
+    def counts(self, name: str) -> PodCounts:
+        if (workload := self.workloads.get(name)) is None:
+            return PodCounts(0)
+        snapshot, rendering = self.snapshot, self.renderings[name]
+        lost = snapshot.lost if rendering.checked.spec.adaptive and rendering.subset_template.tolerated < NEVER else ()
+        return pod_counts.count(workload, snapshot.pods[workload.uid], snapshot.migrating, lost)
+
+    def unplaceable(self, name: str) -> int:
+        total = self.renderings[name].checked.spec.total
+        floors, ceilings = allocation.bounds(total, [*map(_limits, self.renderings.values())])
+        rooms = {
+            subset: dead_nodes.SubsetRoom(each.subset_template.pod_spec, self.counts(subset), ceilings[subset])
+            for subset, each in self.renderings.items()
+        }
+        return dead_nodes.unplaceable(self.snapshot.nodes, total, floors[name], rooms.pop(name), [*rooms.values()])
+
+    def template_is_sound(self, name: str, counts: PodCounts) -> bool:
+        """Whether the template is not why the subset's pods lack a node: it runs, and no other subset's pods wait."""
+        own = self.workloads[name]
+        others = [(each, self.counts(subset)) for subset, each in self.workloads.items() if subset != name]
+        if any(theirs.refused and theirs.missing for _, theirs in others):
+            return False
+        # Another subset's pods say nothing of a change to this one's patch.
+        revised = any(pod.labels.get(names.REVISION) != own.revision for pod in counts.active)
+        alike = [(each, theirs) for each, theirs in others if revised and each.revision == own.revision]
+        return any(pod_counts.runs(*each) for each in [(own, counts), *alike])
+
+
+def _limits(rendering: Rendering) -> Share:
+    subset = rendering.subset_template.subset
+    return Share(name=subset.name, pin=subset.replicas, minimum=subset.min_replicas, maximum=subset.max_replicas)
+
+
 def assess(
-    snapshot: UnitedDeploymentSnapshot,
-    rendering: Rendering,
-    before: SubsetStatus,
-    workload: SubsetWorkload | None,
-    memory: WorkloadMemory,
-    *,
-    frozen: bool = False,
+    siblings: Siblings, rendering: Rendering, before: SubsetStatus, memory: WorkloadMemory, *, frozen: bool = False
 ) -> SubsetState:
     """The subset's state. `memory` is left as it is: the result has its successor."""
+    snapshot, workload = siblings.snapshot, siblings.workloads.get(rendering.subset)
     spec, now, policy = rendering.checked.spec, snapshot.now, rendering.failover_policy
-    counts = _count(snapshot, rendering, before, workload)
+    counts = _count(siblings, rendering, before, workload)
     ask_at, memory = _follow_shortage(rendering, workload, counts, memory, now)
     refusal, uncreated, kept = workload.refusal or memory.refusal if workload else "", Deadline(), KeptPods()
     if policy is not None:
@@ -83,8 +125,11 @@ def assess(
         settling = rendering.checked.pacing.min_ready_seconds or 0 if policy.ordinal else 0
         timeout = policy.timeout + (policy.grace if counts.leaving else 0) + settling
         uncreated = deadlines.uncreated(counts, memory.shortage, refusal, timeout=timeout, now=now)
+        policy = replace(policy, probing=before.failing_back and snapshot.placed >= spec.total)
     stored = Schedulability(before.schedulable, before.skip_cause)
-    found, memory = assessment.assess(snapshot, policy, counts, stored, memory, uncreated)
+    found, memory = assessment.assess(
+        snapshot, policy, counts, stored, memory, uncreated, partial(siblings.unplaceable, rendering.subset)
+    )
     stranded, moving = _stranded(rendering, before, counts, found.stuck), 0
     if policy is not None and spec.keeps_stuck_pods:
         kept = kept_pods.review(
@@ -92,6 +137,8 @@ def assess(
         )
     elif policy is not None and found.stuck is not None:
         moving = counts.movable if stranded else failover.replicas_to_move(counts, policy.spec, snapshot.nodes)
+        moving = max(0, min(moving, counts.missing + counts.rolling_out - found.spared)) if found.spared else moving
+        stranded = max(stranded, min(len(found.unplaceable), counts.missing))
     available, available_at = progress.available(counts, rendering.checked.pacing.min_ready_seconds, now)
     unready = 0 if before.failing_back else max(0, counts.replicas - kept.replicas - stranded - available)
     made, best = SubsetProgress(), memory.best
@@ -105,6 +152,9 @@ def assess(
         schedulability=found.schedulability,
         stuck=found.stuck,
         abandoned=found.abandoned,
+        spared=found.spared,
+        unplaceable=found.unplaceable,
+        departing=found.departing,
         next_at=min(found.next_at, kept.next_at, ask_at, available_at, made.deadline if made.deadline > now else NEVER),
         rendering=rendering,
         frozen=frozen,
@@ -123,17 +173,20 @@ def assess(
 
 
 def _count(
-    snapshot: UnitedDeploymentSnapshot, rendering: Rendering, before: SubsetStatus, workload: SubsetWorkload | None
+    siblings: Siblings, rendering: Rendering, before: SubsetStatus, workload: SubsetWorkload | None
 ) -> PodCounts:
     if workload is None:
         return PodCounts(before.replicas)  # it comes back with the replicas that it had
-    spec = rendering.checked.spec
-    lost = snapshot.lost if spec.adaptive and not rendering.subset_template.waits_for_dead_nodes else ()
-    counts = pod_counts.count(workload, snapshot.pods[workload.uid], snapshot.migrating, lost)
-    if spec.keeps_stuck_pods:
+    counts = siblings.counts(rendering.subset)
+    if rendering.checked.spec.keeps_stuck_pods:
         return counts
     taken_down = rendering.max_unavailable(workload.replicas)
-    return pod_counts.allowing_for_rollout(workload, counts, rendering.revision, taken_down)
+    allowing = pod_counts.allowing_for_rollout(workload, counts, rendering.revision, taken_down)
+    # What a rollout takes down comes back by itself, but not the room that went with a node.
+    shrunk = counts.lost or before.skipped or allowing.missing
+    return (
+        counts if allowing.rolling_out and shrunk and siblings.template_is_sound(rendering.subset, counts) else allowing
+    )
 
 
 def _had_stalled(snapshot: UnitedDeploymentSnapshot, entry: SubsetStatus) -> bool:

@@ -11,6 +11,7 @@ from typing import Any
 from berth_core.apis.subsets import FailureReason
 from berth_core.apis.uniteddeployment import names, records
 from berth_core.apis.uniteddeployment.records import OwnedObject, SubsetWorkload, UnitedDeployment
+from berth_core.apis.workloadspread.names import DELETION_COST
 from berth_core.kube import mergepatch, writes
 from berth_core.kube.client import ApiError
 from berth_core.kube.resources import CONTROLLER_REVISIONS, PODS, UNITED_DEPLOYMENTS, Resource
@@ -76,6 +77,8 @@ class PlanWriter:
                 for step in self._plan.steps
                 for pod, value in step.state.kept.relabel
             )
+        with _failing(FailureReason.WRITE, "cannot set a pod's deletion cost"):
+            await self._all(self._set_cost(pod, cost) for pod, cost in self._plan.costs)
 
     async def apply(self) -> None:
         """Write the workloads. Nothing is taken away until what replaces it has been asked for."""
@@ -155,7 +158,7 @@ class PlanWriter:
     async def _store_revision(self) -> None:
         history, cause = self._plan.history, self._ud.change_cause
         if history.existing is not None:
-            body = {"revision": history.number, "metadata": revisions.annotated(cause)}
+            body = {"revision": history.number, "metadata": revisions.annotated(history, cause)}
             await self._amend(CONTROLLER_REVISIONS, self._latest(history.existing), body)
         else:
             await self._create_revision(revisions.document(self._ud, self._plan.checked, history, cause))
@@ -243,6 +246,10 @@ class PlanWriter:
         """Delete the pod, but only as it was seen: it may have become ready since."""
         if await remove_pod(self._manager, pod, RemovalCause.STUCK, if_unchanged=True):
             self.deleted_pods.add(pod.uid)
+
+    async def _set_cost(self, pod: Pod, cost: str | None) -> None:
+        body = {"metadata": {"annotations": {DELETION_COST: cost}}}
+        await self._send(writes.patch(PODS, pod, body, lane=Lane.URGENT), gone_ok=True)
 
     async def _shrink(self, workload: SubsetWorkload, replicas: int) -> None:
         resource = workload.kind.resource

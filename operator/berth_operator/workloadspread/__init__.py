@@ -20,6 +20,7 @@ seek room. The rules of allocation, failover and failback are in `berth_operator
     review                 which pods a failover replaces
     returns                which running pods a failback replaces
     preview                where the pods that a workload lacks would go, for `berth explain`
+    departures             which pods get a replacement beside them, as their node is going or lost
     status                 the conditions
 
 The API types are in `berth_core.apis.workloadspread`.

@@ -44,6 +44,11 @@ class CheckedSubset:
             node.labels.get(key) == value for key, value in self.node_selector.items()
         )
 
+    def preference(self, node: Node) -> int:
+        """The sum of the weights of the subset's preferred terms that the node matches."""
+        terms = ((each["weight"], msgspec.convert(each["preference"], NodeSelectorTerm)) for each in self.preferred)
+        return sum(weight for weight, term in terms if term.matches(node.key, node.labels))
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class CheckedSpread:

@@ -24,7 +24,7 @@ from berth_operator.subsets.contract import SubsetFailovers
 from berth_operator.subsets.controller import SubsetsController
 from berth_operator.subsets.deadlines import NEVER
 from berth_operator.subsets.specs import SubsetFailure
-from berth_operator.workloadspread import gate, ranking, returns, review, status, stuck_pods
+from berth_operator.workloadspread import departures, gate, ranking, returns, review, status, stuck_pods
 from berth_operator.workloadspread.gate import GateBatch, GateMemory
 from berth_operator.workloadspread.informers import SpreadInformers
 from berth_operator.workloadspread.migration_failover import SpreadSubsets
@@ -104,6 +104,8 @@ class WorkloadSpreadController(SubsetsController[WorkloadSpread, SubsetMemory]):
         self._reporter.forget(gone.key)
         self._spreads.pop(gone.key, None)
         self._stop_failback(gone, "is deleted")
+        if self._mover:
+            self._mover.abort(self._mover.departures(gone), f"WorkloadSpread {gone.key} is deleted")
 
     def _stop_failback(self, spread: WorkloadSpread, why: str) -> None:
         self.slots.update(spread.uid)
@@ -212,33 +214,41 @@ class WorkloadSpreadController(SubsetsController[WorkloadSpread, SubsetMemory]):
             self.queue.wake(key)  # which reports it
             return
         await stuck_pods.track_again(self.manager, target, self._informers.pods(target))
+        expected = await self._informers.expected(spread, target)
         latest = self.objects.get(key)
         # An edit or a failure meanwhile leads to another pass.
         if latest and (latest.uid, latest.generation) == (spread.uid, spread.generation) and not memory.failing:
-            await self._decide_and_act(latest, target, memory)
+            await self._decide_and_act(latest, target, memory, expected)
 
-    async def _decide_and_act(self, spread: WorkloadSpread, target: Target, memory: _SpreadMemory) -> None:
+    async def _decide_and_act(
+        self, spread: WorkloadSpread, target: Target, memory: _SpreadMemory, expected: set[str]
+    ) -> None:
         mover = self._mover
-        snapshot = self._informers.snapshot(spread, target, mover.jobs(spread) if mover else None, memory.blocked)
+        snapshot = self._informers.snapshot(
+            spread, target, mover.jobs(spread) if mover else None, memory.blocked, expected
+        )
         found = review.decide(snapshot, self.memory.get(spread.key, {}))
         plan = returns.decide(snapshot, found)
+        leaving = departures.decide(snapshot, found, mover.departures(spread)) if mover else departures.DeparturePlan()
         summary = status.after(snapshot, found, plan)
         self._warn(spread, memory, snapshot.before, summary)
         if snapshot.before.foreign and snapshot.gate_missing:
             return  # OpenKruise may still be spreading these pods, and its webhook decides by that status
-        if (found.replace or plan.moves) and memory.caught_up_with != target.uid:
+        if (found.replace or plan.moves or leaving.start) and memory.caught_up_with != target.uid:
             await self._catch_up(spread, target, memory)
             return
         awaited = {name: step.awaits_room for name, step in plan.steps.items()}
         self.remember(spread.key, {name: replace(m, awaits_room=awaited.get(name)) for name, m in found.memory.items()})
         places = [place for step in plan.steps.values() for place in step.places]
         self.slots.update(spread.uid, places, under_way=bool(plan.running))
-        if (next_at := min(plan.next_at, *(each.next_at for each in found.subsets.values()))) < NEVER:
+        if (next_at := min(plan.next_at, leaving.next_at, *(each.next_at for each in found.subsets.values()))) < NEVER:
             self._reviews.add_after(spread.key, next_at - self.manager.now())
         if has_outcome := any(step.outcome for step in plan.steps.values()):
             self.changed(spread.key)  # no other change need follow the end of an attempt
         self._set_costs(spread, found.costs)
-        acts = has_outcome or found.changed or found.replace or plan.moves or plan.abort
+        acts = (
+            has_outcome or found.changed or found.replace or plan.moves or plan.abort or leaving.start or leaving.abort
+        )
         skipped = sum(each.skipped for each in summary.subset_statuses)
         written = self._reporter.write(spread, summary, Lane.URGENT if acts else Lane.STATUS, skipped)
         if acts:
@@ -246,7 +256,7 @@ class WorkloadSpreadController(SubsetsController[WorkloadSpread, SubsetMemory]):
             (await written).require()
             self._reporter.announce(spread, found, plan)
             if mover:
-                await mover.carry_out(spread, plan)
+                await mover.carry_out(spread, plan, leaving)
             await self._delete(spread, target, found, found.replace[: gate.BATCH])
 
     async def _delete(self, spread: WorkloadSpread, target: Target, found: SpreadReview, pods: list[Pod]) -> None:

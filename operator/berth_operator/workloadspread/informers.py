@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property, partial
+from itertools import chain
 
 from berth_core.apis import surge
 from berth_core.apis.podmigrationjob.jobs import Job
@@ -16,6 +17,7 @@ from berth_core.objects.pods import Pod
 from berth_core.runtime.store import Index
 from berth_core.state import Need
 from berth_operator.framework.manager import Manager
+from berth_operator.subsets import autoscalers
 from berth_operator.subsets.controller import ClusterFacts
 from berth_operator.subsets.specs import SubsetFailure
 from berth_operator.workloadspread import checked_spec, spread_pods, target
@@ -113,8 +115,16 @@ class SpreadInformers:
     def skipped(self, spread: WorkloadSpread, workload: Target) -> set[str]:
         return {each.name for each in self.status(spread).subset_statuses if each.skipped} & {*may_skip(workload)}
 
+    async def expected(self, spread: WorkloadSpread, workload: Target) -> set[str]:
+        """The UIDs of the pods for which a node is coming, if that could delay a failover or a probe's withdrawal."""
+        adaptive = workload.checked.spec.adaptive
+        if not (adaptive.autoscaler_wait_seconds or any(s.failing_back for s in self.status(spread).subset_statuses)):
+            return set()
+        due = self._manager.now() - adaptive.reschedule_critical_seconds
+        return await autoscalers.expected_among(self._manager.api, self.pods(workload), due)
+
     def snapshot(
-        self, spread: WorkloadSpread, workload: Target, jobs: list[Job] | None, blocked: str
+        self, spread: WorkloadSpread, workload: Target, jobs: list[Job] | None, blocked: str, expected: set[str]
     ) -> SpreadSnapshot:
         grouped = self.grouped_pods(spread, workload)
         return SpreadSnapshot(
@@ -125,7 +135,8 @@ class SpreadInformers:
             namespace_gated=_is_labelled(self._namespaces.get(spread.namespace)),
             jobs=jobs,
             blocked=blocked,
-            **self._facts.about(spread, grouped.released),
+            expected=expected,
+            **self._facts.about(spread, [*grouped.released, *grouped.surged], [*chain(*grouped.leaving.values())]),
         )
 
     def _spread_changed(self, old: WorkloadSpread | None, new: WorkloadSpread | None) -> None:

@@ -18,6 +18,8 @@ from berth_operator.workloadspread import choice, pod_patch, review, volumes
 from berth_operator.workloadspread.informers import SpreadInformers
 from berth_operator.workloadspread.target import Target
 
+_AT_ONCE = 1.0  # it is also the time between two tries
+
 
 class ListedSpreads:
     """Gives a dry run the `SubsetFailover`, with no controller. Build it before the cluster is listed."""
@@ -47,7 +49,10 @@ class SpreadSubsets:
     def patience(self, victim: Pod) -> float:
         spread = self._informers.spread_of(victim)
         target = self._target_of(spread.key) if spread else None
-        return target.checked.spec.adaptive.reschedule_critical_seconds if target else 0
+        if target is None or not target.checked.spec.is_adaptive:
+            return 0
+        is_drained = any(job.intent.drain for job in self._cluster.live_jobs_of_pod[victim.key])
+        return _AT_ONCE if is_drained else target.checked.spec.adaptive.reschedule_critical_seconds
 
     async def next_subset(
         self, victim: Pod, future: Document, template: Document, tried: Sequence[str], promised: Sequence[str]

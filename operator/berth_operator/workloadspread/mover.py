@@ -1,4 +1,4 @@
-"""Carries out failback by PodMigrationJobs, which the migration controller then arbitrates and runs."""
+"""Carries out failbacks and departures by PodMigrationJobs, which the migration controller then arbitrates and runs."""
 
 import asyncio
 from collections.abc import Callable, Iterable
@@ -14,10 +14,13 @@ from berth_core.apis.workloadspread import names
 from berth_core.apis.workloadspread.records import WorkloadSpread
 from berth_core.kube import writes
 from berth_core.kube.resources import MIGRATION_JOBS
-from berth_core.objects.records import key_of
+from berth_core.objects.pods import Pod
+from berth_core.objects.records import Document, key_of
 from berth_operator.framework.manager import Manager
+from berth_operator.workloadspread.departures import DeparturePlan
 from berth_operator.workloadspread.returns import FailbackMove, FailbackPlan
 
+_DEPARTING = Intent(Origin.DRAIN, empty_dir=True, node_going=True)  # its emptyDir data goes with the node anyway
 _TTL = "30m"
 _ARRIVAL_TIMEOUT = 10.0
 
@@ -29,6 +32,7 @@ class Mover:
         self._manager, self._changed = manager, changed
         self._jobs = manager.migration_jobs
         self._jobs_of = self._jobs.index(lambda job: filter(None, [job.labels.get(names.FAILBACK_OF)]))
+        self._departures_of = self._jobs.index(lambda job: filter(None, [job.labels.get(names.DEPARTURE_OF)]))
         self._arrivals: dict[str, asyncio.Event] = {}
         # The default limiter, of one eviction in minutes, is for moves that nothing else paces.
         self._unlimited = {} if settings.paces_failback else {job_names.FORCE: "true"}
@@ -39,11 +43,17 @@ class Mover:
     def jobs(self, spread: WorkloadSpread) -> list[Job]:
         return list(self._jobs_of[spread.uid])
 
-    async def carry_out(self, spread: WorkloadSpread, plan: FailbackPlan) -> None:
-        """Abort and create the plan's jobs. Its steps must be stored first."""
+    def departures(self, spread: WorkloadSpread) -> list[Job]:
+        return list(self._departures_of[spread.uid])
+
+    async def carry_out(self, spread: WorkloadSpread, plan: FailbackPlan, departures: DeparturePlan) -> None:
+        """Abort and create the plans' jobs. The status must be stored first."""
         self.abort(plan.abort, f"WorkloadSpread {spread.key} has withdrawn its failback")
+        self.abort(departures.abort, f"WorkloadSpread {spread.key} no longer needs the pod off its node")
         marks = {name: step.status.stepped_at for name, step in plan.steps.items() if step.status}
-        await asyncio.gather(*(self._create(spread, move, marks[move.to] or "") for move in plan.moves))
+        wanted = [_departure(spread, pod, tries) for pod, tries in departures.start]
+        wanted += [self._failback(spread, move, marks[move.to] or "") for move in plan.moves]
+        await asyncio.gather(*map(self._create, wanted))
 
     def abort(self, unwanted: Iterable[Job], why: str) -> None:
         """Ask the jobs to end. Each deletes its replacement, unless the old pod is already leaving."""
@@ -52,11 +62,9 @@ class Mover:
                 body = {"metadata": {"annotations": {job_names.ABORT: why}}}
                 self._manager.dispatcher.submit(writes.patch(MIGRATION_JOBS, job, body, lane=writes.Lane.URGENT))
 
-    async def _create(self, spread: WorkloadSpread, move: FailbackMove, step: str) -> None:
-        """Create a job, and wait for the watch to show it, so that the next review moves no other pod in its place."""
-        name = f"failback-{digest([move.pod.uid, step])}"
-        document = jobs.document(
-            name,
+    def _failback(self, spread: WorkloadSpread, move: FailbackMove, step: str) -> Document:
+        return jobs.document(
+            f"failback-{digest([move.pod.uid, step])}",
             move.pod.key,
             move.pod.uid,
             ttl=_TTL,
@@ -66,6 +74,10 @@ class Mover:
             annotations={names.FAILBACK_SPREAD: spread.name, names.FAILBACK_TO: move.to, names.FAILBACK_STEP: step}
             | self._unlimited,
         )
+
+    async def _create(self, document: Document) -> None:
+        """Create a job, and wait for the watch to show it, so that the next review moves no other pod in its place."""
+        name = document["metadata"]["name"]
         arrived = self._arrivals[name] = asyncio.Event()
         try:
             await self._manager.write(writes.create(MIGRATION_JOBS, document))
@@ -78,3 +90,15 @@ class Mover:
             self._arrivals[new.key].set()
         if old is not None and old.live and not (new and new.live) and names.FAILBACK_SPREAD in old.annotations:
             self._changed(key_of(old.pod_key.rpartition("/")[0], old.annotations[names.FAILBACK_SPREAD]))
+
+
+def _departure(spread: WorkloadSpread, pod: Pod, tries: int) -> Document:
+    return jobs.document(
+        f"departure-{digest([pod.uid, tries])}",
+        pod.key,
+        pod.uid,
+        ttl=_TTL,
+        mode=Mode.SURGE_FIRST,
+        intent=_DEPARTING,
+        labels={names.DEPARTURE_OF: spread.uid},
+    )

@@ -15,7 +15,7 @@ from berth_core.apis.podmigrationjob.names import Phase
 from berth_core.apis.workloadspread import names
 from berth_core.kube.resources import DEPLOYMENTS
 from berth_core.objects.pods import Pod
-from berth_operator.subsets import failback
+from berth_operator.subsets import failback, shedding
 from berth_operator.subsets.deadlines import NEVER
 from berth_operator.subsets.failback import FailbackStep, Shortfall
 from berth_operator.workloadspread import choice
@@ -122,7 +122,7 @@ def has_failed(job: Job) -> bool:
 
 def _steady_revision(snapshot: SpreadSnapshot) -> RevisionPods | None:
     """The only revision, unless a rollout, a scale or another move is under way. Those place pods by themselves."""
-    if len(snapshot.pods.revisions) != 1 or snapshot.gate_missing:
+    if len(snapshot.pods.revisions) != 1 or snapshot.gate_missing or snapshot.noticed:
         return None
     (revision,) = snapshot.pods.revisions.values()
     scaled = revision.size == snapshot.target.replicas
@@ -136,7 +136,11 @@ def _moves(snapshot: SpreadSnapshot, review: SpreadReview, revision: RevisionPod
     refused = {job.pod_uid for job in snapshot.jobs or () if has_failed(job)}
     for name in (None, *reversed(review.subsets)):
         pods = revision.members.get(name, [])
-        movable = sorted((p for p in pods if p.node_name), key=lambda p: (p.uid in refused, choice.cost_of(p), p.key))
+        order = shedding.node_order(pods)
+        movable = sorted(
+            (pod for pod in pods if pod.node_name),
+            key=lambda pod: (pod.uid in refused, order.get(pod.node_name, 0), choice.cost_of(pod), pod.key),
+        )
         for pod in movable[: max(0, len(pods) - (ranking.share(name, total) if name else 0))]:
             counts[name or ""] -= 1
             to = ranking.next_subset(counts, total, skipped)

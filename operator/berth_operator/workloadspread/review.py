@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from berth_core.apis.podmigrationjob.jobs import Job
 from berth_core.apis.workloadspread import names
@@ -10,10 +11,10 @@ from berth_core.apis.workloadspread.records import WorkloadSpread
 from berth_core.apis.workloadspread.statusmodels import WorkloadSpreadStatus
 from berth_core.kube.resources import DEPLOYMENTS, REPLICA_SETS
 from berth_core.objects.pods import Pod
-from berth_operator.subsets import assessment
+from berth_operator.subsets import assessment, dead_nodes
 from berth_operator.subsets.assessment import SubsetAssessment, SubsetMemory
 from berth_operator.subsets.counts import PodCounts, count_pods
-from berth_operator.subsets.deadlines import Deadline
+from berth_operator.subsets.deadlines import NEVER, Deadline
 from berth_operator.subsets.failover import Schedulability
 from berth_operator.subsets.snapshot import FailoverPolicy, SubsetsSnapshot
 from berth_operator.workloadspread import choice, spread_pods
@@ -66,27 +67,38 @@ class SpreadReview:
 
 
 def may_skip(target: Target) -> list[str]:
-    """The subsets that can be skipped: under failover all but the last, which takes the overflow."""
-    return list(target.checked.subsets)[:-1] if target.checked.spec.adaptive.reschedule_critical_seconds else []
+    """The subsets that can be skipped: under Adaptive all but the last, which takes the overflow."""
+    return list(target.checked.subsets)[:-1] if target.checked.spec.is_adaptive else []
 
 
 def decide(snapshot: SpreadSnapshot, before: Mapping[str, SubsetMemory]) -> SpreadReview:
     target, skippable = snapshot.target, may_skip(snapshot.target)
     entries = {each.name: each for each in snapshot.before.subset_statuses if each.name in skippable}
     adaptive, subsets, memory, changed = target.checked.spec.adaptive, {}, {}, []
+    counts = {name: _count(snapshot, name) for name in target.pod_specs}
+    probed = {each.name for each in snapshot.before.subset_statuses if each.failing_back}
     for name, spec in target.pod_specs.items():
         policy = FailoverPolicy(
             spec=spec,
             grace=target.grace,
-            timeout=adaptive.reschedule_critical_seconds,
+            timeout=adaptive.reschedule_critical_seconds or NEVER,
             duration=adaptive.unschedulable_duration,
             skippable=name in skippable,
+            autoscaler_wait=adaptive.autoscaler_wait_seconds,
+            probing=name in probed and snapshot.placed >= target.replicas,
+            tolerated=target.tolerated[name],
             gated=True,
         )
-        entry, counts = entries.get(name), _count(snapshot, name)
+        entry = entries.get(name)
         stored = Schedulability(entry.schedulable, entry.skip_cause) if entry else Schedulability(None)
         subsets[name], memory[name] = assessment.assess(
-            snapshot, policy if policy.timeout else None, counts, stored, before.get(name, SubsetMemory()), Deadline()
+            snapshot,
+            policy if target.checked.spec.is_adaptive else None,
+            counts[name],
+            stored,
+            before.get(name, SubsetMemory()),
+            Deadline(),
+            partial(_unplaceable, snapshot, counts, name),
         )
         if subsets[name].schedulability.condition != stored.condition:
             changed.append(name)
@@ -108,12 +120,29 @@ def _count(snapshot: SpreadSnapshot, name: str) -> PodCounts:
     return replace(counts, refused=refused, ready=sum(pod.ready and pod.uid not in snapshot.lost for pod in pods))
 
 
+def _unplaceable(snapshot: SpreadSnapshot, counts: Mapping[str, PodCounts], name: str) -> int:
+    """`dead_nodes.unplaceable`. A replacement goes to a later subset only, and from the last subset to no other."""
+    target, order = snapshot.target, list(counts)
+    limits = {each: target.ranking.limits[each].of(target.replicas) for each in order}
+    own, *later = (
+        # A subset may have its maximum of each revision.
+        dead_nodes.SubsetRoom(target.pod_specs[each], counts[each], _most(limits[each][1], snapshot, counts[each]))
+        for each in order[order.index(name) :]
+    )
+    total = sum(each.counts.replicas for each in (own, *later))
+    return dead_nodes.unplaceable(snapshot.nodes, total, min(limits[name][0], own.counts.replicas), own, later)
+
+
+def _most(ceiling: int | None, snapshot: SpreadSnapshot, counts: PodCounts) -> int:
+    return len(snapshot.pods.released) if ceiling is None else max(ceiling, counts.replicas)
+
+
 def _can_be_abandoned(target: Target, subset: str, pod: Pod) -> bool:
     """Whether a lost pod may be deleted. A StatefulSet's must not run twice, a Job's would fail, and volumes stay."""
     return (
         target.checked.spec.adaptive.reschedule_critical_seconds > 0
         and target.key.resource in (DEPLOYMENTS, REPLICA_SETS)
-        and subset not in target.outlasts_nodes
+        and target.tolerated[subset] < NEVER
         and not pod.spec.has_volume_claims
     )
 

@@ -113,7 +113,8 @@ def group(spread: str, target: Target, pods: Iterable[Pod], node_named: Callable
         node, own = node_named(node_name), subsets.get(said.subset) if said.name == spread else None
         if node is None or (own is not None and own.contains(node)):
             return own.name if own else None
-        return next((each.name for each in subsets.values() if each.contains(node)), None)
+        matching = (each for each in subsets.values() if each.contains(node))
+        return best.name if (best := max(matching, key=lambda each: each.preference(node), default=None)) else None
 
     def is_managed(pod: Pod) -> bool:
         """Whether the spread selects the pod or has placed it: a subset's patch may have changed its labels."""

@@ -16,6 +16,7 @@ from berth_core.apis.workloadspread.statusmodels import (
 from berth_core.kube.resources import JOBS
 from berth_core.objects.pods import Pod
 from berth_core.objects.records import timestamp
+from berth_operator.subsets import dead_nodes
 from berth_operator.subsets.assessment import SubsetAssessment
 from berth_operator.subsets.deadlines import NEVER
 from berth_operator.subsets.failback import FailbackStep
@@ -100,6 +101,8 @@ def _health(snapshot: SpreadSnapshot, plan: FailbackPlan) -> Health:
         return Health(HealthState.STALLED, FailureReason.REFUSED.value, message[:_LONGEST_MESSAGE])
     if refusal := snapshot.refusal:
         return Health(HealthState.STALLED, FailureReason.REFUSED.value, refusal)
+    if snapshot.outage:
+        return Health(HealthState.RECONCILING, HealthReason.OUTAGE, dead_nodes.OUTAGE)
     if refused := min((pod for pod in pods if pod.unschedulable), key=lambda pod: pod.key, default=None):
         said = refused.unscheduled.message if refused.unscheduled else ""
         message = f"pod {refused.name}: {said}"[:_LONGEST_MESSAGE]
@@ -143,6 +146,10 @@ def _fully_applied(snapshot: SpreadSnapshot) -> Condition:
         parts.append(f"spec.scheduleStrategy.adaptive.failback has no effect, as {why}")
     if ignored:
         parts.append(f"a scheduling gate cannot apply these, so put them in the pod template: {', '.join(ignored)}")
-    if not (message := "; ".join(parts)):
-        return transition(old, FULLY_APPLIED, True, snapshot.now, SpreadReason.AS_SPECIFIED)
-    return transition(old, FULLY_APPLIED, False, snapshot.now, SpreadReason.FIELDS_IGNORED, message[:_LONGEST_MESSAGE])
+    applied, reason = not parts, SpreadReason.FIELDS_IGNORED if parts else SpreadReason.AS_SPECIFIED
+    if late := [each.name for each in snapshot.target.checked.subsets.values() if each.labels or each.annotations]:
+        parts.append(
+            f"the labels and annotations of subsets {', '.join(late)} are set after admission webhooks have run on"
+            " the new pod, so they cannot switch an injector on"
+        )
+    return transition(old, FULLY_APPLIED, applied, snapshot.now, reason, "; ".join(parts)[:_LONGEST_MESSAGE])

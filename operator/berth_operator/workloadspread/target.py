@@ -42,8 +42,8 @@ class Target:
     grace: int
     pod_specs: dict[str, PodSpec]
     """Its pod in each subset."""
-    outlasts_nodes: set[str]
-    """The subsets whose pods ask to stay on a dead node."""
+    tolerated: dict[str, float]
+    """How long each subset's pods ask to stay on a dead node."""
     selector: LabelSelector
     """The selector by which the workload finds its pods."""
     ignored: list[str]
@@ -78,10 +78,9 @@ def read(key: TargetKey, document: Document, checked: CheckedSpread, known: Targ
         first_ordinal=dig(spec, ("ordinals", "start")) or 0,
         grace=template["spec"].get("terminationGracePeriodSeconds", 30),
         pod_specs={name: _pod_spec(template, subset) for name, subset in checked.subsets.items()},
-        outlasts_nodes={
-            name
+        tolerated={
+            name: dead_nodes.tolerated_seconds([*template["spec"].get("tolerations", ()), *subset.tolerations])
             for name, subset in checked.subsets.items()
-            if any(map(dead_nodes.are_tolerated, (template["spec"], {"tolerations": subset.tolerations})))
         },
         selector=selector,
         ignored=[

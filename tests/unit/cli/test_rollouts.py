@@ -23,9 +23,9 @@ HISTORY = [rollouts.Entry(n, f"web-{n}", "", document(f"app:{n}")["spec"]["templ
 
 @pytest.mark.parametrize(("image", "number", "lands_on"), [("app:2", 0, 1), ("refused", 0, 2), ("refused", 1, 1)])
 def test_undo_returns_to_the_newest_revision_that_differs_or_to_the_one_named(image, number, lands_on):
-    entry, patch = rollouts.undo(united(image), HISTORY, number)
+    said, patch = rollouts.undo(united(image), HISTORY, number)
 
-    assert entry.number == lands_on
+    assert said == f"rolled back to revision {lands_on}"
     assert mergepatch.apply(document(image), patch)["spec"] == document(f"app:{lands_on}")["spec"]
 
 

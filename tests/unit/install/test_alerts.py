@@ -23,6 +23,7 @@ HEALTHY = {
     'berth_dispatcher_retries_total{job="berth-operator"}': "0+1x90",
     "berth_uniteddeployment_unschedulable_subsets": OFF,
     "berth_uniteddeployment_stalled": OFF,
+    "berth_cluster_outage": OFF,
     'berth_migration_jobs_finished_total{phase="Succeeded"}': RISING,
     **{FILTER % bound: RISING for bound in ("0.1", "1", "+Inf")},
     "berth_extender_oldest_charge_seconds": "2x90",
@@ -37,6 +38,7 @@ FAULTS = [
     ("BerthWatchFailing", {f"berth_watch_connected{PODS}": None}),  # it has never opened
     ("BerthWritesFailing", {'berth_dispatcher_retries_total{job="berth-operator"}': RISING}),
     ("BerthOperatorHasNoLeader", {'berth_leader{instance="leader"}': None}),
+    ("BerthClusterOutage", {"berth_cluster_outage": ON}),
     ("BerthSubsetUnschedulable", {"berth_uniteddeployment_unschedulable_subsets": ON}),
     ("BerthUnitedDeploymentStalled", {"berth_uniteddeployment_stalled": ON}),
     ("BerthMigrationsFailing", {'berth_migration_jobs_finished_total{phase="Failed",reason="Timeout"}': "1+1x90"}),

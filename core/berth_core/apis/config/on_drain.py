@@ -19,6 +19,9 @@ def _taint_key(text: str) -> str:
     return text
 
 
+TaintKey = Annotated[str, AfterValidator(_taint_key)]
+
+
 class OnDrainSettings(Section):
     """Whether Berth surges the pods of a node that another tool drains, and how it recognises such a node."""
 
@@ -28,7 +31,7 @@ class OnDrainSettings(Section):
     max_nodes: int = Field(
         3, ge=0, description="How many cordoned nodes have their pods moved at a time; 0 is unlimited."
     )
-    taints: tuple[Annotated[str, AfterValidator(_taint_key)], ...] = Field(
+    taints: tuple[TaintKey, ...] = Field(
         AUTOSCALER_TAINTS,
         description="The keys of the taints that mark a node as being drained, as a cordon does.",
     )

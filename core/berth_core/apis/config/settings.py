@@ -9,6 +9,7 @@ from berth_core.apis.config.election import ElectionSettings
 from berth_core.apis.config.extender import ExtenderSettings
 from berth_core.apis.config.migration import MigrationSettings
 from berth_core.apis.config.preemption import PreemptionSettings
+from berth_core.apis.config.subsets import SubsetsSettings
 from berth_core.apis.config.uniteddeployment import UnitedDeploymentSettings
 from berth_core.apis.config.workloadspread import WorkloadSpreadSettings
 
@@ -20,6 +21,7 @@ class Settings(CommonSettings):
     migration: MigrationSettings = Field(default_factory=MigrationSettings)
     defrag: DefragSettings = Field(default_factory=DefragSettings)
     preemption: PreemptionSettings = Field(default_factory=PreemptionSettings)
+    subsets: SubsetsSettings = Field(default_factory=SubsetsSettings)
     united_deployment: UnitedDeploymentSettings = Field(default_factory=UnitedDeploymentSettings)
     workload_spread: WorkloadSpreadSettings = Field(default_factory=WorkloadSpreadSettings)
     extender: ExtenderSettings = Field(default_factory=ExtenderSettings)

@@ -13,6 +13,7 @@ _WORDS = {
     "disable_eviction": "disableEviction",
     "strict": "surgeOnly",
     "out_of_patience": "outOfPatience",
+    "node_going": "beyondMaxSurge",
 }
 """The word of the annotation `berth.dev/allow` that sets each field of `Intent`."""
 _MOST_LATER_NODES = 500  # every job of a wave stores the list
@@ -30,7 +31,7 @@ class Origin(StrEnum):
 
 
 class Intent(Struct, frozen=True, gc=False):
-    """A job's origin and permissions. No permission lifts a limit, or what `migration.drain` forbids."""
+    """A job's origin and permissions. No permission lifts a setting's limit, or what `migration.drain` forbids."""
 
     origin: Origin = Origin.MANUAL
     empty_dir: bool = False
@@ -47,6 +48,8 @@ class Intent(Struct, frozen=True, gc=False):
     The drain sets it on a live job. A pod that still lacks room is then given up by the drain, or with `force` given a
     new job in mode EvictDirectly.
     """
+    node_going: bool = False
+    """The pod's node will not last, so its replacement starts even beyond the Deployment's `maxSurge`."""
     later_nodes: tuple[str, ...] = ()
     """The nodes that later waves will drain, soonest first. They take the replacement only if no other node can."""
 

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Raw, Struct, field
 
 from berth_core.apis.subsets import SubsetOwner, WireSubsetOwner
-from berth_core.apis.uniteddeployment import canonical, kinds, names
+from berth_core.apis.uniteddeployment import canonical, kinds, names, patches
 from berth_core.apis.uniteddeployment.kinds import Kind
 from berth_core.kube import mergepatch, nesting
 from berth_core.objects.records import Document, Encoded, Metadata, Owner, Record, shared
@@ -190,6 +190,8 @@ class TemplateRevision(OwnedObject, frozen=True, kw_only=True, gc=False):
     number: int
     template: Fingerprint | None
     """None for the revision of anything but a UnitedDeployment."""
+    patches: str = ""
+    """The annotation that `patches.read` reads."""
 
 
 def template_of(revision: Document) -> Document:
@@ -211,5 +213,6 @@ def decode_revision(encoded: Encoded) -> TemplateRevision:
     return TemplateRevision(
         **_child(wire.metadata),
         number=wire.revision,
+        patches=wire.metadata.annotations.get(patches.ANNOTATION, ""),
         template=fingerprint(template) if isinstance(template, dict) else None,
     )

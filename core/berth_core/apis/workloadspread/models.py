@@ -91,9 +91,11 @@ class SpreadAdaptive(Model):
     """When stuck pods go to another subset, and whether they come back."""
 
     reschedule_critical_seconds: Natural = 0
-    """How long a pod may stay unschedulable before its subset fails over. Absent or 0 means never."""
+    """How long a pod may stay unschedulable before its subset fails over. Absent or 0: only on a notice or a drain."""
     unschedulable_duration: Natural = 300
     """The longest that a subset is skipped after a failover, in seconds. Default 300."""
+    autoscaler_wait_seconds: Natural = 0
+    """How much longer a failover waits if an autoscaler says that a node is coming. Default 0."""
     failback: SpreadFailback | None = None
     disable_simulation_schedule: bool = False
     """Accepted, and has no effect."""
@@ -154,7 +156,10 @@ class WorkloadSpreadSpec(Model):
     schedule_strategy: SpreadStrategy = SpreadStrategy()
 
     @property
+    def is_adaptive(self) -> bool:
+        return self.schedule_strategy.type == "Adaptive"
+
+    @property
     def adaptive(self) -> SpreadAdaptive:
         """The Adaptive settings; under Fixed, ones that do nothing."""
-        strategy = self.schedule_strategy
-        return strategy.adaptive if strategy.type == "Adaptive" and strategy.adaptive else SpreadAdaptive()
+        return (self.is_adaptive and self.schedule_strategy.adaptive) or SpreadAdaptive()

@@ -22,6 +22,8 @@ FAILBACK_OF = "berth.dev/failback-of"
 FAILBACK_SPREAD = "berth.dev/failback-spread"
 FAILBACK_TO = "berth.dev/failback-to"
 FAILBACK_STEP = "berth.dev/failback-step"
+DEPARTURE_OF = "berth.dev/departure-of"
+"""The label with a spread's UID, on a PodMigrationJob that it has made for a pod on a node that is going or lost."""
 
 
 class Release(StrEnum):

@@ -23,6 +23,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: No operator leads, so nothing fails over or migrates, and pods with the gate berth.dev/spread cannot start.
+      - alert: BerthClusterOutage
+        expr: max(berth_cluster_outage) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: Most nodes are not Ready, so Berth deletes and replaces no pod on them. Check the network.
       - alert: BerthSubsetUnschedulable
         expr: max(berth_uniteddeployment_unschedulable_subsets) > 0
         for: 1h

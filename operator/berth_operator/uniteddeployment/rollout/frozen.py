@@ -1,17 +1,14 @@
 """The older spec on which a subset is frozen while it waits in a rollout. It still scales and fails over."""
 
 from collections import defaultdict
-from collections.abc import Mapping
 
 import msgspec
 
+from berth_core.apis.uniteddeployment.patches import Patches
 from berth_core.apis.uniteddeployment.records import TemplateRevision, UnitedDeployment
 from berth_core.objects.records import Document
 from berth_operator.uniteddeployment.snapshot import UnitedDeploymentSnapshot, WorkloadAssignment
 from berth_operator.uniteddeployment.template.checked_spec import CheckedSpec
-
-Patches = Mapping[str, Document | None]
-"""Each subset's patch, by the subset's name."""
 
 
 def behind(
@@ -33,6 +30,15 @@ def behind(
         if same_kind and (template, patch) != (checked.fingerprint, wanted):
             found[name][subset.name] = patch
     return [(revisions[name], patches) for name, patches in found.items()]
+
+
+def former_kind(snapshot: UnitedDeploymentSnapshot, checked: CheckedSpec) -> TemplateRevision | None:
+    """The revision to stay on, if the object is paused and has no workload yet of the kind that its template names."""
+    own = [each for each in snapshot.workloads if each.belongs_to(snapshot.ud) and not each.terminating]
+    if not (checked.spec.paused and own) or any(each.kind.field == checked.fingerprint.field for each in own):
+        return None
+    in_use = {each.revision for each in own}
+    return max((each for each in snapshot.revisions if each.name in in_use), key=lambda each: each.number, default=None)
 
 
 def spec_with(ud: UnitedDeployment, template: Document, patches: Patches) -> bytes:

@@ -16,6 +16,17 @@ class ShiftedWorkload(NamedTuple):
     """Unready replicas that a StatefulSet can shed only after ready ones. Others may take their place at once."""
 
 
+def paused(total: int, workloads: Sequence[ShiftedWorkload]) -> list[int]:
+    """Each workload's target while a shift is paused: what it has, changed only as far as the total requires."""
+    targets = [each.current for each in workloads]
+    for index, each in enumerate(workloads):
+        targets[index] += max(0, min(each.goal - each.current, total - sum(targets)))
+    for least in ([each.available for each in workloads], [each.goal for each in workloads]):
+        for index in reversed(range(len(targets))):
+            targets[index] -= max(0, min(targets[index] - least[index], sum(targets) - total))
+    return targets
+
+
 def paced(
     total: int, workloads: Sequence[ShiftedWorkload], *, unavailable: int, surge: int, under_way: bool
 ) -> list[int]:

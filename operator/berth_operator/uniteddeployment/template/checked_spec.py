@@ -9,6 +9,7 @@ from pydantic import ValidationError
 from berth_core import podspec
 from berth_core.apis.uniteddeployment import kinds, models, names, records
 from berth_core.apis.uniteddeployment.models import Subset, UnitedDeploymentSpec
+from berth_core.apis.uniteddeployment.patches import Patches
 from berth_core.apis.uniteddeployment.records import Fingerprint
 from berth_core.kube import strategic_merge
 from berth_core.objects.records import Document
@@ -61,8 +62,9 @@ class SubsetTemplate:
     """A digest of its node selector term and tolerations."""
 
     @property
-    def waits_for_dead_nodes(self) -> bool:
-        return dead_nodes.are_tolerated(self.pod_template["spec"])
+    def tolerated(self) -> float:
+        """How long its pods ask to stay on a dead node."""
+        return dead_nodes.tolerated_seconds(self.pod_template["spec"].get("tolerations"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,6 +88,10 @@ class CheckedSpec:
     @property
     def workload_spec(self) -> Document:
         return self.template[self.fingerprint.field]["spec"]  # type: ignore[no-any-return]
+
+    @property
+    def patches(self) -> Patches:
+        return {subset.name: subset.patch or None for subset in self.spec.topology.subsets}
 
     @property
     def progress_deadline(self) -> int:

@@ -84,6 +84,7 @@ class Rendering:
             duration=adaptive.duration,
             skippable=not adaptive.reserve_unschedulable_pods,
             autoscaler_wait=adaptive.autoscaler_wait_seconds,
+            tolerated=self.subset_template.tolerated,
             # A StatefulSet's pod must never run twice, so only its kubelet or its node's deletion may end it.
             deletable=not (self.kind.ordinal or adaptive.reserve_unschedulable_pods),
             ordinal=self.kind.ordinal,

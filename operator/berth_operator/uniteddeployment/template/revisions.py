@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import msgspec
 
-from berth_core.apis.uniteddeployment import names
+from berth_core.apis.uniteddeployment import names, patches
+from berth_core.apis.uniteddeployment.patches import Patches, PatchHistory
 from berth_core.apis.uniteddeployment.records import SubsetWorkload, TemplateRevision
 from berth_core.objects.records import Document, Record
 from berth_operator.subsets.specs import invalid
@@ -24,10 +25,15 @@ class RevisionHistory:
     number: int
     existing: TemplateRevision | None
     expired: tuple[TemplateRevision, ...]
+    patches: str
+    """The annotation that records the subsets' patches."""
 
     @property
     def stored(self) -> bool:
-        return self.existing is not None and self.existing.number == self.number
+        return self.existing is not None and (self.existing.number, self.existing.patches) == (
+            self.number,
+            self.patches,
+        )
 
 
 def matching(checked: CheckedSpec, revisions: Sequence[TemplateRevision]) -> list[TemplateRevision]:
@@ -41,11 +47,13 @@ def history(
     *,
     in_use: Collection[str],
     current: str,
+    running: Patches,
     inherited: str = "",
 ) -> RevisionHistory:
     """The template's revision, and those to delete. An existing one keeps its name, which every pod has in a label.
 
     `inherited` is the name of a lost revision whose pods are those of the template.
+    `running` has the workloads' patches.
     """
     same = max(matching(checked, revisions), key=lambda each: (each.name in in_use, each.number), default=None)
     others = sorted((each for each in revisions if each is not same), key=lambda each: (each.number, each.created))
@@ -53,7 +61,13 @@ def history(
     name = same.name if same else inherited or names.revision(ud.name, checked.fingerprint.digest)
     excess = max(0, len(others) + 1 - checked.spec.revision_history_limit)
     expired = [each for each in others if each.name != current and each.name not in in_use][:excess]
-    return RevisionHistory(name, number, same, tuple(expired))
+    recorded = PatchHistory(checked.patches).text()
+    if same is not None and same.number == number:
+        # One that OpenKruise or an earlier release wrote is left as it is, until a patch changes.
+        before = patches.read(same.patches) if same.patches else PatchHistory(running)
+        is_due = same.patches or patches.differ(running, checked.patches)
+        recorded = before.after(checked.patches).text() if is_due else ""
+    return RevisionHistory(name, number, same, tuple(expired), recorded)
 
 
 def document(ud: Record, checked: CheckedSpec, chosen: RevisionHistory, change_cause: str = "") -> Document:
@@ -63,16 +77,17 @@ def document(ud: Record, checked: CheckedSpec, chosen: RevisionHistory, change_c
             "namespace": ud.namespace,
             "labels": checked.labels | {names.REVISION_HASH: chosen.name.rpartition("-")[2]},
             "ownerReferences": [rendering.owner_reference(ud)],
-            **annotated(change_cause),
+            **annotated(chosen, change_cause),
         },
         "data": as_go_writes({"spec": {"template": checked.template | {"$patch": "replace"}}}),
         "revision": chosen.number,
     }
 
 
-def annotated(change_cause: str) -> Document:
-    """The metadata by which `berth rollout history` says why a revision was made."""
-    return {"annotations": {names.CHANGE_CAUSE: change_cause}} if change_cause else {}
+def annotated(chosen: RevisionHistory, change_cause: str) -> Document:
+    """The metadata from which `berth rollout` reads why a revision was made, and with which patches it ran."""
+    annotations = {names.CHANGE_CAUSE: change_cause, patches.ANNOTATION: chosen.patches}
+    return {"annotations": {key: value for key, value in annotations.items() if value}}
 
 
 def as_go_writes(data: Document) -> msgspec.Raw:

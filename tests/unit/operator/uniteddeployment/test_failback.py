@@ -6,6 +6,7 @@ import random
 import pytest
 
 from berth_core.apis.uniteddeployment import kinds
+from berth_core.kube.resources import PODS
 from berth_operator.subsets.allocation import Share, allocate
 from tests.support.united import adaptive, manifest, subset
 from tests.support.united_simulation import BAD_IMAGE, Simulation
@@ -83,6 +84,52 @@ def test_a_probe_that_an_autoscaler_answers_goes_on():
     world.add_node("a1", 8)
 
     assert world.run(15, keeping(world, 10, 3)).split() == (7, 3)
+
+
+def probing():
+    world = failed_over()
+    while not world.outcomes:
+        world.tick()
+    pending = [world.live[PODS, pod.name]["metadata"] for pod in world.running() if not pod.node]
+    return world, [{"reason": "Nominated", "involvedObject": each} for each in pending]
+
+
+def test_a_probe_waits_for_the_node_that_an_autoscaler_says_is_coming():
+    world, world.events = probing()
+
+    world.run(20 * T, keeping(world, 10, 3)).add_node("a1", 8)
+
+    assert world.run(15).split() == (7, 3)
+    assert [outcome for _, outcome in world.outcomes] == ["started", "completed"]
+
+
+def test_a_missing_replica_does_not_wait_with_a_probe():
+    world, world.events = probing()
+
+    world.run(2 * T).edit(replicas=12)
+
+    assert world.run(T + 5).ready() == 12
+
+
+def test_a_node_that_answers_a_withdrawn_probe_is_used_at_once():
+    world, _ = probing()
+    assert world.run(T + 3).outcomes[-1][1] == "withdrawn"
+
+    world.add_node("a1", 8)
+
+    assert world.run(2).split() == (3, 10)
+
+
+def test_a_failback_empties_one_node_after_another_and_leaves_no_deletion_cost():
+    strategy = adaptive(T, D, failback={"afterSeconds": AFTER, "maxSurge": 1})
+    document = manifest(6, [subset("a", maxReplicas=4), subset("b")], strategy=strategy)
+    world, seen = Simulation({"b1": 4, "b2": 2}, document).run(T + 5), []
+
+    world.add_node("a1", 8)
+    world.run(AFTER + 25, lambda: seen.append([[pod.node for pod in world.running()].count(n) for n in ("b1", "b2")]))
+
+    assert [each for each, _ in itertools.groupby(seen)] == [[4, 2], [4, 1], [4, 0], [3, 0], [2, 0]]
+    assert {pod.cost for pod in world.running()} == {None}
 
 
 def test_a_pool_takes_back_as_many_as_fit():

@@ -76,14 +76,63 @@ def test_nothing_is_deleted_while_most_nodes_are_not_ready(alive, split):
     assert (world.run(3 * T).split(), len(world.running())) == (split, 10)
 
 
-@pytest.mark.parametrize(("seconds", "split"), [({}, (7, 3)), ({"tolerationSeconds": 300}, (0, 10))])
-def test_pods_that_ask_to_stay_on_an_unreachable_node_for_ever_do(seconds, split):
+def tolerating(*tolerations):
+    return {"template": {"spec": {"tolerations": list(tolerations)}}}
+
+
+@pytest.mark.parametrize(("seconds", "split"), [({}, (7, 3)), ({"tolerationSeconds": 3 * T}, (0, 10))])
+def test_pods_stay_on_an_unreachable_node_for_as_long_as_their_template_asks(seconds, split):
     toleration = {"key": "node.kubernetes.io/unreachable", "operator": "Exists", "effect": "NoExecute"} | seconds
-    world = running({"a1": 8, "b1": 16}, workload={"template": {"spec": {"tolerations": [toleration]}}})
+    world = running({"a1": 8, "b1": 16}, workload=tolerating(toleration))
 
     world.set_ready("a1", ready=False)
 
-    assert world.run(2 * T).split() == split
+    assert [world.run(3 * T).split(), world.run(1).split()] == [(7, 3), split]
+
+
+def test_an_outage_is_named_in_the_conditions_and_a_stuck_pod_takes_no_lost_one_along():
+    world = running({f"a{n}": 3 for n in range(3)} | {"b1": 16}, subsets=[subset("a"), subset("b")], replicas=9)
+    pods = set(world.pods)
+
+    for node in ("a0", "a1", "a2"):
+        world.set_ready(node, ready=False)
+    world.edit(replicas=11)
+
+    assert (world.run(3 * T).split(), world.health()) == ((9, 2), ("Reconciling", "ClusterOutage"))
+    assert pods <= {pod.name for pod in world.running()}
+
+
+@pytest.mark.parametrize("kind", [kinds.DEPLOYMENT, kinds.STATEFUL_SET], ids=lambda kind: kind.field)
+def test_a_partition_that_leaves_no_room_deletes_nothing(kind):
+    world = running({"a1": 8, "b1": 16, "control": 0}, kind=kind)
+    pods = set(world.pods)
+
+    for node in ("a1", "b1"):
+        world.set_ready(node, ready=False)
+    world.run(4 * T)
+    for node in ("a1", "b1"):
+        world.set_ready(node, ready=True)
+
+    assert (world.run(5).split(), set(world.pods), world.ready()) == ((7, 3), pods, 10)
+
+
+def test_lost_pods_go_as_room_appears_and_pending_stand_ins_ask_an_autoscaler_for_it():
+    world = running({"a1": 8, "b1": 5})
+
+    world.set_ready("a1", ready=False)
+
+    assert world.run(2 * T).split() == (5, 10)
+    assert [pod.node for pod in world.running()].count("") == 5
+    world.add_node("b2", 8)
+    assert (world.run(5).split(), world.ready()) == ((0, 10), 10)
+
+
+def test_pods_that_the_scheduler_could_send_back_to_the_dead_node_go_to_another_subset():
+    world = running({"a1": 8, "a2": 8, "b1": 16}, workload=tolerating({"operator": "Exists"}))
+
+    world.set_ready("a1", ready=False)
+
+    assert (world.run(T + 4).split(), world.ready()) == ((0, 10), 10)
 
 
 def test_a_statefulsets_lost_pod_below_a_running_one_has_a_stand_in_until_it_is_ready_again():

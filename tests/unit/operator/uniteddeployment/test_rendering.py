@@ -32,7 +32,7 @@ def test_the_stored_formats_are_as_released():
     """If this fails, upgrading would restart pods or lose volumes: change the code back, not the test."""
     tolerations = [{"key": "spot", "operator": "Exists"}]
     wanted = read(subset("a", tolerations=tolerations, patch={"spec": {"priorityClassName": "low"}}))
-    history = revisions.history(OWNER, wanted, [], in_use=(), current="")
+    history = revisions.history(OWNER, wanted, [], in_use=(), current="", running={})
     rendering = Rendering(wanted, wanted.subset_templates[0], kinds.DEPLOYMENT, history.name, 3)
 
     workload = rendering.created(OWNER, names.workload("web", "a"))
@@ -69,6 +69,7 @@ def test_the_stored_formats_are_as_released():
             "name": "web-9ec21d193e",
             "namespace": "shop",
             "labels": {"app": "web", "controller.kubernetes.io/hash": "9ec21d193e"},
+            "annotations": {"berth.dev/subset-patches": '{"current":{"a":{"spec":{"priorityClassName":"low"}}}}'},
             "ownerReferences": owners,
         },
         "data": {"spec": {"template": {"deploymentTemplate": template, "$patch": "replace"}}},

@@ -208,7 +208,8 @@ async def test_only_deletions_that_happened_are_reported(monkeypatch):
 async def test_each_pod_of_the_last_subset_gets_its_own_time_on_a_dead_node(monkeypatch):
     async with World(monkeypatch, "ReplicaSet", 5, adaptive={"rescheduleCriticalSeconds": 10}) as world:
         await world.pass_time(3)
-        world.put("nodes", node_document("later", labels={"pool": "demand"}))
+        for name in ("later", "spare"):
+            world.put("nodes", node_document(name, labels={"pool": "demand"}))
         first, second = (name for name, pod in world.pods.items() if pod["spec"]["nodeName"] == "demand")
         world.patch("pods", second, {"spec": {"nodeName": "later"}})
         lose(world, "demand")
@@ -242,10 +243,19 @@ STAYS = {"tolerations": [{"key": "node.kubernetes.io/unreachable", "operator": "
         ("Job", ["spot"], {}),
         ("ReplicaSet", ["spot", "demand"], {}),
         ("ReplicaSet", ["spot"], {"pod": STAYS}),
+        ("ReplicaSet", ["spot"], {"pod": {"tolerations": [STAYS["tolerations"][0] | {"tolerationSeconds": 60}]}}),
         ("ReplicaSet", ["spot"], {"pod": MOUNTS}),
         ("ReplicaSet", ["spot"], {"adaptive": {"rescheduleCriticalSeconds": 0}}),
     ],
-    ids=["StatefulSet", "Job", "no node is Ready", "it tolerates that", "it has a volume", "no failover"],
+    ids=[
+        "StatefulSet",
+        "Job",
+        "no node is Ready",
+        "it tolerates that",
+        "for a minute",
+        "it has a volume",
+        "no failover",
+    ],
 )
 async def test_a_pod_on_a_dead_node_is_left_to_kubernetes(monkeypatch, kind, dead, more):
     async with World(monkeypatch, kind, 4, **more) as world:
