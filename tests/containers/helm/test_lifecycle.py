@@ -38,7 +38,7 @@ def test_an_agent_with_the_kubelets_root_sees_no_secret_and_keeps_no_volume_moun
 
 @pytest.mark.usefixtures("installed")
 def test_an_upgrade_replaces_every_pod_and_keeps_replicas_on_different_nodes(lab, kube):
-    """With one node busier than the other, no zone labels, and IPv4 probes of roles that now listen on `::`."""
+    """With one node busier than the other, no zone labels, and roles that now listen on IPv4 alone."""
     kube.create(installation.pause_pod("filler", resources={"requests": {"cpu": "2"}}, nodeName="worker2"))
     following = f"{images.REPOSITORY}:next"
     for node in ("worker", "worker2"):
