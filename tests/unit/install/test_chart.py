@@ -206,12 +206,15 @@ def test_each_role_is_granted_exactly_what_it_needs(off, tmp_path):
     assert ("ClusterRole/berth-edit" in rendered) == (off != "unitedDeployment")
 
 
-def test_no_role_has_a_wildcard_secrets_or_pods_of_its_own_elsewhere():
+def test_no_role_has_a_wildcard_or_secrets_and_only_moves_create_pods_elsewhere():
     everything = {each for name in stock() for each in granted(stock(), name.partition("/")[2])}
 
     assert Permission("get", "argoproj.io", "rollouts/scale") in everything
     assert [each for each in everything if "*" in str(each) or each.resource == "secrets"] == []
-    assert [each.own_namespace for each in everything if (each.verb, each.resource) == ("create", "pods")] == [True]
+    # Only a surge creates pods elsewhere, and a policy checks their form.
+    assert "ValidatingAdmissionPolicyBinding/berth-operator-creates-pods" in stock()
+    without_moves = granted(chart.render({"settings": {"migration": {"enabled": False}}}), "berth-operator")
+    assert [each.own_namespace for each in without_moves if (each.verb, each.resource) == ("create", "pods")] == [True]
 
 
 @pytest.mark.parametrize(
