@@ -1,8 +1,10 @@
-"""A patch day with `berth drain` and with `kubectl drain`: how long each takes, and what it costs in replicas.
+"""Two drains with `berth drain` and with `kubectl drain`: how long each takes, and what it costs in replicas.
 
-The control plane is real and the settings are the defaults. Pods take 5 s to turn Ready and 3 s to stop.
-Each tool gets a cluster of its own, with the same pods on the same nodes.
+The control plane is real and the settings are the defaults. Each tool gets a cluster of its own.
 """
+
+from collections.abc import Callable
+from functools import partial
 
 from benchmarks.figures import Figure, Run
 from tests.support import patch_day
@@ -11,19 +13,30 @@ from tests.support.patch_day import Outcome
 
 
 def measure(run: Run) -> list[Figure]:
-    """The day has one size, and its pods' delays make up most of its time, so one run stands for five repeats."""
+    nodes, deployments = run.scaled(10), run.scaled(30)
+    pool = partial(patch_day.empty_pool, nodes=nodes, deployments=deployments)
+    return [
+        *_compare(run, patch_day.play, "Patch day", "three nodes", 9),
+        *_compare(run, pool, "Whole pool", f"{nodes} nodes of {deployments} pods", deployments),
+    ]
+
+
+def _compare(
+    run: Run, play: Callable[[Cluster, str], Outcome], title: str, nodes: str, deployments: int
+) -> list[Figure]:
+    """The pods' delays make up most of a drain's time, so one run stands for five repeats."""
     runs = range(max(1, run.repeats // 5))
-    berth, kubectl = zip(*((_play("berth"), _play("kubectl")) for _ in runs), strict=True)
+    berth, kubectl = zip(*((_play(play, "berth"), _play(play, "kubectl")) for _ in runs), strict=True)
     return [
         Figure(
-            measure="Patch day: time until three nodes are empty and every workload is whole",
+            measure=f"{title}: time until {nodes} are empty and every workload is whole",
             unit="s",
             samples=[each.seconds for each in berth],
             baseline="kubectl drain",
             baseline_samples=[each.seconds for each in kubectl],
         ),
         Figure(
-            measure="Patch day: Deployments that were ever short of Ready pods, of 9",
+            measure=f"{title}: Deployments that were ever short of Ready pods, of {deployments}",
             unit="",
             samples=[len(each.short) for each in berth],
             baseline="kubectl drain",
@@ -32,10 +45,10 @@ def measure(run: Run) -> list[Figure]:
     ]
 
 
-def _play(tool: str) -> Outcome:
+def _play(play: Callable[[Cluster, str], Outcome], tool: str) -> Outcome:
     with Cluster() as cluster:
         cluster.start()
-        outcome = patch_day.play(cluster, tool)
+        outcome = play(cluster, tool)
     if outcome.exit_code or outcome.left:
         raise RuntimeError(f"{tool} drain did not empty the nodes:\n{outcome.output}")
     return outcome

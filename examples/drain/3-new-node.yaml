@@ -1,4 +1,4 @@
-# Where the pods can go. Then: berth drain -l pool=drain,patched=no --delete-emptydir-data
+# Where the pods can go. Then: berth drain -l pool=drain,patched=no --delete-emptydir-data --exec true
 apiVersion: v1
 kind: Node
 metadata:

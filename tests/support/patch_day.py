@@ -10,7 +10,7 @@ from pathlib import Path
 from berth_core.kube.resources import PODS
 from berth_sandbox import binaries
 from berth_sandbox.sandbox import BERTH
-from tests.support.migrations import is_available
+from tests.support.migrations import DELETE_AFTER, READY_AFTER, is_available, pod_template
 from tests.support.waiting import wait_until
 
 MANIFEST = Path(__file__).parents[1] / "cases/patch-day.yaml"
@@ -69,24 +69,48 @@ def play(cluster, tool):
     deployments = wanted("Deployment", "replicas")
     everything = Counter(deployments | wanted("StatefulSet", "replicas") | wanted("Job", "parallelism"))
 
-    def wait_until_whole():
-        wait_until(lambda: everything - ready_by_app(kube.list(PODS)), equals={}, timeout=90, every=0.2)
-
     wait_until(lambda: len(kube.list(PODS, labels="app!=logs")), equals=everything.total())
     _spread(cluster, kube)
-    wait_until_whole()
+    _wait_until_whole(kube, everything)
     wait_until(lambda: all(each["status"]["disruptionsAllowed"] for each in kube.list("PodDisruptionBudget")))
+    return _timed(cluster, kube, tool, NODES, everything, deployments)
+
+
+def empty_pool(cluster, tool, *, nodes=10, deployments=30):
+    """Fill a pool with one pod of each Deployment on each node, add as many empty nodes, and drain the pool.
+
+    A pod takes 5 s to turn Ready, and 5 s to stop.
+    """
+    kube, old = cluster.new_namespace("pool"), [f"old-{number}" for number in range(nodes)]
+    replicas = Counter({f"app{number}": nodes for number in range(deployments)})
+    delays = {"metadata": {"annotations": {READY_AFTER: "5", DELETE_AFTER: "5"}}}
+    for name in old:
+        cluster.add_node(name, pods=deployments, patch=delays)
+    for app in replicas:
+        spec = {"replicas": nodes, "selector": {"matchLabels": {"app": app}}, "template": pod_template(app)}
+        kube.create({"kind": "Deployment", "metadata": {"name": app}, "spec": spec})
+    _wait_until_whole(kube, replicas)
+    for number in range(nodes):
+        cluster.add_node(f"new-{number}", patch=delays)
+    return _timed(cluster, kube, tool, old, replicas, replicas)
+
+
+def _timed(cluster, kube, tool, nodes, everything, deployments):
     with kube.record(PODS) as seen:
         began = time.monotonic()
-        done = run(cluster, drain_command(tool, *NODES, *_FLAGS))
-        wait_until_whole()
+        done = run(cluster, drain_command(tool, *nodes, *_FLAGS), timeout=600)
+        _wait_until_whole(kube, everything)
         seconds = time.monotonic() - began
     left = [
         pod["metadata"]["name"]
         for pod in kube.list(PODS, labels="app!=logs", fields="status.phase!=Failed,status.phase!=Succeeded")
-        if pod["spec"].get("nodeName") in NODES
+        if pod["spec"].get("nodeName") in nodes
     ]
     return Outcome(done.returncode, done.stdout, seconds, shortfalls(seen, deployments), left)
+
+
+def _wait_until_whole(kube, replicas):
+    wait_until(lambda: replicas - ready_by_app(kube.list(PODS)), equals={}, timeout=300, every=0.2)
 
 
 def _spread(cluster, kube):

@@ -23,7 +23,7 @@ from berth_core.runtime.store import Store
 
 _TICK = 0.5
 _RIVAL_ACTS_WITHIN = 1.0  # another drain that withdraws a job creates its own at once
-_OPERATOR_ACTS_WITHIN = 30.0
+_ARBITRATED_WITHIN = 15.0
 _REST = 4  # the pause between passes, as a multiple of the last one's CPU time
 
 
@@ -143,16 +143,12 @@ class Drain:
     async def _follow(self, move: PodMove, pod: DrainedPod | None) -> None:
         job, staying = self._jobs.current(move.job), pod if pod and not pod.terminating else None
         if job is None:
-            move.jobless_since = min(move.jobless_since, time.monotonic())
-            if staying is None or not move.has_attempts_left:
-                self._end_unmoved(move, staying, f"job {move.job.key} was deleted")
-            elif time.monotonic() >= move.jobless_since + _RIVAL_ACTS_WITHIN:
-                await self._try_again(move, staying)
+            await self._job_was_deleted(move, staying)
             return
-        if job.version != move.shown:
-            move.job, move.evicting, self._answered_at = job, job.eviction_began, time.monotonic()
-            if move.evicting and job.actual_mode is not Mode.SURGE_FIRST:
-                self._workloads.evicted.add(move.uid)
+        if (job is not move.job or move.shown < 0) and move.update(job):
+            self._answered_at = time.monotonic()
+        if move.evicting and job.actual_mode is not Mode.SURGE_FIRST:
+            self._workloads.evicted.add(move.uid)
         if job.phase == Phase.SUCCEEDED:
             self._end(move, progress.row_of(job, move.node, PodProgress.MOVED, messages.outcome(job)))
         elif job.final and staying and move.is_worth_another_job:
@@ -163,9 +159,16 @@ class Drain:
             self._end_unmoved(move, None)  # or the job would delete the finished pod, and its logs
         elif pod is None and move.evicting and (outcome := self._done_before_its_job(move)):
             self._end(move, progress.row_of(job, move.node, PodProgress.MOVED, outcome))
-        elif job.version != move.shown:
+        elif job.version != move.shown and not move.is_in_a_short_step:
             move.shown = job.version
             self._progress.show_job(move.uid, job, move.node)
+
+    async def _job_was_deleted(self, move: PodMove, staying: DrainedPod | None) -> None:
+        move.jobless_since = min(move.jobless_since, time.monotonic())
+        if staying is None or not move.has_attempts_left:
+            self._end_unmoved(move, staying, f"job {move.job.key} was deleted")
+        elif time.monotonic() >= move.jobless_since + _RIVAL_ACTS_WITHIN:
+            await self._try_again(move, staying)
 
     def _done_before_its_job(self, move: PodMove) -> str:
         """Why the drain need not wait for the job of an evicted pod that no longer counts; empty if it must."""
@@ -182,10 +185,8 @@ class Drain:
         moves, now = self._under_way(), time.time()
         busy = set(self._workloads.recovering_namespaces())
         for move in moves:
-            pod = remaining.get(move.uid)
-            stops = move.evicting and pod is not None and now < pod.deleted_at
-            surges = move.job.reason == JobReason.WAIT_FOR_REPLACEMENT and self._replacement_starts(move)
-            if stops or surges:
+            stopping = remaining.get(move.uid) if move.evicting else None
+            if now < stopping.deleted_at + patience.STEP_SECONDS if stopping else move.advances(self._workloads):
                 busy.add(move.namespace)
         if coming := await self._jobs.node_is_coming([move.job for move in moves if messages.lacks_room(move.job)]):
             self._progress.say_once("an autoscaler says that a node is coming, so the pods that lack room wait for it")
@@ -194,29 +195,29 @@ class Drain:
             busy_namespaces=busy,
             paced_namespaces={move.namespace for move in moves if move.job.reason in patience.PACED},
             queue_moves=any(move.job.running for move in moves) or self._jobs.others_advance(),
-            operator_silent=time.monotonic() > self._answered_at + _OPERATOR_ACTS_WITHIN,
+            operator_silent=time.monotonic() > self._answered_at + patience.STEP_SECONDS,
         )
 
     def _delay(self, move: PodMove, pod: DrainedPod | None, around: Surroundings) -> Delay:
-        if move.jobless_since < math.inf:
+        if move.jobless_since < math.inf or (
+            move.job.reason in patience.ENDED_BY_IMPATIENCE
+            and time.monotonic() < move.impatient_since + _ARBITRATED_WITHIN
+        ):
             return Delay.OPERATOR
         if move.evicting and pod is not None:
             return self._termination(pod)
         if move.evicting:
-            return Delay.PROGRESS if self._replacement_starts(move) else Delay.REPLACEMENT
+            return Delay.PROGRESS if move.advances(self._workloads) else Delay.OTHER
         foreign = pod is not None and pod.controller is not None and owners.resource_of(pod.controller) is None
         return patience.delay_of(
             move.job,
             around,
-            replacement_starts=self._replacement_starts(move),
+            advances=move.advances(self._workloads),
             owner_answers=bool(foreign and pod and self._workloads.has_extra_pod(pod)),
         )
 
     def _termination(self, pod: DrainedPod) -> Delay:
-        return Delay.TERMINATION if time.time() > pod.deleted_at and not self._scope.skip_wait else Delay.PROGRESS
-
-    def _replacement_starts(self, move: PodMove) -> bool:
-        return move.pod is not None and self._workloads.is_starting(move.pod, move.replacement_uid)
+        return Delay.OTHER if time.time() > pod.deleted_at and not self._scope.skip_wait else Delay.PROGRESS
 
     async def _stop_waiting(self, move: PodMove, pod: DrainedPod | None, delay: Delay) -> None:
         """Do what is left when patience has run out: go on regardless where the drain may, or give the pod up."""
@@ -224,7 +225,10 @@ class Drain:
         if move.evicting and pod is None:
             self._end(move, progress.row_of(job, move.node, PodProgress.MOVED, "evicted; its replacement is not Ready"))
         elif move.evicting or pod is None or pod.terminating:
-            move.ended = True
+            # `conclude` fails the pod if it is still there.
+            self._end(
+                move, progress.row_of(job, move.node, PodProgress.MOVED if move.evicting else PodProgress.GONE, "")
+            )
             self._overdue.add(move.uid)
         elif delay is Delay.ROOM and self._may_evict_without_room(move, pod):
             move.switch_to(await self._jobs.evict_directly(job, pod))
@@ -235,6 +239,7 @@ class Drain:
             await self._give_up(move, replace(progress.failure(job, move.node), message=message, hint="pass --force"))
         elif job.reason in patience.ENDED_BY_IMPATIENCE and job.intent.drain and not job.intent.out_of_patience:
             move.switch_to(await self._jobs.lose_patience(job, pod))
+            move.impatient_since = time.monotonic()
         else:
             await self._give_up(move, progress.failure(job, move.node))
 
@@ -295,7 +300,7 @@ class Drain:
         ]
 
     def _awaits_controllers(self) -> bool:
-        return any(move.awaits_controller(self._workloads) for move in self._moves.values())
+        return any(move.awaits_controller for move in self._moves.values())
 
     def _awaits_pods(self) -> bool:
         remaining = self._remaining()

@@ -31,6 +31,7 @@ class Action(StrEnum):
     """Nothing that is known would stop it, but something that could is not known."""
 
 
+_STUCK: dict[str, Action] = {JobReason.UNSCHEDULABLE: Action.BLOCKED, JobReason.WAIT_FOR_COMPLETION: Action.UNKNOWN}
 _HEADINGS = {Action.BLOCKED: "would have to stay", Action.REFUSED: "cannot move", Action.UNKNOWN: "may have to stay"}
 
 
@@ -64,6 +65,11 @@ class DryRunReport:
     def succeeds(self) -> bool:
         return self.operator_acts and self.budgets_known and not self._with(*_HEADINGS)
 
+    @property
+    def fails(self) -> bool:
+        """Whether it is certain not to finish. With an unknown, it neither succeeds nor fails."""
+        return not self.operator_acts or bool(self._with(Action.BLOCKED, Action.REFUSED))
+
     def document(self) -> Document:
         short = [
             {"workload": each.workload, "replicas": each.replicas, "atOnce": each.at_once, "pending": each.pending}
@@ -89,8 +95,7 @@ class DryRunReport:
             if found := self._with(action):
                 yield f"{messages.count(len(found), 'pod')} {heading}:"
                 yield from (f"  {each.pod} ({each.mode}): {each.message}" for each in found)
-        fails = not self.operator_acts or self._with(Action.BLOCKED, Action.REFUSED)
-        verdict = "it would finish" if self.succeeds else "it would not finish" if fails else "it may not finish"
+        verdict = "it would finish" if self.succeeds else "it would not finish" if self.fails else "it may not finish"
         yield f"{verdict}; nothing was changed"
 
     def _with(self, *actions: Action) -> list[Prediction]:
@@ -158,8 +163,7 @@ def _predictions(victims: Sequence[Pod], found: DrainForecast) -> Iterator[Predi
 def _outcome(pod: Pod, found: DrainForecast) -> tuple[Action, str]:
     reason, outlook = found.choices[pod.key].reason, found.outlooks[pod.key]
     if cause := found.stuck.get(pod.key):
-        action = Action.BLOCKED if cause.reason == JobReason.UNSCHEDULABLE else Action.REFUSED
-        return action, f"{cause.reason}: {cause.message}"
+        return _STUCK.get(cause.reason, Action.REFUSED), f"{cause.reason}: {cause.message}"
     if budgets := found.blocked.get(pod.key):
         return Action.BLOCKED, budgets.message
     parts = [reason]

@@ -89,13 +89,14 @@ async def create(api: Api, options: MoveOptions, pod: Pod, *, dry_run: bool = Fa
         raise BerthError(f"cannot create a job for pod {pod.key!r} {messages.refusal(error)}") from error
 
 
-async def require_operator(api: Api, say: Callable[[str], None]) -> None:
+async def require_operator(api: Api, namespace: str, say: Callable[[str], None]) -> None:
     """Raise `BerthError` unless an operator answers a paused job, which names no real pod and is deleted again.
 
     A Lease would not tell: an operator may run without one or with migration switched off, and few users may read it.
+    `namespace` is one in which the user may evict, as the chart asks that of a job's author.
     """
     name = f"berth-drain-probe-{secrets.token_hex(4)}"
-    probe = jobs.document(name, f"{api.credentials.namespace}/{name}", "", ttl="1m")
+    probe = jobs.document(name, f"{namespace}/{name}", "", ttl="1m")
     probe["spec"]["paused"] = True
     cache = Informer(api, MIGRATION_JOBS, jobs.decode, fields=f"metadata.name={name}")
     async with following(cache) as changes:

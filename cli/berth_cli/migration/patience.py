@@ -10,7 +10,7 @@ from berth_core.apis.podmigrationjob.jobs import Job
 from berth_core.apis.podmigrationjob.names import EvictionCheck, JobReason
 
 PACED = (JobReason.WORKLOAD_LIMITER, JobReason.NAMESPACE_LIMITER)
-IN_PASSING = ("", JobReason.ADMITTED, JobReason.GIVEN_UP, JobReason.REPLACEMENT_READY)
+IN_PASSING = ("", JobReason.ADMITTED, JobReason.GIVEN_UP, JobReason.REPLACEMENT_READY, JobReason.REPLACEMENT_NOT_READY)
 """The reasons of a job that waits only for the operator's next step."""
 ENDED_BY_IMPATIENCE = (EvictionCheck.UNAVAILABLE, JobReason.OTHER_MOVES)
 """The reasons of a job that may go on once its intent is `out_of_patience`."""
@@ -24,6 +24,8 @@ _QUEUED = (
     JobReason.BACKOFF_LIMIT,
     JobReason.ALREADY_MIGRATING,
 )
+STEP_SECONDS = 60.0
+"""How long the operator, a scheduler or a controller may take over one step, in a busy cluster."""
 _LAST_CHANCE = 5.0
 
 
@@ -37,10 +39,6 @@ class Delay(Enum):
     ROOM = auto()
     SIBLINGS = auto()
     """Too many pods of its workload are unready."""
-    REPLACEMENT = auto()
-    """The replacement is overdue."""
-    TERMINATION = auto()
-    """The pod is still there after its grace period."""
     OTHER = auto()
 
 
@@ -58,15 +56,18 @@ class Surroundings:
     operator_silent: bool = False
 
 
-def delay_of(job: Job, around: Surroundings, *, replacement_starts: bool, owner_answers: bool) -> Delay:
-    """Why a job that has not begun to evict waits. `owner_answers`: the pod's operator is moving it in its own way."""
+def delay_of(job: Job, around: Surroundings, *, advances: bool, owner_answers: bool) -> Delay:
+    """Why a job that has not begun to evict waits.
+
+    `advances`: its replacement or placeholder is on its way. `owner_answers`: the pod's owner moves it in its own way.
+    """
     reason, namespace = job.reason, job.pod_key.partition("/")[0]
     if reason in IN_PASSING:
         return Delay.OTHER if around.operator_silent else Delay.OPERATOR
+    if advances:
+        return Delay.PROGRESS
     if messages.lacks_room(job):
         delay, will_end = Delay.ROOM, around.node_coming
-    elif reason == JobReason.WAIT_FOR_REPLACEMENT:
-        delay, will_end = Delay.REPLACEMENT, replacement_starts
     elif reason == EvictionCheck.UNAVAILABLE:
         # A job that waits for a token counts as unavailable, but takes nothing of a disruption budget.
         delay, will_end = Delay.SIBLINGS, namespace in around.busy_namespaces or namespace in around.paced_namespaces

@@ -2,8 +2,9 @@
 
 import math
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from berth_cli.migration.patience import STEP_SECONDS
 from berth_cli.migration.scope import DrainedPod
 from berth_cli.migration.shortages import WorkloadWatch
 from berth_core.apis.podmigrationjob import drains
@@ -11,6 +12,7 @@ from berth_core.apis.podmigrationjob.jobs import Job
 from berth_core.apis.podmigrationjob.names import JobReason, Mode, Phase
 
 _MOST_JOBS_A_POD = 4
+_SHORT_STEP = 1.0
 _CONTROLLER_ACTS_WITHIN = 3.0  # only its new pod tells a pod that was taken from one that was scaled away
 
 
@@ -27,6 +29,9 @@ class PodMove:
     evicting: bool = False
     shown: int = -1
     """The version of the job that the pod's row shows."""
+    changed_at: float = 0.0
+    reason_since: float = field(default_factory=time.monotonic)
+    impatient_since: float = -math.inf
     jobless_since: float = math.inf
     gone_at: float = math.inf
     ended: bool = False
@@ -40,6 +45,11 @@ class PodMove:
         return self.job.pod_key.partition("/")[0]
 
     @property
+    def is_in_a_short_step(self) -> bool:
+        """Whether the job may only be passing through one of a replacement's steps, which is not worth a line."""
+        return self.job.reason == JobReason.WAIT_FOR_REPLACEMENT and time.monotonic() < self.changed_at + _SHORT_STEP
+
+    @property
     def has_attempts_left(self) -> bool:
         return self.attempt < _MOST_JOBS_A_POD
 
@@ -50,24 +60,45 @@ class PodMove:
         unfinished = self.job.reason in (JobReason.OVERTAKEN, JobReason.TIMEOUT, JobReason.GIVEN_UP)
         return self.has_attempts_left and self.job.phase == Phase.FAILED and (foreign or unfinished)
 
+    def update(self, job: Job) -> bool:
+        """Take in the job's present state, and return whether that is new."""
+        if changed := (job.uid, job.version) != (self.job.uid, self.job.version):
+            self.changed_at = time.monotonic()
+        if job.reason != self.job.reason:
+            self.reason_since = time.monotonic()
+        self.job, self.evicting = job, job.eviction_began
+        return changed
+
+    def advances(self, workloads: WorkloadWatch) -> bool:
+        """Whether the replacement or the placeholder is starting, or has only just been asked for."""
+        now, reason = time.monotonic(), self.job.reason
+        if self.evicting:
+            recent = now < self.gone_at + STEP_SECONDS
+        elif reason == JobReason.WAIT_FOR_REPLACEMENT:
+            replacement = workloads.find(self.job.status.get("podRef") or {})
+            recent = now < self.reason_since + STEP_SECONDS and not (replacement and replacement.unschedulable)
+        else:
+            return reason == JobReason.WAIT_FOR_PLACEHOLDER and now < self.reason_since + STEP_SECONDS
+        return recent or (self.pod is not None and workloads.is_starting(self.pod, self.replacement_uid))
+
     def switch_to(self, job: Job) -> None:
         self.job, self.shown, self.jobless_since = job, -1, math.inf
 
     def was_lost(self, workloads: WorkloadWatch) -> bool:
         """Whether something else removed the pod before its replacement was available, and left its workload short."""
         until = self.gone_at + _CONTROLLER_ACTS_WITHIN
-        return bool(
-            self.pod and self._may_be_lost(workloads) and workloads.left_a_gap(self.pod, self.replacement_uid, until)
-        )
+        return bool(self.pod and self._may_be_lost and workloads.left_a_gap(self.pod, until))
 
-    def awaits_controller(self, workloads: WorkloadWatch) -> bool:
+    @property
+    def awaits_controller(self) -> bool:
         """Whether the pod has only just gone, so that `was_lost` cannot tell yet."""
         lately = time.monotonic() - _CONTROLLER_ACTS_WITHIN < self.gone_at < math.inf
-        return lately and not self.evicting and self._may_be_lost(workloads)
+        return lately and self._may_be_lost
 
-    def _may_be_lost(self, workloads: WorkloadWatch) -> bool:
+    @property
+    def _may_be_lost(self) -> bool:
         # Other owners may answer an eviction by removing the pod themselves.
         owner = self.pod.controller if self.pod else None
-        meant = self.uid in workloads.evicted or self.job.actual_mode is Mode.EVICT_DIRECTLY
+        meant = self.evicting or self.job.actual_mode is Mode.EVICT_DIRECTLY
         replicated = owner is not None and owner.kind in ("ReplicaSet", "StatefulSet")
         return replicated and not meant and self.job.reason != JobReason.OVERTAKEN

@@ -11,7 +11,7 @@ from berth_cli.migration.job_requests import MoveOptions
 from berth_cli.migration.progress import DrainProgress
 from berth_cli.migration.scope import DrainScope
 from berth_cli.migration.shortages import WorkloadWatch
-from berth_cli.migration.waves import Pool, WaveOptions, WaveRunner
+from berth_cli.migration.waves import Forecaster, Pool, WaveOptions, WaveRunner
 from berth_cli.options import Output
 from berth_core.apis.config.migration import MigrationSettings
 from berth_core.kube import published
@@ -56,7 +56,9 @@ class DrainRequest:
     async def carry_out(self, api: Api) -> bool:
         pool, covered = await self._resolve(api)
         progress, succeeded = DrainProgress(stderr=self.output is not Output.TEXT), False
-        await job_requests.require_operator(api, progress.say)
+        sample = await replace(covered, nodes=covered.nodes[:1]).read_pods(api)
+        namespace = next((pod.namespace for pod in sample if not covered.spares(pod)), api.credentials.namespace)
+        await job_requests.require_operator(api, namespace, progress.say)
         async with WorkloadWatch.running(api) as workloads:
             run = DrainRun(
                 api=api,
@@ -72,7 +74,7 @@ class DrainRequest:
                     succeeded = all(run.drained.values()) and not run.lost
                 else:
                     runner = WaveRunner(pool, run, to_stderr=self.output is not Output.TEXT)
-                    succeeded = await runner.run(self.options, functools.partial(self._forecast, api))
+                    succeeded = await runner.run(self.options, self._sizer(api))
             finally:
                 run.summarise()
                 if pool is not None and not succeeded:
@@ -93,6 +95,10 @@ class DrainRequest:
             messages.say(note, stderr=self.output is not Output.TEXT)
         return pool, replace(pool.covered, nodes=pool.to_drain)
 
+    def _sizer(self, api: Api) -> Forecaster:
+        """The forecast by which waves are sized. A smaller wave is better than one that needs patience to run out."""
+        return functools.partial(replace(self, patience=0)._forecast, api)
+
     async def _forecast(self, api: Api, covered: DrainScope, options: MoveOptions) -> DryRunReport:
         victims = [pod for pod in await covered.read_pods(api) if not covered.is_overdue(pod)]
         return await forecast.predict(
@@ -100,7 +106,10 @@ class DrainRequest:
         )
 
     async def _foresee_waves(self, api: Api, pool: Pool) -> bool:
-        found = [each async for each in waves.foresee(pool, self.options, functools.partial(self._forecast, api))]
+        found = [
+            (wave.covered.nodes, await self._forecast(api, wave.covered, wave.options))
+            async for wave in waves.divide(pool, self.options, self._sizer(api))
+        ]
         succeeds = all(report.succeeds for _, report in found)
         if self.output is not Output.TEXT:
             listed = [{"nodes": list(nodes)} | report.document() for nodes, report in found]

@@ -18,6 +18,7 @@ from berth_core.kube.client import Api
 from berth_core.kube.resources import PODS
 from berth_core.objects import pods, workloads
 from berth_core.objects.pods import Pod
+from berth_core.objects.records import key_of
 from berth_core.runtime.informer import Informer
 
 _LONGEST_START = 600.0  # the default progressDeadlineSeconds
@@ -164,18 +165,23 @@ class WorkloadWatch:
                 )
         return sorted(found, key=lambda each: each.workload)
 
-    def left_a_gap(self, pod: Pod, replacement_uid: str, until: float) -> bool:
-        """Whether the pod left while available, before its replacement was, and its workload was short by `until`."""
+    def left_a_gap(self, pod: Pod, until: float) -> bool:
+        """Whether the pod left while available, and its workload was short by `until`."""
         if (history := self._histories.get(_controller(pod))) is None:
             return False
         states = dict(history.initial)
         for at, uid, state in history.changes:
             if uid == pod.uid and state is Replica.ABSENT:
-                exposed = states.get(uid) is Replica.AVAILABLE and states.get(replacement_uid) is not Replica.AVAILABLE
+                exposed = states.get(uid) is Replica.AVAILABLE
                 spans = gaps(history.initial, history.changes, self.evicted)
                 return exposed and any(each.end > at and each.start <= until for each in spans)
             states[uid] = state
         return False
+
+    def find(self, reference: Mapping[str, str]) -> Pod | None:
+        """The pod that a job's `status.podRef` names, if the watch has it."""
+        informer = self._informers.get(namespace := reference.get("namespace", ""))
+        return None if informer is None else informer.get(key_of(namespace, reference.get("name", "")))
 
     def is_starting(self, pod: Pod, replacement_uid: str) -> bool:
         """Whether the pod's replacement is Ready, or has a node and has not been unready for unusually long."""

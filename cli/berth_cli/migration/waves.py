@@ -125,19 +125,16 @@ async def next_wave(left: Sequence[str], most: int, pool: Pool, options: MoveOpt
     count = fails - 1
     while count > fits:
         wave = Wave.first(count, left, pool, options)
-        fits, fails = (count, fails) if (await forecast(wave.covered, wave.options)).succeeds else (fits, count)
+        fits, fails = (fits, count) if (await forecast(wave.covered, wave.options)).fails else (count, fails)
         count = (fits + fails) // 2
     return Wave.first(fits, left, pool, options)
 
 
-async def foresee(
-    pool: Pool, options: MoveOptions, forecast: Forecaster
-) -> AsyncIterator[tuple[Sequence[str], DryRunReport]]:
-    """The nodes and the forecast of each wave, on the cluster as it is now."""
+async def divide(pool: Pool, options: MoveOptions, forecast: Forecaster) -> AsyncIterator[Wave]:
+    """All the waves, as they would be if the pods stayed where they are now."""
     left = pool.to_drain
     while left:
-        wave = await next_wave(left, pool.options.most(len(pool.marks)), pool, options, forecast)
-        yield wave.covered.nodes, await forecast(wave.covered, wave.options)
+        yield (wave := await next_wave(left, pool.options.most(len(pool.marks)), pool, options, forecast))
         left = left[len(wave.covered.nodes) :]
 
 

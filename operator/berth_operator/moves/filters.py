@@ -167,8 +167,7 @@ class Filters:
                 protections.unreadable(pod, workload)
                 or f"{workload.title} {problem} set migration.skipCheckExpectedReplicas"
             )
-            # A drain asks for --force only where a working replica is known to be the only one.
-            passed = intent.force or (intent.drain and not (replicas and pod.ready))
+            passed = intent.force or (intent.drain and not protections.is_needed_alone(pod, workload))
             return _unless_lifted(refusal, "--force", allowed=settings.drain.allow_force_single_replicas, passed=passed)
         if intent.drain and settings.drain.evict_small_workloads:
             return None

@@ -32,6 +32,8 @@ def choose_mode(
     """
     if asked is not Mode.AUTO:
         return ModeChoice(asked, "the job asks for it")
+    if intent.drain and outlook.node_down:
+        return ModeChoice(Mode.EVICT_DIRECTLY, "its node is down")
     if intent.drain and outlook.pinned:
         return ModeChoice(Mode.EVICT_DIRECTLY, f"{outlook.pinned}, so its replacement waits for the uncordon")
     no_surge = no_surge or why_no_surge(pod, workload) or outlook.no_surge
@@ -39,6 +41,8 @@ def choose_mode(
         return ModeChoice(Mode.SURGE_FIRST, "its Deployment can run the replacement beside it")
     if intent.drain and pod.node_name and not (pod.ready or pod.terminating or pod.finished):
         no_hold = "the pod is not ready, so its eviction costs nothing"
+    if intent.drain and workload is not None and not workload.replicas:
+        no_hold = "its owner has no replicas that Berth can count, and answers an eviction in its own way"
     if no_hold := why_no_hold(pod, workload) or no_hold:
         return ModeChoice(Mode.EVICT_DIRECTLY, no_hold)
     return ModeChoice(Mode.RESERVATION_FIRST, no_surge)
@@ -49,7 +53,9 @@ def leaves_regardless(pod: Pod, workload: Workload | None, intent: Intent, outlo
     if not intent.drain:
         return False
     # An owner with no replicas to count answers an eviction in its own way, and may start no pod at all.
-    return bool(outlook.pinned) or not pod.ready or (workload is not None and not workload.replicas)
+    return (
+        bool(outlook.pinned) or outlook.node_down or not pod.ready or (workload is not None and not workload.replicas)
+    )
 
 
 def refusal(pod: Pod, workload: Workload | None, mode: Mode) -> str | None:

@@ -27,6 +27,8 @@ class Outlook(Struct, frozen=True, kw_only=True, gc=False):
     """Why the replacement cannot run beside the pod."""
     pinned: str = ""
     """Why the pod fits no other node, whatever room it had."""
+    node_down: bool = False
+    """The pod's own node has stopped reporting."""
     lacks: str = ""
     """What is missing for a pod that lacks only room."""
     yields: bool = False

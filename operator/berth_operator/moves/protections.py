@@ -34,6 +34,16 @@ def serves_deployment(pod: Pod, workload: Workload) -> bool:
     return pod.uid in workload.up and pod.controller is not None and pod.controller.kind == "ReplicaSet"
 
 
+def is_needed_alone(pod: Pod, workload: Workload) -> bool:
+    """Whether an only replica works, and its workload does not say that it can do without it for a while.
+
+    A Deployment says so by a `maxUnavailable` beside its `maxSurge`. With no `maxSurge` it merely has no other way.
+    """
+    controller = workload.controller_of(pod)
+    dispensable = controller is not None and controller.may_lack_a_pod and controller.max_surge > 0
+    return bool(workload.replicas) and pod.ready and not dispensable
+
+
 def unreadable(pod: Pod, workload: Workload | None) -> str:
     """Why the replicas of the pod's controller are unknown, and the fix, if Berth may not read its scale."""
     controller = workload.controller_of(pod) if workload else None

@@ -129,7 +129,8 @@ class Attempt:
             stuck = (s for s in shares if s.amount > s.free_now and not self._doubled[s.quota, s.entry])
             no_surge = next((f"ResourceQuota {each.quota} stays full" for each in stuck), "")
         outlook = self._try(move, surges=surges and not no_surge)
-        outlook = structs.replace(outlook, no_surge=no_surge or outlook.no_surge, quotas=shares)
+        down = pod.node_name in simulation.nodes and simulation.nodes[pod.node_name].node.down
+        outlook = structs.replace(outlook, no_surge=no_surge or outlook.no_surge, quotas=shares, node_down=down)
         judged = replace(candidate, outlook=outlook)
         if rounds.refusal(self._given.filters, judged, pod):
             self._zones.pop(move.key, None)

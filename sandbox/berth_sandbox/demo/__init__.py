@@ -12,7 +12,7 @@ from berth_sandbox.demo import adaptive, defrag, drain, failback, migration, num
 from berth_sandbox.demo.scenario import Scenario
 
 SCENARIOS: dict[str, tuple[str, Callable[[Scenario], Awaitable[None]]]] = {
-    "drain": ("Two nodes are drained, and no Deployment loses a replica", drain.play),
+    "drain": ("Two nodes are patched in waves, and no Deployment loses a replica", drain.play),
     "adaptive": ("Replicas leave a pool that cannot run them", adaptive.play),
     "migration": ("Ten pods leave a node, two at a time", migration.play),
     "numa": ("A pod waits for a NUMA zone that can hold it", numa.play),

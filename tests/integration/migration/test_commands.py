@@ -98,7 +98,7 @@ def test_a_drain_finds_room_moves_everything_and_can_be_repeated(cluster, kube, 
     assert f"node {node} is drained: 4 pods moved" in output
     assert f"{daemon}: DaemonSet pod" in output
     assert "etcd: mirror pod" in output
-    assert (on(kube, node), sorted(moves.evictions())) == ({daemon, "etcd"}, sorted(pods))
+    assert (on(kube, node), any(map(moves.untouched, pods))) == ({daemon, "etcd"}, False)
     assert [len(moves.ready(app)) for app in ("web", "api")] == [2, 2]
     assert {job["status"]["nodeName"] for job in kube.list(MIGRATION_JOBS)} == {"new"}
     code, output = finished(berth("drain", node))
@@ -126,7 +126,8 @@ def test_a_drain_lists_what_cannot_move_and_moves_the_rest(cluster, kube, moves,
     wait_until(lambda: on(kube, node), equals={*roomless, *guarded, *scratch})
     assert "2 pods moved, and 5 did not" in listing
     for words in (
-        *(f"{pod}: WaitForReplacement" for pod in roomless),
+        *(f"{pod}: " for pod in roomless),
+        "4 more CPUs",
         *(f"{pod}: FailedEvict" for pod in guarded),
         *(f"{pod}: ForbiddenMigratePod" for pod in scratch),
         "--delete-emptydir-data",

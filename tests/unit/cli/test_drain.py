@@ -38,7 +38,7 @@ def waiting(reason, **status):
 def test_patience_runs_unless_something_is_about_to_end_the_wait(reason, delay, ended_by):
     def delay_in(**around):
         job = waiting(reason)
-        return patience.delay_of(job, Surroundings(**around), replacement_starts=False, owner_answers=False)
+        return patience.delay_of(job, Surroundings(**around), advances=False, owner_answers=False)
 
     assert (delay_in(), delay_in(busy_namespaces={"other"}), delay_in(**ended_by)) == (delay, delay, Delay.PROGRESS)
 
@@ -57,7 +57,7 @@ def test_patience_runs_unless_something_is_about_to_end_the_wait(reason, delay, 
 def test_patience_covers_every_wait_but_for_a_rate_limit_or_a_batch_job(reason, delay):
     around = Surroundings(paced_namespaces={"shop"}, queue_moves=True, operator_silent=True)
 
-    assert patience.delay_of(waiting(reason), around, replacement_starts=False, owner_answers=False) is delay
+    assert patience.delay_of(waiting(reason), around, advances=False, owner_answers=False) is delay
 
 
 def test_patience_is_spent_once_for_all_pods():

@@ -7,7 +7,7 @@ import pytest
 from berth_core.apis.podmigrationjob import jobs, names
 from berth_core.apis.podmigrationjob.intent import Intent, Origin
 from berth_core.apis.podmigrationjob.names import Mode
-from tests.support.migration_workloads import Workloads
+from tests.support.migration_workloads import UNREADY, Workloads, owned_by
 from tests.support.migration_world import World
 from tests.support.objects import encoded
 
@@ -123,3 +123,37 @@ def test_an_unknown_word_fails_the_job_and_is_named(annotation):
         True,
         True,
     )
+
+
+def test_a_one_pod_job_moves_for_anyone_if_it_survives():
+    cluster = Workloads()
+    victims = cluster.add("Job", 1)
+
+    assert [cluster.reasons(victims, intent=Intent(origin)) for origin in Origin] == [["Admitted"]] * 3
+
+
+@pytest.mark.parametrize(
+    ("settings", "reason"), [({}, "Admitted"), ({"maxUnavailablePerWorkload": 1}, "MaxUnavailablePerWorkload")]
+)
+def test_the_end_of_patience_lifts_only_the_default_limit_on_unready_siblings(settings, reason):
+    cluster = Workloads()
+    leader, standby = cluster.add("StatefulSet", 2)
+    cluster.pod(standby.name, owned_by("StatefulSet", "web"), UNREADY)
+    patient, impatient = Intent(Origin.DRAIN), Intent(Origin.DRAIN, out_of_patience=True)
+
+    assert cluster.reasons([leader], intent=patient, **settings) == ["MaxUnavailablePerWorkload"]
+    assert cluster.reasons([leader], intent=impatient, **settings) == [reason]
+
+
+@pytest.mark.parametrize(
+    ("kind", "mode", "reason"),
+    [
+        ("Deployment", Mode.AUTO, "Admitted"),
+        ("Deployment", Mode.EVICT_DIRECTLY, "ForbiddenMigratePod"),
+        ("StatefulSet", Mode.AUTO, "Admitted"),
+    ],
+)
+def test_strict_lets_a_deployments_pod_go_only_by_a_surge(kind, mode, reason):
+    cluster = Workloads()
+
+    assert cluster.reasons(cluster.add(kind, 4)[:1], mode, Intent(Origin.DRAIN, strict=True, force=True)) == [reason]

@@ -77,7 +77,7 @@ def test_a_wrong_size_is_refused(size):
 @pytest.mark.parametrize("room_for", range(7))
 async def test_a_wave_is_the_largest_that_would_finish_and_names_the_later_nodes(room_for):
     async def forecast(covered, _):
-        return SimpleNamespace(succeeds=len(covered.nodes) <= room_for)
+        return SimpleNamespace(fails=len(covered.nodes) > room_for)
 
     pool = Pool(None, WaveOptions("5", ""), "run", DrainScope(()), {}, [])
     wave = await waves.next_wave("abcdefg", 5, pool, MoveOptions(mode=None, ttl="1m"), forecast)
