@@ -18,7 +18,7 @@ _PODS_PER_NODE, _ZONES = 30, "abc"
 def measure(run: Run) -> list[Figure]:
     nodes, drained = max(30, run.scaled(5000)), run.scaled(100)
     seconds = [asyncio.run(_dry_run(nodes, drained)) for _ in range(max(1, run.repeats // 2))]
-    title = f"Dry run of {drained} nodes and {drained * _PODS_PER_NODE:,} pods, among {nodes:,} nodes: CPU time"
+    title = f"Dry run of {drained} nodes and about {drained * _PODS_PER_NODE:,} pods, among {nodes:,} nodes: CPU time"
     return [Figure(measure=title, unit="s", samples=seconds)]
 
 

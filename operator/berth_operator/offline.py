@@ -16,7 +16,7 @@ from berth_operator.makeroom.defrag.search_runner import SearchRunner
 from berth_operator.makeroom.defrag.state import DefragState
 from berth_operator.makeroom.forecasts import forecast_plan, forecast_preemption
 from berth_operator.makeroom.preempt.search import ChoiceResult
-from berth_operator.migration.arbitration.dry_run import DrainForecast, DryRun, Shortfall
+from berth_operator.migration.arbitration.dry_run import DrainForecast, DryRun, ShortWorkload
 from berth_operator.simulation.builder import SimulationBuilder
 from berth_operator.simulation.cluster import Goal, Simulation
 from berth_operator.simulation.node_snapshot import NodeSnapshot
@@ -35,7 +35,7 @@ __all__ = [
     "Proposal",
     "SearchResult",
     "SearchRunner",
-    "Shortfall",
+    "ShortWorkload",
     "Simulation",
     "SimulationBuilder",
     "SubsetPreview",

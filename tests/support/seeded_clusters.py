@@ -8,7 +8,7 @@ import multiprocessing
 import os
 import random
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -63,12 +63,14 @@ class Trial(NamedTuple):
 
 def layout(seed):
     dice, name = random.Random(seed), f"seed{seed}"
-    zones = "abc"[: dice.randint(2, 3)]
-    nodes = {f"{name}-{n}": (zones[n % len(zones)], dice.choice((4000, 4000, 6000))) for n in range(dice.randint(5, 8))}
-    left = dice.uniform(*FULLNESS) * sum(cpu for _, cpu in nodes.values())
+    count = dice.randint(7, 10)
+    zones = "abc"[: dice.randint(2, count // 3)]
+    nodes = {f"{name}-{n}": (zones[n % len(zones)], dice.choice((4000, 4000, 6000))) for n in range(count)}
+    # More often at the low end, where the answer is in doubt: hardly any drain of a small pool finishes at 90%.
+    left = dice.triangular(*FULLNESS, FULLNESS[0]) * sum(cpu for _, cpu in nodes.values())
     workloads = []
     for n in range(40):
-        kind, cpu = dice.choice(_KINDS) if n else "plain", dice.choice((500, 500, 1000, 1000, 1500, 2000))
+        kind, cpu = dice.choice(_KINDS) if n else "plain", dice.choice((500, 1000, 1000, 1000, 1500, 2000))
         most = {"apart": len(nodes), "apart-by-zone": len(zones), "follower": 2, "local": 3}.get(kind, 4)
         replicas = dice.randint(1 if kind == "plain" and n else 2, most)
         if replicas * cpu <= left:
@@ -77,12 +79,12 @@ def layout(seed):
             workloads.append(
                 Workload(f"{kind}-{n}", kind, replicas, cpu, memory, dice.random() < 0.3, dice.random() < 0.4)
             )
-    drained = dice.sample(sorted(nodes), dice.choice((1, 1, 1, 2)))
+    drained = dice.sample(sorted(nodes), dice.choice((1, 1, 1, 1, 1, 2)))
     return Layout(name, nodes, workloads, dice.choice((0, 500, 2000, 8000)), drained, dice.random() < 0.2)
 
 
 def try_all(cluster, seeds, *, side_by_side, patience):
-    """The `Trial` of each seed, in order. `patience` is the drains' own, in seconds."""
+    """The `Trial` of each seed, as it ends. `patience` is the drains' own, in seconds."""
     context = multiprocessing.get_context("forkserver")  # Python would otherwise spend most of the time importing
     context.set_forkserver_preload(["berth_cli.main", "berth_cli.commands.drain", __name__])
 
@@ -103,7 +105,10 @@ def try_all(cluster, seeds, *, side_by_side, patience):
             return Trial(seed, built.fullness, said == 0, code == 0, "\n".join((forecast, *progress)))
 
     with ThreadPoolExecutor(side_by_side) as threads:
-        yield from threads.map(trial, seeds)
+        try:
+            yield from (each.result() for each in as_completed([threads.submit(trial, seed) for seed in seeds]))
+        finally:
+            threads.shutdown(cancel_futures=True)
 
 
 def _berth(kubeconfig, folder, arguments):

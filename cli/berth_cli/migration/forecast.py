@@ -15,7 +15,7 @@ from berth_core.kube.client import Api
 from berth_core.objects.pods import Pod
 from berth_core.objects.records import Document
 from berth_operator import offline
-from berth_operator.offline import DrainForecast, Shortfall
+from berth_operator.offline import DrainForecast, ShortWorkload
 
 
 class Action(StrEnum):
@@ -58,7 +58,7 @@ class DryRunReport:
     notes: list[str]
     """What the dry run had to assume."""
     operator_acts: bool
-    short: Sequence[Shortfall] = ()
+    short: Sequence[ShortWorkload] = ()
     budgets_known: bool = True
 
     @property
@@ -178,6 +178,6 @@ def _outcome(pod: Pod, found: DrainForecast) -> tuple[Action, str]:
     return Action.UNKNOWN if outlook.unknown else Action.MOVE, "; ".join(parts)
 
 
-def _shortfall(short: Shortfall) -> str:
+def _shortfall(short: ShortWorkload) -> str:
     lasting = f", and {short.pending} until there is a node again" if short.pending else " while they restart"
     return f"  {short.workload}: by {short.at_once} of {messages.count(short.replicas, 'pod')}{lasting}"

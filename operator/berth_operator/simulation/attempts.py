@@ -18,7 +18,7 @@ from berth_operator.moves.outlook import NO_OBSTACLE, Outlook, QuotaShare
 from berth_operator.simulation import shortage
 from berth_operator.simulation.cluster import Goal, Simulation
 from berth_operator.simulation.scores import HOSTNAME
-from berth_operator.simulation.shortage import Shortage
+from berth_operator.simulation.shortage import MissingRoom
 
 _NO_ROOM = "no other node has room"
 
@@ -62,7 +62,7 @@ class Attempt:
         self.outlooks: dict[str, Outlook] = {}
         self.crowded_out: set[str] = set()
         """The moves that lack room only because of the others."""
-        self._shortages: dict[int, Shortage] = {}
+        self._shortages: dict[int, MissingRoom] = {}
         self._zones: dict[str, str] = {}
         """The zone that each move needs which lacks room."""
         self._moved: dict[str, tuple[int, str]] = {}
@@ -205,6 +205,8 @@ class Attempt:
 
     def _nowhere(self, move: Move, beside: Sequence[DomainRule]) -> Outlook:
         simulation, pod = self._simulation, move.pod
+        if target := move.candidate.target:
+            return Outlook(lacks=f"its target {target} cannot take it now")
         rules = simulation.rules(pod)
         if not move.candidate.intent.drain:
             rules += interpod.left_behind(pod, simulation.world)
@@ -223,7 +225,7 @@ class Attempt:
             simulation.place(pod, node)
             return Outlook(no_surge=no_surge, preempts=tuple(victims))
         shape = shapes[0] if shapes else pod
-        missing = self._shortages.setdefault(self._pool_of[move.key], Shortage())
+        missing = self._shortages.setdefault(self._pool_of[move.key], MissingRoom())
         self._zones[move.key] = missing.add(simulation, shape, shortage.suitable(simulation, shape, rules))
         return Outlook(no_surge=no_surge, lacks=_NO_ROOM)
 

@@ -66,7 +66,7 @@ class SimulationBuilder:
             quotas=self.quotas.values(),
             unplaced=unplaced,
             devices=self._devices(),
-            unread=_unread(cluster.nodes, cluster.pods, cluster.topologies, self.quotas),
+            unread=_unread(cluster.nodes, cluster.pods, cluster.namespaces, cluster.topologies, self.quotas),
         )
         for placeholder, reserved in held:
             future = structs.replace(interpod.future_pod(placeholder, reserved), controller=reserved.controller)

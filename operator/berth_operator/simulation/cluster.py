@@ -18,6 +18,7 @@ from typing import NamedTuple
 
 from msgspec import structs
 
+from berth_core.numa import shape
 from berth_core.objects.pods import Pod
 from berth_core.objects.quotas import Quota
 from berth_core.objects.selectors import NodeSelector
@@ -55,7 +56,7 @@ class Simulation:
     """The nodes, and all else that decides where a pod can run.
 
     `placed` are the pods that rules count, and `unplaced` the Pending and finished ones, which count against quotas.
-    `unread` names the kinds, of nodes, pods and quotas, that could not be listed.
+    `unread` has the plural of each kind, but for those of `storage` and `devices`, that could not be listed.
     """
 
     def __init__(
@@ -138,8 +139,8 @@ class Simulation:
 
     def unknown(self, pod: Pod, node_name: str = "") -> str:
         """What cannot be known of whether the pod would start, on that node if given. Empty if all is known."""
-        if self._unread:
-            return f"whether it has room, as {' and '.join(self._unread)} may not be listed"
+        if unread := [kind for kind in self._unread if _matters(kind, pod)]:
+            return f"whether it has room, as {' and '.join(unread)} may not be listed"
         node = self._nodes.get(node_name or pod.node_name)
         if node and pod.spec.has_resource_claims and (lack := self.devices.lack(pod, node.node)) and lack.unknown:
             return f"whether it gets its devices ({lack.message})"
@@ -232,6 +233,14 @@ class Simulation:
 
 
 _SCORED = ("cpu", "memory")
+
+
+def _matters(kind: str, pod: Pod) -> bool:
+    """Whether objects of this kind, named by its plural, have a say in where the pod can run."""
+    if kind == "noderesourcetopologies":
+        return shape.of(pod.spec).needs_alignment
+    terms = (*pod.spec.pod_affinity, *pod.spec.pod_anti_affinity)
+    return kind != "namespaces" or any(term.namespace_selector is not None for term in terms)
 
 
 def _rank(node: NodeSnapshot) -> tuple[int, str]:

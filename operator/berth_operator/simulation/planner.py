@@ -5,11 +5,16 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from msgspec import structs
+
+from berth_core import owners, podspec
 from berth_core.apis import reservation, surge, taints
 from berth_core.apis.config.migration import MigrationSettings
 from berth_core.apis.podmigrationjob import names
 from berth_core.apis.podmigrationjob.jobs import Job, JobAdmission
 from berth_core.apis.podmigrationjob.names import Mode
+from berth_core.kube import reading
+from berth_core.kube.resources import PODS
 from berth_core.objects import pods
 from berth_core.objects.pods import Pod
 from berth_core.objects.records import key_of
@@ -17,9 +22,10 @@ from berth_core.state import ClusterState, Need
 from berth_operator.moves.filters import Filters
 from berth_operator.moves.ordering import Candidate
 from berth_operator.moves.outlook import NO_OBSTACLE, Outlook
-from berth_operator.simulation import plans, subsets, time_slices
+from berth_operator.simulation import plans, time_slices
 from berth_operator.simulation.attempts import Circumstances, Move
 from berth_operator.simulation.builder import SimulationBuilder
+from berth_operator.subsets.contract import SubsetFailovers
 
 
 class MovePlanner:
@@ -125,7 +131,7 @@ class MovePlanner:
         is_news, promised = False, defaultdict[object, list[str]](list)
         for pod in homeless:
             if not self._elsewhere.get(pod.uid):
-                self._elsewhere[pod.uid] = await subsets.elsewhere(self._cluster, pod, promised[pod.controller])
+                self._elsewhere[pod.uid] = await _elsewhere(self._cluster, pod, promised[pod.controller])
                 is_news |= bool(self._elsewhere[pod.uid])
             promised[pod.controller] += [*self._elsewhere[pod.uid]][:1]
         return is_news
@@ -179,3 +185,19 @@ def _counted_fields(pod: Pod) -> tuple[object, ...]:
 def _by_job(pod: Pod) -> Iterable[tuple[str, str]]:
     """The namespace of a surge's replacement with the UID of its job, until the hand-over."""
     return [(pod.namespace, mark.job_uid)] if (mark := surge.surge_of(pod)) else ()
+
+
+async def _elsewhere(cluster: ClusterState, pod: Pod, promised: Sequence[str]) -> dict[str, Pod]:
+    """The replacement in each subset to which it may fail over, in order. Its siblings go to those `promised`."""
+    spread = cluster.shared(SubsetFailovers).provider
+    if spread is None or not spread.patience(pod) or (whole := await reading.whole(cluster.api, PODS, pod)) is None:
+        return {}
+    resource = owners.resource_of(pod.controller) if pod.controller else None
+    controller = (
+        resource and pod.controller and await cluster.api.get(resource, key_of(pod.namespace, pod.controller.name))
+    )
+    template = controller["spec"]["template"]["spec"] if controller else {}
+    found: dict[str, Pod] = {}
+    while other := await spread.next_subset(pod, whole.document, template, list(found), promised):
+        found[other.name] = structs.replace(pod, spec=podspec.from_document(other.spec))
+    return found

@@ -45,7 +45,7 @@ def _best_attempt(
     for number in range(most):
         attempt, order = before.copy(), sorted(moves, key=lambda move: (_follows(move), -urgency[move.key]))
         yield from attempt.run(order, {} if number else kept, pack=number >= most // 2)
-        if not (lacking := [move for move in moves if attempt.outlooks[move.key].lacks]):
+        if not (lacking := [move for move in moves if attempt.outlooks[move.key].lacks and not move.candidate.target]):
             return attempt
         simulation.rollback(start)
         for move in lacking:

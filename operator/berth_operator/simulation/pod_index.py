@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from berth_core.objects.nodes import Node
 from berth_core.objects.pods import Pod
 from berth_core.objects.selectors import LabelSelector
-from berth_core.podspec import PodSpec, Spread
+from berth_core.podspec import AffinityTerm, PodSpec, Spread
 from berth_core.scheduling.interpod import Snapshot, SpreadDomains
 
 _Groups = dict[Hashable, dict[str, Pod]]
@@ -25,8 +25,13 @@ class PodIndex:
         self._by_label: dict[str, dict[str, _Groups]] = {}
         self._by_term: _Groups = {}
         self.domains: dict[Hashable, SpreadDomains] = {}
-        for pod in filter(self._stays, (*placed.repelling(), *placed.attracted())):
-            self._file_terms(pod, present=True)
+        with_terms = (*placed.repelling(), *placed.attracted())
+        specs = {id(pod.spec): pod.spec for pod in with_terms}.items()
+        # The others are filed with their namespace.
+        far = {key for key, spec in specs if any(map(_leaves_namespace, (*spec.pod_affinity, *spec.pod_anti_affinity)))}
+        for pod in with_terms if far else ():
+            if id(pod.spec) in far and self._stays(pod):
+                self._file_terms(pod, present=True)
         self.world: Snapshot = _IndexedSnapshot(
             nodes=nodes.values(),
             node=nodes.get,
@@ -40,6 +45,9 @@ class PodIndex:
         """The namespace's pods, by UID."""
         if namespace not in self._namespaces:
             self._namespaces[namespace] = {p.uid: p for p in self._placed.placed_in(namespace) if self._stays(p)}
+            for pod in self._namespaces[namespace].values():
+                if pod.spec.pod_anti_affinity or pod.spec.pod_affinity:
+                    self._file_terms(pod, present=True)
         return self._namespaces[namespace]
 
     def add(self, pod: Pod) -> None:
@@ -63,6 +71,7 @@ class PodIndex:
     def concerned(self, pod: Pod, *, repelling: bool) -> Iterable[Pod]:
         """At least those pods whose anti-affinity, or else whose affinity, may select this pod."""
         found: dict[str, Pod] = {}
+        self.pods(pod.namespace)  # files the terms of its neighbours
         for namespace in (pod.namespace, None) if self._by_term else ():
             for label in (*pod.labels.items(), None):
                 found |= self._by_term.get((repelling, namespace, label), {})
@@ -93,7 +102,7 @@ class PodIndex:
         for repelling, terms in ((True, pod.spec.pod_anti_affinity), (False, pod.spec.pod_affinity)):
             for term in terms:
                 if term.label_selector is not None:
-                    namespace = None if term.namespaces or term.namespace_selector is not None else pod.namespace
+                    namespace = None if _leaves_namespace(term) else pod.namespace
                     required = _required(term.label_selector)
                     for label in [(required[0][0], value) for value in required[0][1]] if required else [None]:
                         _set(self._by_term.setdefault((repelling, namespace, label), {}), pod, present)
@@ -122,6 +131,10 @@ class _IndexedSnapshot(Snapshot):
 
     def _changed(self, found: Iterable[Pod], extra: Iterable[Pod]) -> list[Pod]:
         return [*(pod for pod in found if pod.uid not in self.without), *extra]
+
+
+def _leaves_namespace(term: AffinityTerm) -> bool:
+    return bool(term.namespaces) or term.namespace_selector is not None
 
 
 def _required(selector: LabelSelector) -> list[tuple[str, Iterable[str]]]:

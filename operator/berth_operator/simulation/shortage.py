@@ -91,7 +91,7 @@ def victims(simulation: Simulation, pod: Pod, rules: Sequence[DomainRule]) -> tu
     return "", []
 
 
-class Shortage:
+class MissingRoom:
     """Adds up what is missing for pods that lack only room: given so much more, the nodes would take them all."""
 
     def __init__(self) -> None:

@@ -139,10 +139,11 @@ def test_a_drain_lists_what_cannot_move_and_moves_the_rest(cluster, kube, moves,
     assert {job["status"]["phase"] for job in kube.list(MIGRATION_JOBS)} == {"Succeeded", "Failed"}
 
 
-def test_a_dry_run_follows_the_operators_settings_and_changes_nothing(kube, moves, node, berth):
+def test_a_dry_run_follows_the_operators_settings_and_changes_nothing(cluster, kube, moves, node, berth):
     guaranteed = {"containers": [{"name": "app", "image": "a", "resources": {"limits": {"cpu": "1", "memory": "1Gi"}}}]}
     dear, cheap = moves.deploy("dear", 2, template={"spec": guaranteed}), moves.deploy("spare", 2)
     lone_pod(kube, "bare", node)
+    cluster.add_node(f"{kube.namespace}-new")
 
     code, output = finished(berth("drain", node, "--dry-run"))
 
@@ -156,10 +157,11 @@ def test_a_dry_run_follows_the_operators_settings_and_changes_nothing(kube, move
 
 
 @pytest.mark.slow
-def test_a_dry_run_names_the_budgets_that_a_pods_mode_does_not_get_past(kube, moves, node, berth):
+def test_a_dry_run_names_the_budgets_that_a_pods_mode_does_not_get_past(cluster, kube, moves, node, berth):
     (solo,), stateful = moves.deploy("solo", 1), moves.deploy("db", 2, kind="StatefulSet")
     moves.budget("solo", minAvailable=1)
     moves.budget("db", minAvailable=2)
+    cluster.add_node(f"{kube.namespace}-new")
     drain = berth("drain", f"node/{node}", "--dry-run", "-o", "json")
     migrate = berth("migrate", solo, "-n", kube.namespace, "--dry-run", "--force", "--mode", "ReservationFirst")
 

@@ -29,7 +29,7 @@ from berth_operator.moves.rounds import Round, Ruling
 from berth_operator.simulation.planner import MovePlanner
 
 
-class Shortfall(NamedTuple):
+class ShortWorkload(NamedTuple):
     """A workload that would have fewer Ready pods than now."""
 
     workload: str
@@ -53,7 +53,7 @@ class DrainForecast:
     outlooks: dict[str, Outlook] = field(default_factory=dict)
     after_patience: set[str] = field(default_factory=set)
     """The pods that would go only once the drain's patience has run out."""
-    short: list[Shortfall] = field(default_factory=list)
+    short: list[ShortWorkload] = field(default_factory=list)
     blocked: dict[str, Blockage] = field(default_factory=dict)
     """The pods whose eviction a disruption budget would refuse."""
     budgets_unread: str = ""
@@ -132,7 +132,7 @@ class _Losses:
         self._failures: Counter[str] = Counter()
         """The moves of each batch Job in the last wave."""
         self._pending: dict[str, set[str]] = {}
-        self._shortfalls: dict[str, Shortfall] = {}
+        self._shortfalls: dict[str, ShortWorkload] = {}
 
     def count(self, wave: Iterable[Candidate]) -> set[str]:
         """Count a wave. Returns the UIDs of the workloads that it leaves changed."""
@@ -153,7 +153,7 @@ class _Losses:
                 down[workload.uid] += 1
             before = self._shortfalls.get(workload.uid)
             most = max(down[workload.uid] + len(pending), before.at_once if before else 0)
-            self._shortfalls[workload.uid] = Shortfall(workload.title, workload.replicas, most, len(pending))
+            self._shortfalls[workload.uid] = ShortWorkload(workload.title, workload.replicas, most, len(pending))
         return changed
 
     def after(self, candidate: Candidate) -> Candidate:
@@ -171,7 +171,7 @@ class _Losses:
             candidate, workload=replace(workload, up=up, controllers={**workload.controllers, **controllers})
         )
 
-    def shortfalls(self) -> list[Shortfall]:
+    def shortfalls(self) -> list[ShortWorkload]:
         return sorted(self._shortfalls.values())
 
 
