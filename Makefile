@@ -3,11 +3,13 @@ PYTHON ?= python3
 JOBS ?= 4
 BIN := .venv/bin
 PYTEST = $(BIN)/pytest --numprocesses $(JOBS) --dist loadfile --no-loadscope-reorder --junitxml build/junit.xml
+SEED ?= 1
+MINUTES ?= 5
 VERSIONS ?= 1.30.3 1.33.4
 # Only the sandbox needs these (the last two through cryptography), so the image's requirements.txt leaves them out.
 SANDBOX_ONLY := py-rattler cryptography cffi pycparser
 
-.PHONY: install demo test test-all test-versions lint bench generate lock
+.PHONY: install demo test test-all test-versions soak lint bench generate lock
 
 install: .venv/installed
 
@@ -41,6 +43,10 @@ test-versions: install
 	  $(BIN)/berth demo; \
 	  $(BIN)/pytest tests/integration/numa -k 'with_the_extender or eks or older'; \
 	done
+
+# Every feature at once, under faults: see docs/soak.md.
+soak: install
+	$(BIN)/python -m tests.soak --seed $(SEED) --minutes $(MINUTES)
 
 bench: install
 	$(BIN)/uv pip install --quiet --python $(BIN)/python -r requirements-bench.txt

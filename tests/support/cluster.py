@@ -44,12 +44,12 @@ class Written(NamedTuple):
 class Cluster(Sandbox):
     """Takes the fields of `Parts`. Leader election is off, so a restarted operator acts at once: see SHORT_LEASE."""
 
-    def __init__(self, *, settings=None, flags=None, **parts):
+    def __init__(self, *, settings=None, flags=None, audit_policy=_AUDIT_POLICY, **parts):
         flags = dict(flags or {})
         flags["apiserver"] = ["--audit-policy-file=audit.json", "--audit-log-path=audit", *flags.get("apiserver", ())]
         settings = mergepatch.apply(_SETTINGS, settings or {})
         super().__init__(binaries.control_plane(), Parts(settings=settings, flags=flags, **parts))
-        self.supervisor.write("audit.json", json.dumps(_AUDIT_POLICY))
+        self.supervisor.write("audit.json", json.dumps(audit_policy))
         self.kube = Kube(self.plane.server, self.plane.tls, self.plane.tokens["admin"])
         self.kubectl = self.plane.kubectl
         self._numbers = itertools.count(1)

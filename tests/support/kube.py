@@ -74,8 +74,11 @@ class Kube:
 
     def record(self, kind, *, labels="", namespace=None):
         """`with kube.record(PODS) as seen:` keeps every state that the objects pass through."""
+        return Recorder(self, self.collection(kind, namespace), labels)
+
+    def collection(self, kind, namespace=None):
         resource, namespace = self._scope(kind, namespace)
-        return Recorder(self, resource.collection(namespace), labels)
+        return resource.collection(namespace)
 
     def path(self, kind, name, subresource=""):
         resource, namespace = self._scope(kind, None)
@@ -114,7 +117,9 @@ class Recorder:
 
     def __init__(self, kube, path, labels):
         listed = kube.request("GET", path, labelSelector=labels)
-        self._events = [("ADDED", each) for each in listed["items"]]
+        self._events = []
+        for each in listed["items"]:
+            self._keep("ADDED", each)
         self._version = listed["metadata"]["resourceVersion"]
         self._http, self._path, self._labels = kube.http, path, labels
         self._stop, self._socket, self._error = threading.Event(), None, None
@@ -172,4 +177,7 @@ class Recorder:
             self._error = None if object.get("code") in (429, 504) else object["message"]
         else:
             self._version = object["metadata"]["resourceVersion"]
-            self._events.append((type, object))
+            self._keep(type, object)
+
+    def _keep(self, type, document):
+        self._events.append((type, document))
