@@ -51,7 +51,7 @@ class ClusterFacts:
     def about(self, owner: SubsetOwner, pods: Collection[Pod], leaving: Collection[Pod] = ()) -> dict[str, Any]:
         """The facts about the object's pods. `leaving` are those of its terminating pods that `pods` lacks."""
         manager, nodes = self._manager, self._manager.nodes
-        lost = {pod.uid for pod in pods if pod.node_name and not is_ready(nodes.get(pod.node_name))}
+        lost = {pod.uid for pod in (*pods, *leaving) if pod.node_name and not is_ready(nodes.get(pod.node_name))}
         alive = [pod for pod in (*pods, *leaving) if pod.occupies_node and is_ready(nodes.get(pod.node_name))]
         return {
             "nodes": NodeFinder(nodes, manager.capacity, self._changed_at, self._failed),

@@ -23,6 +23,8 @@ class PodCounts:
     """Pods that have no node yet, but are not stuck: a PodMigrationJob has reserved room for them."""
     lost: Sequence[Pod] = ()
     """Pods on dead nodes, which count as neither ready nor placed. A StatefulSet's count even while terminating."""
+    lost_room: bool = False
+    """Some pod, terminating or not, is on a dead node."""
     ready: int = 0
     ready_span: int = 0
     """How many replicas the workload must keep to lose no ready pod. A StatefulSet can have unready ones among them."""
@@ -73,6 +75,7 @@ def count_pods(
         refused=[pod for pod in active if pod.unschedulable and pod.uid not in migrating],
         migrating=arriving,
         lost=[pod for pod in present if pod.uid in lost],
+        lost_room=any(pod.uid in lost for pod in pods),
         ready=len(ready),
         ready_span=min(span, replicas),
         placed=len(placed),

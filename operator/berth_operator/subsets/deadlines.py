@@ -57,13 +57,13 @@ def _template(pod: Pod) -> Hashable:
 def room_cleared(policy: FailoverPolicy, counts: PodCounts, old_pods: Stall, now: float) -> tuple[float, Stall]:
     """When the pods of an older template last gave up room, or will have. New pods wait for that room.
 
-    So does a StatefulSet's pod for the room of a higher one, which may have been removed for its sake.
+    So does a StatefulSet's pod for the room of a higher one, which may have been removed for its sake. No pod waits for
+    that once a dead node has taken room away, as the others cannot make up for it.
     """
-    if not counts.refused:
+    if not counts.refused or counts.lost_room:
         return 0.0, Stall()
     newest = _template(max(counts.refused, key=lambda pod: pod.created))
-    lost = {pod.uid for pod in counts.lost}
-    older = [pod for pod in counts.active if pod.node_name and pod.uid not in lost and _template(pod) != newest]
+    older = [pod for pod in counts.active if pod.node_name and _template(pod) != newest]
     older += [pod for pod in counts.leaving if policy.ordinal or _template(pod) != newest]
     leaving = any(pod.terminating for pod in older)
     first_look = old_pods.state is None and not leaving

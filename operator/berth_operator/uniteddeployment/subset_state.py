@@ -183,7 +183,7 @@ def _count(
     taken_down = rendering.max_unavailable(workload.replicas)
     allowing = pod_counts.allowing_for_rollout(workload, counts, rendering.revision, taken_down)
     # What a rollout takes down comes back by itself, but not the room that went with a node.
-    shrunk = counts.lost or before.skipped or allowing.missing
+    shrunk = counts.lost_room or before.skipped or allowing.missing
     return (
         counts if allowing.rolling_out and shrunk and siblings.template_is_sound(rendering.subset, counts) else allowing
     )

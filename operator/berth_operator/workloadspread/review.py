@@ -112,10 +112,11 @@ def decide(snapshot: SpreadSnapshot, before: Mapping[str, SubsetMemory]) -> Spre
 
 def _count(snapshot: SpreadSnapshot, name: str) -> PodCounts:
     pods = snapshot.pods.members(name)
-    lost = {pod.uid for pod in pods if pod.uid in snapshot.lost and _can_be_abandoned(snapshot.target, name, pod)}
+    present = [*pods, *snapshot.pods.leaving.get(name, ())]
+    lost = {pod.uid for pod in present if pod.uid in snapshot.lost and _can_be_abandoned(snapshot.target, name, pod)}
     if lost and snapshot.gate_missing:
         lost = set()  # the workload has not opted in, so its pods are left to Kubernetes
-    counts = count_pods(len(pods), [*pods, *snapshot.pods.leaving.get(name, ())], snapshot.migrating, lost)
+    counts = count_pods(len(pods), present, snapshot.migrating, lost)
     refused = [pod for pod in counts.refused if pod.annotations.get(names.RELEASED) != Release.VOLUME]
     return replace(counts, refused=refused, ready=sum(pod.ready and pod.uid not in snapshot.lost for pod in pods))
 

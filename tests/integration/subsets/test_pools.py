@@ -10,7 +10,7 @@ from berth_sandbox.nodes.records import LOST
 from tests.support.commands import berth
 from tests.support.pool_autoscaler import PoolAutoscaler
 from tests.support.pools import apply, as_spread, live_pods, read, ready_on, runs
-from tests.support.spread import reaches
+from tests.support.spread import is_ready, reaches
 from tests.support.spread_scenario import fewest_ready
 from tests.support.united import United
 from tests.support.waiting import stays, wait_until
@@ -77,6 +77,10 @@ def test_a_notice_moves_seven_of_ten_replicas_in_one_start_up_time_with_ten_read
             runs(kube, {"od-1": 10})
             record_property(kube.namespace, took := time.monotonic() - began)
         assert fewest_ready(seen, 10) == 10
+        started = [
+            [is_ready(p) for p in pods.values() if "od-1" in p["spec"].get("nodeName", "")] for pods in seen.snapshots()
+        ]
+        assert [False] * 7 + [True] * 3 in map(sorted, started), "all seven start together"
         assert took < START_UP + 15
 
     def beside_kubectl():

@@ -4,6 +4,7 @@ import pytest
 
 from berth_cli.uniteddeployment import rollouts
 from berth_core.apis.uniteddeployment import records
+from berth_core.apis.uniteddeployment.patches import PatchHistory
 from berth_core.errors import BerthError
 from berth_core.kube import mergepatch
 from berth_core.objects.records import from_document
@@ -27,6 +28,29 @@ def test_undo_returns_to_the_newest_revision_that_differs_or_to_the_one_named(im
 
     assert said == f"rolled back to revision {lands_on}"
     assert mergepatch.apply(document(image), patch)["spec"] == document(f"app:{lands_on}")["spec"]
+
+
+GOOD, BAD = ({"metadata": {"labels": {"tier": tier}}} for tier in ("good", "bad"))
+
+
+@pytest.mark.parametrize(
+    ("newest", "image", "restored"),
+    [
+        (PatchHistory({"a": BAD}, previous={"a": None}), "app:2", None),
+        (PatchHistory({"a": GOOD}, previous={"a": None}), "app:2", GOOD),
+        (PatchHistory({"a": BAD}), "app:1", GOOD),
+    ],
+    ids=["a patch alone", "a patch that was refused", "a template with its patch"],
+)
+def test_undo_takes_back_the_last_change_of_a_patch(newest, image, restored):
+    spec = {"topology": {"subsets": [subset("a", patch=BAD), subset("new", patch=BAD)]}}
+    entries = [HISTORY[0]._replace(patches=PatchHistory({"a": GOOD})), HISTORY[1]._replace(patches=newest)]
+
+    _, patch = rollouts.undo(united(spec=spec), entries, 0)
+
+    undone = mergepatch.apply(document("app:2", spec=spec), patch)["spec"]
+    assert undone["template"] == document(image)["spec"]["template"]
+    assert [each.get("patch") for each in undone["topology"]["subsets"]] == [restored, BAD]
 
 
 def test_undo_to_the_present_revision_changes_nothing():

@@ -188,6 +188,32 @@ async def test_pods_on_a_dead_node_fail_over_when_their_time_is_up(monkeypatch):
     assert world.objects["workloadspreads"]["web"]["status"]["subsetStatuses"][0]["skipCause"] == "NodeLost"
 
 
+async def test_lost_pods_stay_until_their_replacements_have_room(monkeypatch):
+    async with World(monkeypatch, "ReplicaSet", 4) as world:
+        await world.pass_time(3)
+        world.set_open("spot")
+        lose(world, "spot")
+        await world.pass_time(10)
+        assert not world.deleted()
+        world.open = ["demand"]
+        world.patch("nodes", "demand", {"spec": {"unschedulable": False}})
+        await world.pass_time(7)
+
+    assert world.nodes() == {"demand": 4}
+
+
+async def test_a_notice_surges_all_of_a_nodes_pods_at_once_with_no_timeout_set(monkeypatch):
+    async with World(monkeypatch, "Deployment", 4, adaptive={"rescheduleCriticalSeconds": 0}) as world:
+        await world.pass_time(3)
+        world.open, since = ["demand"], len(world.ready)
+        world.patch("nodes", "spot", {"spec": {"taints": [{"key": "karpenter.sh/disrupted", "effect": "NoSchedule"}]}})
+        await asyncio.sleep(2)
+        assert len(world.pods) == 4 + 3, "though maxSurge is 2"
+        await world.pass_time(5)
+
+    assert (world.nodes(), min(world.ready[since:])) == ({"demand": 4}, 4)
+
+
 async def test_only_deletions_that_happened_are_reported(monkeypatch):
     def refuse_deletions(method, *_):
         if method == "DELETE":

@@ -35,7 +35,7 @@ class World:
         self.target = target.read(self.spread.target, self.workload, checked_spec.read(self.spread.spec))
         self.nodes = {pool: objects.node(pool, labels={"pool": pool}) for pool in ("spot", "demand")}
         self.documents, self.jobs, self.memory, self.status = {}, [], {}, WorkloadSpreadStatus()
-        self.room_for = 100
+        self.room_for, self.lost = 100, set()
         self.now, self.room, self._numbers = seconds(CREATED), None, itertools.count()
 
     def find(self, _):
@@ -87,6 +87,7 @@ class World:
             jobs=self.jobs,
             nodes=self,
             now=self.now,
+            lost=self.lost,
             is_taken=lambda place: place in taken,
         )
         found = review.decide(snapshot, self.memory)
@@ -317,3 +318,21 @@ def test_a_patch_cannot_reach_a_pods_owners_or_finalizers():
         "spec.containers[x]",
     ]
     assert not world.documents["web-0"]["metadata"].keys() & {"ownerReferences", "finalizers"}
+
+
+@pytest.mark.parametrize(("lost", "replaced"), [(False, 0), (True, 2)])
+def test_a_rollouts_pods_wait_for_the_old_ones_room_unless_a_node_has_been_lost(lost, replaced):
+    world = World(adaptive={"rescheduleCriticalSeconds": 30})
+    world.arrive(10)
+    world.arrive(2, stuck=["spot"], revision="h2")
+    for pod in world.grouped_pods().revisions["h2"].members["spot"]:
+        owner = {"kind": "ReplicaSet", "name": "web-h2", "uid": "h2", "controller": True}
+        world.patch(pod, {"metadata": {"ownerReferences": [owner]}})
+    first, second, *_ = world.grouped_pods().revisions["h1"].members["spot"]
+    world.patch(first, {"metadata": {"deletionTimestamp": CREATED}})
+    world.lost = {first.uid} if lost else set()
+
+    world.review()
+    world.patch(second, {"metadata": {"deletionTimestamp": CREATED}})
+
+    assert len(world.review(after=30)[0].replace) == replaced
