@@ -5,7 +5,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from berth_core.kube import mergepatch
 from berth_sandbox.nodes.records import LOST
 from tests.support.commands import berth
 from tests.support.pool_autoscaler import PoolAutoscaler
@@ -194,20 +193,15 @@ def test_a_failback_waits_for_the_autoscalers_node_and_invites_no_consolidation(
     def play(case, replicas, convert=list):
         kube = cluster.new_namespace()
         spot, demand = f"{kube.namespace}-spot", f"{kube.namespace}-od"
-        # The cases' timers, shortened. A node still takes twice as long as a pod may wait.
-        quick = {
-            "adaptive": {"rescheduleCriticalSeconds": 3, "unschedulableDuration": 1, "autoscalerWaitSeconds": None}
-        }
         documents = list(convert(read(case, **{"[spot]": f"[{spot}]", "[on-demand]": f"[{demand}]"})))
-        holder = documents[0]["spec"].get("topology", documents[0]["spec"])
-        strategy = mergepatch.apply(holder["scheduleStrategy"], quick)
-        holder["scheduleStrategy"] = mergepatch.apply(strategy, {"adaptive": {"failback": None}})
+        adaptive = documents[0]["spec"].get("topology", documents[0]["spec"])["scheduleStrategy"]["adaptive"]
+        adaptive.pop("autoscalerWaitSeconds", None)
         with PoolAutoscaler(cluster, kube, demand, delay=0) as autoscaler:
             apply(cluster, documents, kube)
             wait_until(lambda: in_pool(kube, "od"), equals=replicas, timeout=90, every=0.25)
-            autoscaler.open, autoscaler.delay = {spot, demand}, 6
+            autoscaler.open, autoscaler.delay = {spot, demand}, adaptive["rescheduleCriticalSeconds"] + 5
             with kube.record("Pod") as seen:
-                holder["scheduleStrategy"] = mergepatch.apply(strategy, {"adaptive": {"failback": {"afterSeconds": 1}}})
+                adaptive |= {"unschedulableDuration": 1, "failback": {"afterSeconds": 1}}  # to probe now
                 kube.patch(documents[0]["kind"], "web", {"spec": documents[0]["spec"]})
                 wait_until(lambda: in_pool(kube, "spot"), equals=replicas, timeout=120, every=0.25)
         assert (fewest_ready(seen, replicas), autoscaler.evicted) == (replicas, [])
