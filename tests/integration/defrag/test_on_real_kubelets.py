@@ -83,7 +83,7 @@ def test_the_waiting_pod_gets_the_zone_and_no_pod_fails(scenario, start):
         scenario.ready("large")
         assert (scenario.where("large"), scenario.evicted(), set(theirs.where("rival"))) == (
             ["a"],
-            ["api", "web"],
+            [] if start is by_the_command else ["api", "web"],  # a surged pod is removed by its ReplicaSet
             {""},
         )
 

@@ -203,7 +203,7 @@ def test_each_flag_allows_its_own_thing_on_the_selected_nodes_and_pods(cluster, 
 
 
 @pytest.mark.slow
-def test_ctrl_c_in_a_surge_gives_the_pod_back(cluster, kube, moves, node, berth):
+def test_ctrl_c_in_a_surge_deletes_the_replacement(cluster, kube, moves, node, berth):
     (pod,) = moves.deploy("web", 1)
     cluster.add_node("new", patch={"metadata": {"annotations": {READY_AFTER: "never"}}})
     drain = berth("drain", node)
