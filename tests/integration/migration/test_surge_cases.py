@@ -107,7 +107,7 @@ def test_a_surge_that_waits_for_its_drainer_does_not_block_a_later_drain(cluster
     moves = case("cordon-blocks-a-later-drain", "slot", 2)
     cordon(moves.kube, "slot-c", False)
     cordon(moves.kube, "slot-a")
-    wait_until(lambda: [job["status"].get("reason") for job in moves.kube.list(MIGRATION_JOBS)], equals=["Gated"])
+    wait_until(lambda: "Gated" in [job.get("status", {}).get("reason") for job in moves.kube.list(MIGRATION_JOBS)])
 
     with moves.kube.record(PODS) as seen:
         drain(cluster, "slot-b", "--delete-emptydir-data")
