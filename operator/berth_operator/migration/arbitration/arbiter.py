@@ -126,7 +126,11 @@ class Arbiter:
 
     def must_yield(self, job: Job) -> ReasonMessage | None:
         """Why the running job must give its slot to another namespace and wait again, if so."""
-        return self._yielding.get(job.uid) if job.running and sharing.may_yield(job) else None
+        return self._yielding.get(job.uid) if job.running and sharing.may_yield(job) and self._has_pod(job) else None
+
+    def _has_pod(self, job: Job) -> bool:
+        """Whether the job could begin again, which it cannot once another drainer has evicted its pod."""
+        return (pod := self._victim(job)) is not None and not pod.terminating
 
     def _share_slots(
         self, candidates: Sequence[Candidate], verdicts: dict[str, JobVerdict], active: list[JobAdmission]
@@ -138,7 +142,8 @@ class Arbiter:
         if any(map(self.must_yield, self._live["running"])):
             return
         self._yielding, self._owed_slot = {}, ""
-        if found := sharing.slot_to_take_back(candidates, verdicts, active, self._live["running"], is_admitted):
+        running = list(filter(self._has_pod, self._live["running"]))
+        if found := sharing.slot_to_take_back(candidates, verdicts, active, running, is_admitted):
             job, candidate = found
             self._yielding, self._owed_slot = {job.uid: verdicts[candidate.key].cause}, candidate.key
             self._on_verdict(job.key)

@@ -1,0 +1,60 @@
+"""A surge beside a kill, a quota and another drainer."""
+
+from asyncio import sleep
+
+import pytest
+
+from berth_core.objects.records import timestamp
+from tests.support.migration_world import JOBS, READY, World
+from tests.support.objects import node_document, pod_document
+
+pytestmark = pytest.mark.looptime
+WEB = {"matchLabels": {"app": "web"}}
+SPREAD = {"maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "DoNotSchedule", "labelSelector": WEB}
+
+
+def deploy(world, *nodes, **spec):
+    """A Deployment with a pod on each of these nodes, of a1, a2 and b1, whose zone is their first letter."""
+    for name in ("a1", "a2", "b1"):
+        world.put("nodes", node_document(name, labels={"zone": name[0]}))
+    template = {"metadata": {"labels": {"app": "web"}}, "spec": pod_document("web", node="")["spec"] | spec}
+    wanted = {"replicas": len(nodes), "selector": WEB, "template": template}
+    metadata = {"name": "web", "namespace": "default"}
+    strategy = {"strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 1}}}
+    uid = world.put("deployments", {"metadata": metadata, "spec": wanted | strategy})["metadata"]["uid"]
+    owner = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web", "uid": uid, "controller": True}
+    world.put("replicasets", {"metadata": metadata | {"ownerReferences": [owner]}, "spec": wanted})
+    return [world.add_pod("web", node) for node in nodes]
+
+
+def replacement(world, job):
+    return world.objects[JOBS][job]["status"]["podRef"]["name"]
+
+
+def terminate(world, pod):
+    world.patch("pods", pod, {"metadata": {"deletionTimestamp": timestamp(world.now())}})
+
+
+async def ready_on(world, node, pod):
+    """A job that leaves the eviction to a drainer, and its Ready replacement."""
+    job = world.migrate(pod, mode="SurgeFirst", metadata={"annotations": {"berth.dev/wait-before": "Eviction"}})
+    await sleep(2)
+    world.patch("pods", new := replacement(world, job), {"spec": {"nodeName": node}} | READY)
+    await sleep(2)
+    assert world.state(job) == ("Running", "Gated")
+    return job, new
+
+
+async def test_a_surge_whose_pod_another_drainer_has_evicted_does_not_yield_its_slot():
+    async with World(maxMigratingPerWorkload=2, evictAllBarePods=True) as world:
+        pods = deploy(world, "a1", "a1", "b1")
+        world.patch("deployments", "web", {"spec": {"strategy": {"rollingUpdate": {"maxSurge": 2}}}})
+        surges = [(await ready_on(world, "b1", pod))[0] for pod in pods[:2]]
+        terminate(world, pods[1])
+        world.put("pods", pod_document("other", node="a1", patch={"metadata": {"namespace": "other"}}))
+        world.migrate("other", podRef={"namespace": "other"})
+        await sleep(2)
+        world.remove("pods", pods[1])
+        await sleep(2)
+
+        assert (world.state(surges[1])[0], world.evicted) == ("Succeeded", ["other"])
