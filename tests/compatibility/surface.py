@@ -22,6 +22,7 @@ import typer
 import yaml
 
 from berth_cli.main import application
+from berth_cli.spellings import rewritten
 from berth_core import numa
 from tests.support.cluster import SHORT_LEASE, Cluster
 from tests.support.waiting import wait_until
@@ -65,6 +66,8 @@ def _command(path, command):
         else:
             value = "" if parameter.is_flag else " VALUE"
             spellings = [name + value for name in (*parameter.opts, *parameter.secondary_opts)]
+            # A flag that now takes a value keeps its bare spelling if the command supplies one.
+            spellings += [name for name in parameter.opts if value and rewritten([name], (), [name]) != [name]]
         facts = ["", *(f" accepts {choice}" for choice in _choices(command, parameter))]
         facts += [" is optional"] * (not parameter.required)
         facts += [" repeats"] * (parameter.multiple or parameter.nargs == -1)

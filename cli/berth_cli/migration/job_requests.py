@@ -42,7 +42,9 @@ class MoveOptions:
     def document(self, pod: Pod) -> Document:
         annotations = {names.EVICT_TRIGGER: "berth drain" if self.intent.drain else "berth migrate"}
         if self.intent.drain:
-            annotations |= {drains.DRAINED_NODE: pod.node_name, drains.DRAIN_ID: self.drain_id}
+            annotations[drains.DRAINED_NODE] = pod.node_name
+        if self.drain_id:
+            annotations[drains.DRAIN_ID] = self.drain_id
         if self.ignore_rate_limits:
             annotations[names.FORCE] = "true"
         name = f"{pod.name[:54].rstrip('.-')}-{secrets.token_hex(4)}"
