@@ -95,7 +95,7 @@ def test_twelve_nodes_at_85_percent_are_replaced_through_an_interruption(cluster
     assert patch_day.shortfalls(seen, replicas) == {}
     assert "no workload was short" in output
     # Eleven nodes have room for all the pods, and ten have not.
-    assert re.findall(r"^wave \d+: node old-\d+, as a drain of 2 would not finish", output, re.MULTILINE)
+    assert re.findall(r"^wave \d+: node pool-old-\d+, as a drain of 2 would not finish", output, re.MULTILINE)
     assert ": nodes " not in output
 
 
