@@ -172,8 +172,12 @@ class ClusterState:
         def places(pod: Pod) -> list[str | _Group]:
             if not pod.occupies_node or reservation.is_placeholder(pod, self.namespace):
                 return []
-            terms = {_Group.REPELLING: pod.spec.pod_anti_affinity, _Group.ATTRACTED: pod.spec.pod_affinity}
-            return [pod.namespace, *(group for group, has in terms.items() if has)]
+            found: list[str | _Group] = [pod.namespace]
+            if pod.spec.pod_anti_affinity:
+                found.append(_Group.REPELLING)
+            if pod.spec.pod_affinity:
+                found.append(_Group.ATTRACTED)
+            return found
 
         return self.pods.index(places)
 

@@ -39,6 +39,8 @@ class SimulationBuilder:
         storage = self.storage.claims, self.storage.volumes, self.storage.limits
         self.stores: list[Store[Any]] = [cluster.topologies, self.quotas, *storage, self._slices, self._claims]
         """The stores, beside those of nodes and pods, whose changes may give a pod a node."""
+        # Now, so that they fill with the listing: built on first use, they would block the loop for half a second.
+        _ = cluster.placed_pods(), cluster.pods_on_node, cluster.reserved_room
         self._unplaced = cluster.pods.index(lambda pod: () if pod.occupies_node else (None,))
         self._placeholders = cluster.pods.index(
             lambda pod: (None,) if pod.occupies_node and reservation.is_placeholder(pod, cluster.namespace) else ()

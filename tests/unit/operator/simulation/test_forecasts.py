@@ -2,7 +2,12 @@
 
 import pytest
 
+from berth_core.apis.config.migration import MigrationSettings
 from berth_core.apis.podmigrationjob.names import Mode
+from berth_operator.moves.filters import Filters
+from berth_operator.moves.ordering import Candidate
+from berth_operator.moves.outlook import Outlook
+from berth_operator.simulation.planner import MovePlanner
 from tests.support.forecasts import HOSTNAME, PREFERRED, ZONE, Listing, apart, near, spread, term
 
 SURGE, HOLD, EVICT = Mode.SURGE_FIRST, Mode.RESERVATION_FIRST, Mode.EVICT_DIRECTLY
@@ -295,3 +300,14 @@ async def test_nodes_of_later_waves_take_pods_last():
     found = await listing.drain("a1", later_nodes=("a2",))
 
     assert sorted(node for _, node in moves(found).values()) == ["a2", "a3"]
+
+
+async def test_a_job_whose_target_is_full_is_told_so_although_other_nodes_have_room():
+    listing = cluster_of("a1", "a2", "a3")
+    listing.deploy("web", ["a1", "a2"], 3)
+    pod, state = listing.pod("web-0"), listing.state
+    job = Candidate(key="job", mode=Mode.AUTO, pod=pod, workload=state.owners.workload(pod), target="a2")
+
+    (planned,) = await state.shared(MovePlanner).plan([job], Filters(MigrationSettings(), "berth"))
+
+    assert planned.outlook == Outlook(lacks="its target a2 cannot take it now")
