@@ -28,6 +28,7 @@ SECTIONS = (
     "idle",
     "defrag",
     "spread",
+    "rebalance",
 )
 
 
@@ -37,6 +38,7 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--scale", type=float, default=1.0, help="shrink every cluster, for a quick look")
     parser.add_argument("--output", type=Path, default=Path("build/bench"), help="where the results go")
+    parser.add_argument("--descheduler", type=Path, help="that program, to compare rebalancing with")
     options = parser.parse_args()
     options.output.mkdir(parents=True, exist_ok=True)
     setting = f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}"
@@ -45,7 +47,11 @@ def main() -> None:
     for name in options.only:
         print(f"{name}...", file=sys.stderr, flush=True)
         section = importlib.import_module(f"benchmarks.{name}").measure(
-            Run(repeats=options.repeats, scale=options.scale)
+            Run(
+                repeats=options.repeats,
+                scale=options.scale,
+                descheduler=options.descheduler and options.descheduler.absolute(),
+            )
         )
         (options.output / f"{name}.json").write_text(json.dumps([dataclasses.asdict(each) for each in section]))
         found += section

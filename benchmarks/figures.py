@@ -2,6 +2,7 @@
 
 import statistics
 from dataclasses import dataclass
+from pathlib import Path
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -9,6 +10,7 @@ class Run:
     repeats: int
     scale: float
     """1 is the size of the figures in docs/performance.md."""
+    descheduler: Path | None = None
 
     def scaled(self, count: int) -> int:
         return max(1, round(count * self.scale))

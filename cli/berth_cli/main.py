@@ -19,6 +19,8 @@ COMMANDS = {
     "migrate": _USERS,
     "explain": _USERS,
     "defrag": _USERS,
+    "rebalance": _USERS,
+    "consolidate": _USERS,
     "topology": _USERS,
     "doctor": _USERS,
     "version": _USERS,

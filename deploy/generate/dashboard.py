@@ -54,6 +54,12 @@ ROWS = {
         _rate("Migrations finished", "berth_migration_jobs_finished_total", "phase", "reason"),
         _rate("Evictions", "berth_migration_evictions_total", "outcome"),
     ),
+    "Rebalancing and consolidation": (
+        _level("Out of balance", "berth_imbalance", "measure", "mendable"),
+        _level("Nodes that could be freed", "berth_freeable_nodes"),
+        _level("Nodes cordoned by consolidation", "berth_consolidated_nodes"),
+        _rate("Planned moves", "berth_planned_moves_total", "purpose"),
+    ),
     "Machinery": (
         _level("Leader", "berth_leader", "instance"),
         _level("Queue depth", "berth_queue_depth", "queue", "state"),

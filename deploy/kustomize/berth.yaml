@@ -132,8 +132,12 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 data:
   operator.yaml: |
+    consolidation:
+      automatic: false
     migration:
       enabled: true
+    rebalance:
+      automatic: false
     schedulerName: berth
     unitedDeployment:
       enabled: true
@@ -227,7 +231,7 @@ rules:
   - apiGroups: [resource.k8s.io]
     resources: [deviceclasses, resourceclaims, resourceclaimtemplates, resourceslices]
     verbs: [list, watch]
-  # Defragmentation.
+  # Defragmentation, rebalancing and consolidation.
   - {apiGroups: [scheduling.koordinator.sh], resources: [podmigrationjobs], verbs: [create]}
   - {apiGroups: [""], resources: [replicationcontrollers/scale], verbs: [get]}
   - {apiGroups: ["apps.kruise.io"], resources: [clonesets/scale], verbs: [get]}
@@ -413,7 +417,7 @@ rules:
   # Nomination pods, which live in this namespace alone.
   - {apiGroups: [""], resources: [pods], verbs: [create]}
   - {apiGroups: [""], resources: [configmaps], verbs: [create]}
-  - {apiGroups: [""], resources: [configmaps], resourceNames: [berth-migration, berth-defrag, berth-preemption], verbs: [get, patch]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [berth-migration, berth-defrag, berth-preemption, berth-rebalance], verbs: [get, patch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -669,7 +673,7 @@ spec:
         app.kubernetes.io/part-of: berth
         app.kubernetes.io/version: 0.1.0
       annotations:
-        berth.dev/settings-checksum: 380a544b3ab118d1f80b50ae8518d6dab4f553ccf417316d959e6b085b1dd0f0
+        berth.dev/settings-checksum: aa8cda67ca0f88b6366c03488083f5e0240548105adee1bde44b77a714ebe9a5
     spec:
       serviceAccountName: berth-operator
       # Otherwise every Service named berth-* would add BERTH_* variables.

@@ -28,10 +28,11 @@ from berth_operator.framework.kopf_session import KopfSession
 from berth_operator.framework.manager import Manager
 from berth_operator.makeroom import handlers as makeroom
 from berth_operator.migration import handlers as migration
+from berth_operator.rebalance import handlers as rebalance
 from berth_operator.uniteddeployment import handlers as uniteddeployment
 from berth_operator.workloadspread import handlers as workloadspread
 
-FEATURES = (uniteddeployment.set_up, workloadspread.set_up, migration.set_up, makeroom.set_up)
+FEATURES = (uniteddeployment.set_up, workloadspread.set_up, migration.set_up, makeroom.set_up, rebalance.set_up)
 
 # It is intended that kopf skips the resources whose controllers are off.
 logging.getLogger("kopf._core.reactor.observation").addFilter(lambda entry: "Unresolved" not in entry.getMessage())

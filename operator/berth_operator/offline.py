@@ -17,9 +17,15 @@ from berth_operator.makeroom.defrag.state import DefragState
 from berth_operator.makeroom.forecasts import forecast_plan, forecast_preemption
 from berth_operator.makeroom.preempt.search import ChoiceResult
 from berth_operator.migration.arbitration.dry_run import DrainForecast, DryRun, ShortWorkload
+from berth_operator.rebalance.crowding import use as node_use
+from berth_operator.rebalance.eligibility import controller_key
+from berth_operator.rebalance.mending import BalancePlan
+from berth_operator.rebalance.state import BalanceState, PlanScope
+from berth_operator.rebalance.state import failure as move_failure
 from berth_operator.simulation.builder import SimulationBuilder
 from berth_operator.simulation.cluster import Goal, Simulation
 from berth_operator.simulation.node_snapshot import NodeSnapshot
+from berth_operator.simulation.scores import ZONE
 from berth_operator.subsets.autoscalers import expected_pods
 from berth_operator.subsets.preview import SubsetPreview
 from berth_operator.uniteddeployment.preview import subsets as preview_subsets
@@ -27,11 +33,15 @@ from berth_operator.workloadspread.migration_failover import ListedSpreads
 from berth_operator.workloadspread.preview import subsets as preview_spread
 
 __all__ = [
+    "ZONE",
+    "BalancePlan",
+    "BalanceState",
     "ChoiceResult",
     "DefragState",
     "DrainForecast",
     "Goal",
     "NodeSnapshot",
+    "PlanScope",
     "Proposal",
     "SearchResult",
     "SearchRunner",
@@ -39,10 +49,13 @@ __all__ = [
     "Simulation",
     "SimulationBuilder",
     "SubsetPreview",
+    "controller_key",
     "dry_run_for",
     "expected_pods",
     "forecast_plan",
     "forecast_preemption",
+    "move_failure",
+    "node_use",
     "preview_spread",
     "preview_subsets",
 ]

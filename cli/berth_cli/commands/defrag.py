@@ -117,16 +117,7 @@ async def _run(api: Api, arguments: _Arguments) -> bool:
 
 async def _settings(api: Api, given: Settings | None) -> OperatorSettings:
     """The operator's settings, unless a file was given."""
-    operator = await published.discover(api)
-    if given is not None:
-        return OperatorSettings(
-            namespace=given.namespace or operator.namespace,
-            scheduler_name=given.scheduler_name,
-            migration=await published.resolve(api, given.migration),
-            defrag=given.defrag,
-            preemption=given.preemption,
-            unread={},
-        )
+    operator = await published.discover(api, given)
     for section, why in sorted(each for each in operator.unread.items() if each[0] != "preemption"):
         typer.echo(
             printable(f"assuming the default {section} settings, since the operator's are unknown ({why})"), err=True

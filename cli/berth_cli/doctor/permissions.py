@@ -39,7 +39,7 @@ def _operator(settings: Settings) -> Iterator[Permission]:
     yield from _each("list watch", "apiextensions.k8s.io", "customresourcedefinitions")
     yield from _lease(settings.leader_election.lease_name)
     yield from _each("create", "", "configmaps", own_namespace=True)
-    for name in ("berth-migration", "berth-defrag", "berth-preemption"):
+    for name in ("berth-migration", "berth-defrag", "berth-preemption", "berth-rebalance"):
         yield from _each("get patch", "", "configmaps", own_namespace=True, name=name)
     if settings.united_deployment.enabled:
         yield from _each(_READ, _KRUISE, "uniteddeployments")
@@ -77,6 +77,8 @@ def _operator(settings: Settings) -> Iterator[Permission]:
         devices = "deviceclasses resourceclaims resourceclaimtemplates resourceslices"
         yield from _each("list watch", "resource.k8s.io", devices)
         yield from _each("create", "", "pods")
+        if settings.consolidation.automatic:
+            yield from _each("list watch", "karpenter.sh", "nodeclaims")
 
 
 def _extender(_: Settings) -> Iterator[Permission]:

@@ -20,6 +20,7 @@ from berth_core.errors import BerthError
 from berth_core.kube.client import Api
 from berth_core.kube.reading import read_node
 from berth_core.kube.resources import MIGRATION_JOBS
+from berth_core.objects.nodes import CONSOLIDATED
 from berth_core.objects.records import Document
 from berth_core.runtime.informer import Informer
 
@@ -53,7 +54,7 @@ class DrainRun:
             # All of them before any pod moves, so that none moves to a node that is about to be emptied.
             for name in covered.nodes:
                 node = await read_node(api, name)
-                if not (cordoned := node is not None and node.cordoned):
+                if not (cordoned := node is not None and node.cordoned and CONSOLIDATED not in node.annotations):
                     await scope.cordon(api, name)
                 progress.say(f"node {name} is {'already ' * cordoned}cordoned")
                 if node is not None and node.down:

@@ -13,6 +13,7 @@ from berth_core.errors import BerthError
 from berth_core.kube.client import MERGE_PATCH, Api, ApiError
 from berth_core.kube.resources import NODES, PODS
 from berth_core.objects import pods
+from berth_core.objects.nodes import CONSOLIDATED
 from berth_core.objects.pods import Pod
 from berth_core.objects.records import Document, Encoded, seconds
 from berth_core.runtime.informer import Informer
@@ -96,7 +97,9 @@ async def check_pod_selector(api: Api, covered: DrainScope) -> None:
 
 
 async def cordon(api: Api, name: str, *, dry_run: bool = False) -> None:
-    await patch_node(api, name, {"spec": {"unschedulable": True}}, dry_run=dry_run)
+    """Cordon the node. A cordon of consolidation's becomes the drain's, so that the operator no longer lifts it."""
+    body = {"metadata": {"annotations": {CONSOLIDATED: None}}, "spec": {"unschedulable": True}}
+    await patch_node(api, name, body, dry_run=dry_run)
 
 
 async def patch_node(api: Api, name: str, body: Document, *, dry_run: bool = False) -> None:

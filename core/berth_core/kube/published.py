@@ -10,6 +10,7 @@ from berth_core.apis.config.common import Section
 from berth_core.apis.config.defrag import DefragSettings, Published
 from berth_core.apis.config.migration import MigrationSettings, PriorityThreshold
 from berth_core.apis.config.preemption import PreemptionSettings
+from berth_core.apis.config.rebalance import BalanceSettings
 from berth_core.apis.config.settings import Settings
 from berth_core.errors import BerthError
 from berth_core.kube.client import Api
@@ -38,8 +39,20 @@ class OperatorSettings:
     """For each section that has its defaults ("migration", "defrag", "preemption"), why it could not be read."""
 
 
-async def discover(api: Api) -> OperatorSettings:
-    """Read the settings that the operator has published. Berth's namespace is the one that has their ConfigMaps."""
+async def discover(api: Api, given: Settings | None = None) -> OperatorSettings:
+    """Read the settings that the operator has published. Berth's namespace is the one that has their ConfigMaps.
+
+    Settings that are `given` take their place.
+    """
+    if given is not None:
+        return OperatorSettings(
+            namespace=given.namespace or (await discover(api)).namespace,
+            scheduler_name=given.scheduler_name,
+            migration=await resolve(api, given.migration),
+            defrag=given.defrag,
+            preemption=given.preemption,
+            unread={},
+        )
     namespaces: list[str] = []
     unread: dict[str, str] = {}
 
@@ -67,6 +80,16 @@ async def discover(api: Api) -> OperatorSettings:
     )
 
 
+async def balance(api: Api) -> tuple[BalanceSettings, str]:
+    """The operator's settings for rebalancing and consolidation; else the defaults, and why."""
+    try:
+        return BalanceSettings.model_validate_json((await _find(api, "rebalance"))[1]), ""
+    except BerthError as error:
+        return BalanceSettings(), str(error)
+    except ValueError:
+        return BalanceSettings(), "this version cannot read those in ConfigMap berth-rebalance"
+
+
 async def resolve(api: Api, settings: MigrationSettings) -> MigrationSettings:
     """The settings with `priorityThreshold.name` replaced by the value of that PriorityClass.
 
@@ -89,6 +112,7 @@ def documents(settings: Settings, namespace: str) -> list[Document]:
     texts = {
         "migration": json.dumps(changed | {"drain": drain}),
         "defrag": defrag.model_dump_json(by_alias=True),
+        "rebalance": settings.balance.model_dump_json(by_alias=True, exclude_defaults=True),
         "preemption": settings.preemption.model_dump_json(by_alias=True),
     }
     return [

@@ -80,4 +80,5 @@ CRDS = Resource("apiextensions.k8s.io", "v1", "customresourcedefinitions", "Cust
 UNITED_DEPLOYMENTS = Resource("apps.kruise.io", "v1alpha1", "uniteddeployments", "UnitedDeployment")
 WORKLOAD_SPREADS = Resource("apps.kruise.io", "v1alpha1", "workloadspreads", "WorkloadSpread")
 MIGRATION_JOBS = Resource("scheduling.koordinator.sh", "v1alpha1", "podmigrationjobs", "PodMigrationJob")
+NODE_CLAIMS = Resource("karpenter.sh", "v1", "nodeclaims", "NodeClaim")
 TOPOLOGIES = Resource("topology.node.k8s.io", "v1alpha2", "noderesourcetopologies", "NodeResourceTopology")

@@ -8,13 +8,18 @@ from msgspec import Struct, field
 
 from berth_core.objects import quantity, selectors
 from berth_core.objects.quantity import Amounts, Quantity
-from berth_core.objects.records import Encoded, Metadata, Record
+from berth_core.objects.records import Encoded, Metadata, Record, shared
 from berth_core.objects.selectors import Taint
 from berth_core.podspec import PodSpec
 
 MOVE_MARKS = "berth.dev/move-marks"
 """On the nodes of a move: the keys of the annotations that Berth has added to keep node autoscalers away."""
 _CORDON = Taint("node.kubernetes.io/unschedulable", effect="NoSchedule")
+KEEP_MARKS = ("karpenter.sh/do-not-disrupt", "cluster-autoscaler.kubernetes.io/scale-down-disabled")
+"""The annotations that ask a node autoscaler to keep a node."""
+CONSOLIDATED = "berth.dev/consolidated"
+"""On a node that consolidation has cordoned: when it did. The operator uncordons no other node."""
+_KEPT_ANNOTATIONS = (*KEEP_MARKS, MOVE_MARKS, CONSOLIDATED)
 
 
 class Node(Record, frozen=True, kw_only=True, gc=False):
@@ -30,7 +35,11 @@ class Node(Record, frozen=True, kw_only=True, gc=False):
     allocatable: Amounts
     conditions: Mapping[str, str]
     """The status of each condition, by its type."""
-    has_move_marks: bool = False
+    annotations: Mapping[str, str] = {}
+
+    @property
+    def has_move_marks(self) -> bool:
+        return MOVE_MARKS in self.annotations
 
     @property
     def ready(self) -> bool:
@@ -88,9 +97,9 @@ def decode(encoded: Encoded) -> Node:
         **wire.metadata.identity(),
         terminating=wire.metadata.deletion_timestamp is not None,
         labels={sys.intern(key): sys.intern(value) for key, value in wire.metadata.labels.items()},
+        annotations=shared({k: v for k, v in wire.metadata.annotations.items() if k in _KEPT_ANNOTATIONS}),
         taints=wire.spec.taints,
         cordoned=wire.spec.unschedulable,
         allocatable=quantity.amounts(wire.status.allocatable),
         conditions={sys.intern(each.type): sys.intern(each.status) for each in wire.status.conditions},
-        has_move_marks=MOVE_MARKS in wire.metadata.annotations,
     )

@@ -15,6 +15,7 @@ _DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 _LABEL_VALUE = re.compile(f"({_NAME})?")
 _LABEL_KEY = re.compile(rf"((?=[^/]{{1,253}}/){_DNS_LABEL}(\.{_DNS_LABEL})*/)?{_NAME}")
 _INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
+_TERM = re.compile(r"(!?)\s*([^\s!=(),]+)(?:\s*(==?|!=)\s*(\S*)|\s+(in|notin)\s*\(([^()]*)\))?")
 
 
 class SelectorError(ValueError):
@@ -96,6 +97,22 @@ class LabelSelector(Struct, frozen=True, rename="camel"):
             Requirement(key, "In", (value,)).text()
             parts.append((key, f"{key}={value}"))
         return ",".join(text for _, text in sorted(parts))
+
+
+def parse(text: str) -> LabelSelector:
+    """The selector that kubectl's `-l` would read, such as `pool=web,zone in (a,b)`. Raises `SelectorError`."""
+    requirements = []
+    for term in re.split(r",(?![^()]*\))", text) if text.strip() else ():
+        if (found := _TERM.fullmatch(term.strip())) is None or (found[1] and (found[3] or found[5])):
+            raise SelectorError(f"{term[:80]!r} is not a label selector: write one such as pool=web")
+        absent, key, sign, value, word, listed = found.groups()
+        if sign or word:
+            values = (value,) if sign else tuple(each.strip() for each in listed.split(","))
+            requirements.append(Requirement(key, "NotIn" if (sign or word) in ("!=", "notin") else "In", values))
+        else:
+            requirements.append(Requirement(key, "DoesNotExist" if absent else "Exists"))
+        requirements[-1].text()
+    return LabelSelector(match_expressions=tuple(requirements))
 
 
 class NodeSelectorTerm(Struct, frozen=True, rename="camel"):

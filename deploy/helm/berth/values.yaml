@@ -19,6 +19,10 @@ settings:
   migration:
     enabled: true  # off where Koordinator's descheduler runs
     # `drain` says which limits and filters a drain obeys: see docs/migration.md.
+  rebalance:
+    automatic: false  # `policy` takes a DeschedulerPolicy: see docs/rebalance.md
+  consolidation:
+    automatic: false
 
 # Where probes and metrics listen: "::" for both IP families, or 0.0.0.0. The extender's verbs stay on loopback.
 listenAddress: "::"

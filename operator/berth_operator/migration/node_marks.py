@@ -2,16 +2,15 @@
 
 from berth_core.apis.config.on_drain import AUTOSCALER_TAINTS
 from berth_core.apis.podmigrationjob.jobs import Job
-from berth_core.apis.podmigrationjob.names import DO_NOT_DISRUPT, Mode
+from berth_core.apis.podmigrationjob.names import Mode
 from berth_core.kube import reading
 from berth_core.kube.resources import NODES
-from berth_core.objects.nodes import MOVE_MARKS, Node
+from berth_core.objects.nodes import KEEP_MARKS, MOVE_MARKS, Node
 from berth_core.objects.records import Document
 from berth_core.runtime.store import Store
 from berth_operator.framework.controller import Controller
 from berth_operator.framework.manager import Manager
 
-MARKS = (DO_NOT_DISRUPT, "cluster-autoscaler.kubernetes.io/scale-down-disabled")
 _LINGER = 2.0  # a drain's next move begins sooner, so its node stays marked throughout
 
 
@@ -54,14 +53,14 @@ class NodeMarks(Controller):
 
 def marking(annotations: Document) -> Document:
     """The annotations that mark a node. They record which marks are Berth's, so that a user's stay."""
-    added = [key for key in MARKS if key not in annotations]
-    ours = [key for key in MARKS if key in added or key in annotations.get(MOVE_MARKS, "").split(",")]
+    added = [key for key in KEEP_MARKS if key not in annotations]
+    ours = [key for key in KEEP_MARKS if key in added or key in annotations.get(MOVE_MARKS, "").split(",")]
     return dict.fromkeys(added, "true") | {MOVE_MARKS: ",".join(ours)}
 
 
 def unmarking(annotations: Document) -> Document:
     ours = annotations.get(MOVE_MARKS, "").split(",")
-    return dict.fromkeys([MOVE_MARKS, *(key for key in MARKS if key in ours and annotations.get(key) == "true")])
+    return dict.fromkeys([MOVE_MARKS, *(key for key in KEEP_MARKS if key in ours and annotations.get(key) == "true")])
 
 
 def _nodes_of(job: Job | None) -> set[str]:

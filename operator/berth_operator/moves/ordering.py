@@ -65,7 +65,7 @@ def in_order(candidates: Iterable[Candidate], moving: Callable[[str], int]) -> l
     """The candidates in the order of arbitration. `moving` counts the active jobs of a workload, by its UID."""
     # The sorts are stable, so each earlier one only breaks the ties of the next.
     ordered = sorted(candidates, key=lambda each: (-int(each.created), each.key))
-    ordered.sort(key=lambda each: () if each.pod is None else _worth(each.pod))
+    ordered.sort(key=lambda each: () if each.pod is None else worth(each.pod))
     first_sibling: dict[str, int] = {}
     ranks = {}
     for place, each in enumerate(ordered):
@@ -81,7 +81,8 @@ def cost(pod: Pod, annotation: str) -> int:
     return number if -HIGHEST_COST - 1 <= number <= HIGHEST_COST else 0
 
 
-def _worth(pod: Pod) -> tuple[float, ...]:
+def worth(pod: Pod) -> tuple[float, ...]:
+    """A key by which the pods that are cheapest to lose sort first."""
     qos = _QOS[pod.spec.qos]
     koordinator_qos = _KOORDINATOR_QOS.get(pod.labels.get("koordinator.sh/qosClass", ""), qos)
     tier = _TIER_OF_THOUSANDS.get(pod.spec.priority // 1000, _PROD if koordinator_qos else _BATCH)

@@ -3,7 +3,7 @@
 import asyncio
 import math
 import time
-from collections.abc import Generator, Iterable
+from collections.abc import AsyncIterator, Generator, Iterable
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -30,5 +30,15 @@ async def run(steps: Iterable[None], deadline: float = math.inf) -> None:
         if (now := time.monotonic()) >= deadline:
             return
         if now >= slice_ends:
+            await asyncio.sleep(0)
+            slice_ends = time.monotonic() + _SLICE_SECONDS
+
+
+async def each(items: Iterable[T]) -> AsyncIterator[T]:
+    """The items, for a loop that awaits but may never suspend."""
+    slice_ends = time.monotonic() + _SLICE_SECONDS
+    for item in items:
+        yield item
+        if time.monotonic() >= slice_ends:
             await asyncio.sleep(0)
             slice_ends = time.monotonic() + _SLICE_SECONDS

@@ -8,7 +8,18 @@ from rich.console import Console
 
 from berth_core.kube.client import connect
 from berth_core.runtime import process
-from berth_sandbox.demo import adaptive, defrag, drain, failback, migration, numa, preemption, reservation, spread
+from berth_sandbox.demo import (
+    adaptive,
+    defrag,
+    drain,
+    failback,
+    migration,
+    numa,
+    preemption,
+    rebalance,
+    reservation,
+    spread,
+)
 from berth_sandbox.demo.scenario import Scenario
 
 SCENARIOS: dict[str, tuple[str, Callable[[Scenario], Awaitable[None]]]] = {
@@ -21,6 +32,7 @@ SCENARIOS: dict[str, tuple[str, Callable[[Scenario], Awaitable[None]]]] = {
     "defrag": ("One pod moves, and a large one gets its NUMA zone", defrag.play),
     "failback": ("Replicas survive a dead spot node, and return to it", failback.play),
     "spread": ("A plain Deployment leaves spot nodes, and returns to them", spread.play),
+    "rebalance": ("A zone gets its pods back, and two nodes are freed, with no replica lost", rebalance.play),
 }
 """Name to title and script. Each keeps to a namespace and nodes of its own, and plays once per cluster."""
 

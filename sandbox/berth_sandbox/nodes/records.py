@@ -24,9 +24,8 @@ TOPOLOGY_FROZEN = "berth.dev/simulated-topology-frozen"
 
 
 class SimulatedNode(Node, frozen=True, kw_only=True):
-    """A Node with its annotations, which say whether and how it is simulated."""
+    """A Node with all its annotations, which say whether and how it is simulated."""
 
-    annotations: Mapping[str, str]
     written_conditions: list[Document]
     written_taints: list[Document]
     """Both as the API has them, since a patch replaces a whole list."""
@@ -78,8 +77,7 @@ def content_of(topology: Document) -> Document:
 def decode_node(encoded: Encoded) -> SimulatedNode:
     document = client.decode(encoded)
     return SimulatedNode(
-        **_fields(nodes.decode(encoded)),
-        annotations=document["metadata"].get("annotations", {}),
+        **_fields(nodes.decode(encoded)) | {"annotations": document["metadata"].get("annotations", {})},
         written_conditions=document.get("status", {}).get("conditions", []),
         written_taints=document.get("spec", {}).get("taints", []),
     )

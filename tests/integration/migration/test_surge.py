@@ -13,8 +13,8 @@ from berth_core.apis.podmigrationjob.names import JobConditionType
 from berth_core.errors import BerthError
 from berth_core.kube.resources import DEPLOYMENTS, MIGRATION_JOBS, NODES, PODS
 from berth_core.objects import pods as pod_records
+from berth_core.objects.nodes import KEEP_MARKS
 from berth_core.objects.records import from_document, seconds
-from berth_operator.migration.node_marks import MARKS
 from berth_operator.moves.ordering import DELETION_COST
 from berth_sandbox.nodes.records import DELETE_AFTER, READY_AFTER
 from tests.support import reservation as support
@@ -100,21 +100,21 @@ def test_two_pods_can_swap_nodes(scene):
 def test_a_replacement_goes_to_its_target_while_autoscalers_are_kept_off_both_nodes(scene):
     (pod,) = on_a(scene)
     scene.node("roomy", 64)
-    scene.node("snug", 1, patch={"metadata": {"annotations": {MARKS[0]: "true"}}})
+    scene.node("snug", 1, patch={"metadata": {"annotations": {KEEP_MARKS[0]: "true"}}})
 
     def marks():
         found = (
             scene.kube.get(NODES, scene[name])["metadata"].get("annotations", {}) for name in ("a", "roomy", "snug")
         )
-        return [tuple(key for key in MARKS if key in each) for each in found]
+        return [tuple(key for key in KEEP_MARKS if key in each) for each in found]
 
     job = scene.migrate(pod, mode="Auto", annotations={names.TARGET_NODE: scene["snug"], names.WAIT_BEFORE: "Eviction"})
-    wait_until(marks, equals=[MARKS, (), MARKS])
+    wait_until(marks, equals=[KEEP_MARKS, (), KEEP_MARKS])
     scene.kube.patch(MIGRATION_JOBS, name_of(job), {"metadata": {"annotations": {names.WAIT_BEFORE: None}}})
 
     scene.ends(job)
     settles(scene.kube, 1)
-    wait_until(marks, equals=[(), (), MARKS[:1]])
+    wait_until(marks, equals=[(), (), KEEP_MARKS[:1]])
     assert (scene.where(), scene.evicted(), scene.pods()[0]["spec"]["affinity"]) == (
         ["snug"],
         [],

@@ -35,6 +35,7 @@ def _selector(document: Document) -> Document:
 
 
 Duration = Annotated[str, BeforeValidator(_duration)]
+Selector = Annotated[Document, AfterValidator(_selector)]
 Share = Annotated[int | str, BeforeValidator(_share)]
 """A number of pods, or a percentage of a workload's replicas."""
 _UNUSED = "Accepted for Koordinator's descheduler, which Berth does not have; no effect."
@@ -153,9 +154,7 @@ class MigrationSettings(Section):
     evict_system_critical_pods: bool = Field(False, description="Allow pods of any priority.")
     ignore_pvc_pods: bool = Field(False, description="Refuse pods with a PersistentVolumeClaim.")
     priority_threshold: PriorityThreshold = Field(default_factory=PriorityThreshold)
-    label_selector: Annotated[Document, AfterValidator(_selector)] | None = Field(
-        None, description="Only pods that match this label selector may move."
-    )
+    label_selector: Selector | None = Field(None, description="Only pods that match this label selector may move.")
     namespaces: Namespaces = Field(default_factory=Namespaces)
     skip_check_expected_replicas: bool = Field(
         False, description="Allow workloads of one replica, and those whose every replica a limit would let move."
@@ -195,8 +194,11 @@ class MigrationSettings(Section):
     @property
     def paces_failback(self) -> bool:
         """`paceFailback`, or if that is unset, whether an object limiter differs from the default."""
-        if self.pace_failback is not None:
-            return self.pace_failback
+        return self.changed_limiters if self.pace_failback is None else self.pace_failback
+
+    @property
+    def changed_limiters(self) -> bool:
+        """Whether an object limiter differs from the default."""
         given, default = self.object_limiters, _DEFAULTS.object_limiters
         return any(_bucket(a) != _bucket(b) for (_, a), (_, b) in zip(given, default, strict=True))
 

@@ -9,6 +9,7 @@ from berth_core.apis.config.election import ElectionSettings
 from berth_core.apis.config.extender import ExtenderSettings
 from berth_core.apis.config.migration import MigrationSettings
 from berth_core.apis.config.preemption import PreemptionSettings
+from berth_core.apis.config.rebalance import BalanceSettings, ConsolidationSettings, RebalanceSettings
 from berth_core.apis.config.subsets import SubsetsSettings
 from berth_core.apis.config.uniteddeployment import UnitedDeploymentSettings
 from berth_core.apis.config.workloadspread import WorkloadSpreadSettings
@@ -20,12 +21,18 @@ class Settings(CommonSettings):
     leader_election: ElectionSettings = Field(default_factory=ElectionSettings)
     migration: MigrationSettings = Field(default_factory=MigrationSettings)
     defrag: DefragSettings = Field(default_factory=DefragSettings)
+    rebalance: RebalanceSettings = Field(default_factory=RebalanceSettings)
+    consolidation: ConsolidationSettings = Field(default_factory=ConsolidationSettings)
     preemption: PreemptionSettings = Field(default_factory=PreemptionSettings)
     subsets: SubsetsSettings = Field(default_factory=SubsetsSettings)
     united_deployment: UnitedDeploymentSettings = Field(default_factory=UnitedDeploymentSettings)
     workload_spread: WorkloadSpreadSettings = Field(default_factory=WorkloadSpreadSettings)
     extender: ExtenderSettings = Field(default_factory=ExtenderSettings)
     agent: AgentSettings = Field(default_factory=AgentSettings)
+
+    @property
+    def balance(self) -> BalanceSettings:
+        return BalanceSettings(rebalance=self.rebalance, consolidation=self.consolidation)
 
     @property
     def spreads(self) -> bool:

@@ -56,8 +56,11 @@ rules:
   - apiGroups: [resource.k8s.io]
     resources: [deviceclasses, resourceclaims, resourceclaimtemplates, resourceslices]
     verbs: [list, watch]
-  # Defragmentation.
+  # Defragmentation, rebalancing and consolidation.
   - {apiGroups: [scheduling.koordinator.sh], resources: [podmigrationjobs], verbs: [create]}
+  {{- if ($settings.consolidation | default dict).automatic }}
+  - {apiGroups: [karpenter.sh], resources: [nodeclaims], verbs: [list, watch]}
+  {{- end }}
   {{- range .Values.operator.scalableResources }}
   - {apiGroups: [{{ .apiGroup | quote }}], resources: [{{ .resource }}/scale], verbs: [get]}
   {{- end }}
@@ -81,7 +84,7 @@ rules:
   - {apiGroups: [""], resources: [pods], verbs: [create]}
   {{- end }}
   - {apiGroups: [""], resources: [configmaps], verbs: [create]}
-  - {apiGroups: [""], resources: [configmaps], resourceNames: [berth-migration, berth-defrag, berth-preemption], verbs: [get, patch]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [berth-migration, berth-defrag, berth-preemption, berth-rebalance], verbs: [get, patch]}
 ---
 {{ include "berth.binding" (list . "operator" "berth-operator" "Role" "berth-operator") }}
 {{- end }}

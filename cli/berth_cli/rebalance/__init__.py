@@ -1,0 +1,1 @@
+"""What `berth rebalance` and `berth consolidate` read, print and carry out."""

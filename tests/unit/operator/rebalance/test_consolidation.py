@@ -1,0 +1,155 @@
+import asyncio
+import random
+from collections import Counter
+
+import pytest
+
+from berth_core.apis.podmigrationjob import jobs
+from berth_core.apis.podmigrationjob.intent import Intent, Origin
+from berth_operator.offline import PlanScope
+from tests.support.balance import optimum
+from tests.support.balance.memory import HOSTNAME, TAINTED, WAITING, Fleet, policy, prefers, repels, spread
+from tests.support.objects import metadata, pod_document
+
+
+def underused(given=None, count=4, **settings):
+    """Each node is a fifth full, with one guarded replica."""
+    fleet = Fleet(given, consolidation=settings)
+    for number in range(count):
+        fleet.node(f"a{number}", cpu=10).app(f"app{number}", f"a{number}", cpu=2, closed=True)
+    return fleet
+
+
+def seeded(seed):
+    chance = random.Random(seed)
+    sizes = [(8, 32)] if seed % 2 else [(4, 16), (8, 16), (8, 32), (16, 32)]
+    nodes = {f"a{number}": chance.choice(sizes) for number in range(chance.randint(5, 9))}
+    fleet, free, pods = Fleet(consolidation={"headroomPercent": seed % 3 * 5}), dict(nodes), []
+    for name, (cpu, memory) in nodes.items():
+        fleet.node(name, cpu=cpu, memory=memory)
+    for number in range(chance.randint(8, 15)):
+        name, cpu, memory = chance.choice(list(nodes)), chance.choice([1, 1, 2, 3, 5]), chance.choice([1, 4, 8, 12])
+        if min(left := (free[name][0] - cpu, free[name][1] - memory)) >= 0:
+            free[name] = left
+            pods.append((cpu, memory))
+            fleet.app(f"app{number}", name, cpu=cpu, memory=memory, closed=True)
+    return fleet, optimum.fewest_nodes(list(nodes.values()), pods, seed % 3 * 0.05)
+
+
+@pytest.mark.parametrize("seed", [*range(10), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(10, 120))])
+def test_it_ends_within_one_node_of_the_optimum_by_surges_alone_and_moves_no_pod_twice(seed):
+    fleet, fewest = seeded(seed)
+    moves, freed = fleet.consolidate()
+    assert fewest <= len(fleet.cluster.nodes) - len(freed) <= fewest + 1
+    assert all(move.surges for move in moves)
+    assert max(Counter(move.pod.key for move in moves).values(), default=1) == 1
+    assert not any(fleet.cluster.pods_on_node[name] for name in freed)
+
+
+@pytest.mark.parametrize(("headroom", "freed"), [(10, 3), (25, 2), (70, 1), (90, 0)])
+def test_it_works_when_every_node_is_underused_and_keeps_the_headroom(headroom, freed):
+    plan = underused(headroomPercent=headroom).consolidation()
+    assert len(plan.freed) == freed
+    assert not {move.target for move in plan.moves} & set(plan.freed)
+
+
+@pytest.mark.parametrize(("budget", "at_once"), [("10%", 1), ("50%", 2), (3, 3), (0, 0)])
+def test_the_budget_bounds_the_nodes_at_a_time(budget, at_once):
+    plan = underused(budget=budget).consolidation()
+    assert (len(plan.next_nodes), {move.pod.node_name for move in plan.next_moves}) == (at_once, set(plan.next_nodes))
+
+
+@pytest.mark.parametrize(
+    ("marks", "why"),
+    [
+        ({"annotations": {"karpenter.sh/do-not-disrupt": "true"}}, "do-not-disrupt"),
+        ({"annotations": {"cluster-autoscaler.kubernetes.io/scale-down-disabled": "true"}}, "scale-down-disabled"),
+        ({"labels": {"node-role.kubernetes.io/control-plane": ""}}, "control plane"),
+    ],
+)
+def test_a_marked_node_stays(marks, why):
+    fleet = underused()
+    fleet.change(fleet.cluster.nodes, "a0", {"metadata": marks})
+    plan = fleet.consolidation()
+    assert (why in plan.kept["a0"], sorted(plan.freed)) == (True, ["a1", "a2", "a3"])
+
+
+@pytest.mark.parametrize(
+    ("app", "why"),
+    [
+        ({"patch": {"metadata": {"annotations": {"karpenter.sh/do-not-disrupt": "true"}}}}, "do-not-disrupt"),
+        ({"patch": {"metadata": {"ownerReferences": []}}}, "no controller"),
+        ({"kind": "StatefulSet"}, "only one replica"),
+        ({"spec": {"nodeSelector": {HOSTNAME: "a9"}}}, "not selected by the pod"),
+        ({"spec": prefers(HOSTNAME, "a9")}, "preferred node affinity"),
+    ],
+)
+def test_a_node_is_emptied_wholly_or_not_at_all(app, why):
+    plan = underused().node("a9", cpu=10).app("free", "a9").app("stuck", "a9", cpu=0.1, **app).consolidation()
+    assert why in plan.kept["a9"]
+    assert "a9" not in {move.pod.node_name for move in plan.moves}
+
+
+def test_the_marks_that_a_move_has_left_keep_no_node():
+    fleet, key = underused(), "karpenter.sh/do-not-disrupt"
+    fleet.change(fleet.cluster.nodes, "a0", {"metadata": {"annotations": {key: "true", "berth.dev/move-marks": key}}})
+    assert "a0" in fleet.consolidation().freed
+
+
+def test_a_daemon_sets_pod_keeps_no_node():
+    assert len(underused().app("logs", "a0 a1 a2 a3", cpu=0.1, kind="DaemonSet").consolidation().freed) == 3
+
+
+@pytest.mark.parametrize(
+    ("spec", "left"), [(spread("web"), 3), (spread("web", hard=True), 3), (repels("web"), 6), ({}, 1)]
+)
+def test_it_breaks_no_spread_or_anti_affinity_and_leaves_rebalancing_nothing_to_undo(spec, left):
+    fleet = Fleet().node(*(nodes := ["a1", "a2", "b1", "b2", "c1", "c2"])).app("web", nodes, spec)
+    assert 6 - len(fleet.consolidate()[1]) == left
+    assert fleet.rebalancing().violations == []
+
+
+def test_the_empty_node_of_a_zone_that_has_returned_stays():
+    plan = Fleet().node("a1", "b1", "c1").app("web", "a1 a1 b1 b1", spread("web")).consolidation()
+    assert plan.kept["c1"] == "rebalancing needs it for the soft topology spread"
+
+
+def test_automatic_rebalancing_fills_no_node_that_is_to_be_freed():
+    fleet = Fleet().node("a1", "a2").app("web", "a1 a1")
+    plans = [asyncio.run(fleet.state.both(PlanScope(), frees=frees)) for frees in (True, False)]
+    assert [(len(mending.moves), packing.freed) for mending, packing in plans] == [(0, ["a2"]), (1, ["a2"])]
+
+
+def test_the_last_node_stays_also_when_the_others_are_cordoned():
+    assert len(Fleet().node("a1", "a2", "a3").consolidate()[1]) == 2
+
+
+def test_a_node_that_seems_to_fit_a_waiting_pod_stays():
+    fleet = underused().node("a9", cpu=10)
+    fleet.put(fleet.cluster.pods, pod_document("large", requests={"cpu": "9"}, patch=WAITING))
+    assert fleet.consolidation().kept["a9"] == "pod default/large may need its room"
+
+
+def test_nothing_is_freed_during_a_drain():
+    fleet = underused()
+    job = jobs.document("move", "default/other", "", ttl="5m", intent=Intent(Origin.DRAIN))
+    fleet.put(fleet.cluster.migration_jobs, job | {"metadata": job["metadata"] | metadata("move")})
+    assert set(fleet.consolidation().kept.values()) == {"a drain is under way, and may need its room"}
+
+
+def test_a_restless_node_goes_last_and_not_yet():
+    plan = underused(budget="100%").consolidation(restless={"a0", "a1"})
+    assert (len(plan.freed), sorted(plan.next_nodes)) == (3, ["a2", "a3"])
+
+
+def test_the_room_of_a_tainted_pool_is_no_headroom_for_the_others():
+    assert "a0" in underused(count=2, headroomPercent=70).node("a9", cpu=99, patch=TAINTED).consolidation().kept
+
+
+def test_the_selector_and_the_thresholds_choose_the_nodes_but_a_drifted_one_goes_first():
+    assert underused(nodeSelector=f"{HOSTNAME} in (a1, a2)").consolidation().freed == ["a1"]
+    fleet = underused(policy(HighNodeUtilization={"thresholds": {"cpu": 10}}))
+    assert fleet.consolidation().freed == []
+    drifted = {"nodeName": "a2", "conditions": [{"type": "Drifted", "status": "True"}]}
+    fleet.put(fleet.state.claims, {"metadata": metadata("claim"), "status": drifted})
+    assert fleet.consolidation().freed == ["a2"]
