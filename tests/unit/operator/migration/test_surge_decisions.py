@@ -251,3 +251,11 @@ def test_a_users_mark_on_a_node_stays(own):
 
     assert {key: marked[key] for key in node_marks.MARKS} == dict.fromkeys(node_marks.MARKS, "true") | own
     assert mergepatch.apply(again, node_marks.unmarking(again)) == own
+
+
+@pytest.mark.parametrize(("incoming", "step"), [(1, decisions.WaitForReplacement), (0, Replace)])
+def test_a_replica_set_that_removed_another_old_pod_first_is_not_taken_for_short(incoming, step):
+    handed_over = replacement("b1", owned_by("ReplicaSet", "web"))
+    whole = state([OLD, handed_over], wanted=2, incoming=incoming)
+
+    assert isinstance(decisions.decide(whole, places(handed_over)), step)

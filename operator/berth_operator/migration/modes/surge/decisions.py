@@ -34,6 +34,8 @@ class SurgeState:
     """The ReplicaSet's Deployment, or the ReplicaSet itself under an owner of which only the scale is known."""
     replicas: Collection[Pod]
     """The ReplicaSet's pods that it counts: those that are neither terminating nor finished."""
+    incoming: int = 0
+    """The replacements that it is about to be handed, since their old pods have left."""
     rolling_out: bool = False
     """Another ReplicaSet of the Deployment wants pods too."""
     intent: Intent = BY_HAND
@@ -45,6 +47,11 @@ class SurgeState:
     @property
     def surplus(self) -> int:
         return len(self.replicas) - self.replica_set.replicas
+
+    @property
+    def will_remove_a_pod(self) -> bool:
+        """Of two old pods that have the lowest cost, the ReplicaSet may remove the other's first."""
+        return self.surplus + self.incoming > 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,7 +106,7 @@ def decide(state: SurgeState, places: Places, planned: str = "") -> SurgeStep:
     if new.terminating or new.finished:
         return lost(new.key, f"has ended ({new.reason or new.phase})" if new.finished else "was deleted")
     if not surge_of(new):
-        if state.surplus > 0:
+        if state.will_remove_a_pod:
             return WaitForReplacement(f"ReplicaSet {state.replica_set.key} has yet to remove the old pod")
         kept = f"the ReplicaSet was short of a pod, and has kept {new.key} as well as the old pod"
         return Replace(ReasonMessage(JobReason.WAIT_FOR_REPLACEMENT, kept), failed=False)

@@ -32,6 +32,16 @@ class Replacements:
         """The pods that carry a `Surge`."""
         return self._marked[namespace]
 
+    def incoming(self, replica_set: WorkloadObject) -> int:
+        """How many replacements are still to be handed to the ReplicaSet although their old pods have left."""
+        running = (new for new in self._marked[replica_set.namespace] if new.occupies_node and not new.terminating)
+        marks = (mark for mark in map(surge.surge_of, running) if mark and mark.replica_set_uid == replica_set.uid)
+        return sum(self._has_left(replica_set.namespace, mark) for mark in marks)
+
+    def _has_left(self, namespace: str, mark: Surge) -> bool:
+        old = self._manager.pod(f"{namespace}/{mark.pod}", mark.pod_uid)
+        return old is None or old.terminating or old.finished
+
     async def create(self, pod: Pod, replica_set: WorkloadObject, mark: Surge) -> Pod | None:
         """The new replacement, or None if the API shows that the ReplicaSet is gone, or does not count the old pod."""
         manager, found = self._manager, await reading.whole(self._manager.api, REPLICA_SETS, replica_set)
@@ -65,11 +75,9 @@ class Replacements:
         """Delete a replacement that no job needs, or hand it over if it can serve in place of a pod that cannot."""
         if (mark := surge.mark_of(new)) is None or new.terminating:
             return
-        old = self._manager.pod(f"{new.namespace}/{mark.pod}", mark.pod_uid)
-        has_left = old is None or old.terminating or old.finished
         # A drainer may have used the budget that the replacement opened, so deleting that could break the budget.
         fills_gap = new.ready and bool(self._unready[new.namespace, mark.replica_set_uid])
-        of_use = new.occupies_node and (has_left or fills_gap)
+        of_use = new.occupies_node and (self._has_left(new.namespace, mark) or fills_gap)
         if of_use or not surge.surge_of(new):
             try:
                 await self.hand_over(new)

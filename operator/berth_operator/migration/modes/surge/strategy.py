@@ -95,7 +95,7 @@ class SurgeFirst(ModeStrategy):
         if pod is None or pod.terminating or surge.OWN_COST not in pod.annotations:
             return False
         state = self._state(job, pod)
-        return state is None or state.surplus <= 0
+        return state is None or not state.will_remove_a_pod
 
     async def complete(self, writer: StatusWriter, admission: JobAdmission, *, pod_gone: bool) -> bool:
         job, pod = writer.job, self._cluster.pod(admission.pod, admission.uid)
@@ -157,6 +157,7 @@ class SurgeFirst(ModeStrategy):
             replica_set=replica_set,
             owner=owner,
             replicas=[each for each in owners.pods_of(replica_set) if not (each.terminating or each.finished)],
+            incoming=self._replacements.incoming(replica_set),
             rolling_out=any(each.replicas for each in owners.replica_sets_of(owner) if each.uid != replica_set.uid),
             intent=job.intent,
             auto=self.context.is_auto(job),
