@@ -98,12 +98,15 @@ def _needed(simulation: Simulation, waiting: Iterable[Pod], cordoned: list[str])
     """The cordoned nodes that would take pods for which no other has room, each with the first such pod."""
     needed: dict[str, Pod] = {}
     hopeless: set[object] = set()
+    # A node's taint outlasts its cordon for a moment.
+    nodes = (each.node for each in simulation.nodes.values())
+    opening = [node.key for node in nodes if not node.cordoned and any(each.key == _CORDON for each in node.taints)]
     for pod in sorted(waiting, key=lambda pod: (-pod.spec.priority, pod.created)):
         if (kind := (id(pod.spec), id(pod.labels), pod.namespace, pod.volume_claims)) in hopeless:
             continue
         if not (name := simulation.choose(pod)):
             rules = simulation.rules(pod)
-            for each in (simulation.nodes[name] for name in (*needed, *cordoned) if name in simulation.nodes):
+            for each in (simulation.nodes[name] for name in (*opening, *needed, *cordoned) if name in simulation.nodes):
                 others = tuple(taint for taint in each.node.taints if taint.key != _CORDON)
                 uncordoned = replace(each, node=structs.replace(each.node, cordoned=False, taints=others))
                 if simulation.admits(pod, uncordoned, rules):

@@ -13,6 +13,7 @@ from berth_core.apis.podmigrationjob.intent import Intent, Origin
 from berth_core.apis.podmigrationjob.names import Mode
 from berth_core.kube import mergepatch
 from berth_core.objects import pods
+from berth_core.objects.nodes import KEEP_MARKS
 from berth_core.objects.records import Owner, from_document
 from berth_core.objects.workloads import WorkloadObject
 from berth_core.scheduling.fit import NodeInfo
@@ -244,12 +245,12 @@ def test_the_doctor_finds_the_pods_that_no_operator_will_remove():
     ]
 
 
-@pytest.mark.parametrize("own", [{}, {node_marks.MARKS[0]: "true"}, {node_marks.MARKS[1]: "false"}])
+@pytest.mark.parametrize("own", [{}, {KEEP_MARKS[0]: "true"}, {KEEP_MARKS[1]: "false"}])
 def test_a_users_mark_on_a_node_stays(own):
     marked = mergepatch.apply(own, node_marks.marking(own))
     again = mergepatch.apply(marked, node_marks.marking(marked))
 
-    assert {key: marked[key] for key in node_marks.MARKS} == dict.fromkeys(node_marks.MARKS, "true") | own
+    assert {key: marked[key] for key in KEEP_MARKS} == dict.fromkeys(KEEP_MARKS, "true") | own
     assert mergepatch.apply(again, node_marks.unmarking(again)) == own
 
 

@@ -74,10 +74,14 @@ async def test_only_as_many_nodes_are_uncordoned_as_waiting_pods_need(cpus, left
     fleet = Operated().node("a1", cpu=1).node("a2", "a3", cpu=8)
     for name in ("a2", "a3"):
         fleet.change(fleet.cluster.nodes, name, rebalance.cordon(time.time()))
+        taint = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
+        fleet.change(fleet.cluster.nodes, name, {"spec": {"taints": [taint]}})
     for number, cpu in enumerate(cpus):
         fleet.put(fleet.cluster.pods, pod_document(f"new{number}", requests={"cpu": str(cpu)}, patch=WAITING))
-    await ConsolidatedNodes(fleet.cluster).reconcile("")
-    assert len(fleet.cordoned()) == left
+    controller = ConsolidatedNodes(fleet.cluster)
+    for _ in range(2):  # the second time, before the uncordoned nodes have lost their taint
+        await controller.reconcile("")
+        assert len(fleet.cordoned()) == left
 
 
 async def test_the_automatic_mode_lets_a_node_settle_runs_one_round_and_backs_off_after_failures():
