@@ -22,7 +22,7 @@ COPY sandbox sandbox
 # Importing writes the bytecode of what Berth uses of the Kubernetes client. All of it would be many times larger.
 RUN python -m pip --python /opt/berth/bin/python install --no-cache-dir --no-deps . \
  && /opt/berth/bin/berth --help > /dev/null \
- && /opt/berth/bin/python -c 'from kubernetes.aio import client, config'
+ && /opt/berth/bin/python -c 'from berth_cli import main; main.application(); from kubernetes.aio import client, config'
 
 FROM ${BASE}
 LABEL org.opencontainers.image.title="berth" \

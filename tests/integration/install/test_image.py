@@ -65,7 +65,8 @@ def test_the_install_steps_give_a_working_berth(tmp_path, record_property):
             check=True,
         ).stdout
 
-    usage = run(entry_point, *yaml.safe_load(image["CMD"]))  # which imports every command
+    usage = run(entry_point, *yaml.safe_load(image["CMD"]))
+    run("python", "-c", "from berth_cli import main; main.application()")  # which imports every command
     assert all(command in usage for command in main.COMMANDS)
     assert tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"] in run(entry_point, "--version")
     assert list(target.glob("lib/*/site-packages/fastapi/__pycache__/*.pyc"))
