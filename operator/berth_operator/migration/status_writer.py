@@ -19,6 +19,18 @@ from berth_operator.framework.manager import Manager
 
 log = logging.getLogger(__name__)
 FINISHED = Counter("berth_migration_jobs_finished_total", "Jobs that the operator finished.", ["phase", "reason"])
+# The failures that alerts follow start at 0, because Prometheus sees no increase in the first value of a series.
+for _reason in (
+    JobReason.GIVEN_UP,
+    JobReason.MISSING_RESERVATION,
+    JobReason.NO_REPLACEMENT,
+    JobReason.POD_IN_THE_WAY,
+    JobReason.REPLACEMENT_LOST,
+    JobReason.REPLACEMENT_NOT_READY,
+    JobReason.RETURNED_TO_SOURCE,
+    JobReason.TIMEOUT,
+):
+    FINISHED.labels(Phase.FAILED, _reason)
 _WARNINGS = (JobReason.FAILED_EVICT, JobReason.FAILED_CREATE_RESERVATION, JobReason.UNSCHEDULABLE)
 
 

@@ -1,18 +1,21 @@
 """Each alert fires on its fault, and none on a healthy cluster with standbys. Prometheus's own tool evaluates them."""
 
+import re
 import shutil
 import subprocess
 
 import pytest
 import yaml
 
+from berth_operator.migration.status_writer import FINISHED
 from deploy.generate import files
-from tests.support import catalogue
+from tests.support import catalogue, chart
 
-pytestmark = pytest.mark.skipif(not shutil.which("promtool"), reason="no promtool on the PATH")
 ON, OFF, RISING = "1x90", "0x90", "0+600x90"
 FILTER = 'berth_extender_verb_duration_seconds_bucket{verb="filter",le="%s"}'
 PODS = '{job="berth-operator",resource="pods"}'
+FAILED = 'berth_migration_jobs_finished_total{phase="Failed",reason="%s"}'
+WAITING = 'berth_migration_jobs_blocked{reason="%s"}'
 HEALTHY = {
     'berth_leader{instance="leader"}': ON,
     'berth_leader{instance="standby"}': OFF,
@@ -24,7 +27,13 @@ HEALTHY = {
     "berth_uniteddeployment_unschedulable_subsets": OFF,
     "berth_uniteddeployment_stalled": OFF,
     "berth_cluster_outage": OFF,
+    "berth_workloadspread_stalled": OFF,
     'berth_migration_jobs_finished_total{phase="Succeeded"}': RISING,
+    'berth_migration_jobs_finished_total{phase="Aborted",reason="MissingPod"}': RISING,
+    **{FAILED % reason: RISING for reason in ("MissingPod", "Overtaken", "ForbiddenMigratePod")},
+    FAILED % "GivenUp": "0x10 1x80",  # over an hour ago
+    **{WAITING % reason: ON for reason in ("Paused", "MaxMigratingPerNode", "WaitForCompletion", "WaitForReplacement")},
+    WAITING % "FailedEvict": "0x60 1x30",
     **{FILTER % bound: RISING for bound in ("0.1", "1", "+Inf")},
     "berth_extender_oldest_charge_seconds": "2x90",
     'berth_extender_unusable_topologies{problem="any"}': OFF,
@@ -41,7 +50,11 @@ FAULTS = [
     ("BerthClusterOutage", {"berth_cluster_outage": ON}),
     ("BerthSubsetUnschedulable", {"berth_uniteddeployment_unschedulable_subsets": ON}),
     ("BerthUnitedDeploymentStalled", {"berth_uniteddeployment_stalled": ON}),
-    ("BerthMigrationsFailing", {'berth_migration_jobs_finished_total{phase="Failed",reason="Timeout"}': "1+1x90"}),
+    ("BerthMigrationsFailing", {FAILED % "Timeout": "1+1x90"}),
+    ("BerthDrainGaveUp", {FAILED % "GivenUp": "0x70 1x20"}),
+    ("BerthMigrationStuck", {WAITING % "FailedEvict": ON}),
+    ("BerthMigrationStuck", {name: "9x90" for name in HEALTHY if "jobs_finished" in name}),
+    ("BerthWorkloadSpreadStalled", {"berth_workloadspread_stalled": ON}),
     ("BerthGatedPodsWaiting", {"berth_workloadspread_oldest_gated_seconds": "0+60x90"}),
     ("BerthExtenderDown", {'up{job="berth-extender",instance="one"}': OFF}),
     ("BerthExtenderSlow", {FILTER % "0.1": OFF}),
@@ -64,6 +77,7 @@ def case(alert, changes):
     }
 
 
+@pytest.mark.skipif(not shutil.which("promtool"), reason="no promtool on the PATH")
 def test_each_fault_fires_its_alert_alone(tmp_path):
     assert {alert for alert, _ in FAULTS if alert} == {rule["alert"] for rule in catalogue.alert_rules()}
     suite = {"rule_files": [str(files.CHART / "files/alerts.yaml")], "tests": [case(*each) for each in FAULTS]}
@@ -72,3 +86,20 @@ def test_each_fault_fires_its_alert_alone(tmp_path):
     done = subprocess.run(["promtool", "test", "rules", tmp_path / "suite.yaml"], capture_output=True, text=True)
 
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_each_alert_links_to_its_own_section():
+    sections = re.findall(r"(?m)^### (Berth\w+)$", (chart.ROOT / "docs/troubleshooting.md").read_text())
+
+    links = {rule["alert"]: rule["annotations"]["runbook_url"] for rule in catalogue.alert_rules()}
+
+    assert links == {name: f"docs/troubleshooting.md#{name.lower()}" for name in sections}
+
+
+def test_each_failure_that_an_alert_follows_has_a_series_before_it_first_happens():
+    followed = re.findall(r'phase="Failed",reason=~?"([^"]+)"', " ".join(catalogue.queries()))
+
+    series = {sample.labels["reason"] for sample in FINISHED.collect()[0].samples if sample.labels["phase"] == "Failed"}
+
+    assert followed
+    assert set("|".join(followed).split("|")) <= series
