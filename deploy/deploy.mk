@@ -1,16 +1,26 @@
 IMAGE ?= berth
 TAG ?= $(shell sed -n 's/^appVersion: //p' deploy/helm/berth/Chart.yaml)
+# Empty for this machine's processor alone.
+PLATFORMS ?= linux/amd64,linux/arm64
+# Where the packaged chart's alerts find docs/troubleshooting.md.
+RUNBOOK_URL ?=
 KIND_CLUSTER ?= berth
 KIND_VARIANT ?= second-scheduler
 KIND_NODE ?= kindest/node:v1.34.0
 
-.PHONY: image push kind-up kind-test kind-down manifests test-containers
+.PHONY: dist image push kind-up kind-test kind-down manifests test-containers
 
 need = $(foreach tool,$(1),command -v $(tool) >/dev/null || { echo "make $@ needs $(tool) on the PATH" >&2; exit 1; };)
 
+# The wheel, the packaged chart and the install manifest. The last two name IMAGE.
+dist: install
+	rm -rf dist
+	$(BIN)/uv build --quiet --wheel --python $(BIN)/python --out-dir dist
+	$(BIN)/python -m deploy.generate.dist dist '$(IMAGE)' '$(RUNBOOK_URL)'
+
 image:
 	@$(call need,docker)
-	docker build --tag '$(IMAGE):$(TAG)' .
+	docker build $(PLATFORMS:%=--platform %) --tag '$(IMAGE):$(TAG)' .
 
 push:
 	@case '$(IMAGE)' in */*) ;; *) echo "name your registry: make image push IMAGE=registry.example.com/berth" >&2; exit 1;; esac
@@ -19,7 +29,7 @@ push:
 
 kind-up:
 	@$(call need,docker kind kubectl helm)
-	$(MAKE) image
+	$(MAKE) image PLATFORMS=
 	deploy/kind/up.sh '$(KIND_CLUSTER)' '$(KIND_VARIANT)' '$(KIND_NODE)' '$(IMAGE)' '$(TAG)'
 
 kind-test: install
@@ -34,7 +44,7 @@ kind-down:
 test-containers: install
 	$(BIN)/pytest tests/containers --timeout 1800 --verbose --durations 10 --junitxml build/containers.xml
 
-# The values schema, the dashboard, the kustomization and kind's scheduler configuration.
+# The chart's version, the values schema, the dashboard, the kustomization and kind's scheduler configuration.
 manifests: install
 	$(BIN)/python -m deploy.generate
 

@@ -44,15 +44,22 @@ class _Generator(GenerateJsonSchema):
 
 
 def values() -> Document:
+    registry = _matching(r"^[-\w.:/]*$")
     image = _object(
-        registry=_matching(r"^[-\w.:/]*$"),
+        registry=registry,
         repository=_matching(r"^[-\w.:/]+$"),
         tag=_matching(r"^(\w[-\w.]{0,127})?$"),
         digest=_matching(r"^(sha256:[0-9a-f]{64})?$"),
         pullPolicy={"enum": ["Always", "IfNotPresent", "Never"]},
     )
     resources = _object(requests=_MAPPING, limits=_MAPPING)
-    shared = {"podAnnotations": _LABELS, "podSecurityContext": _MAPPING, "securityContext": _MAPPING}
+    shared = {
+        "extraEnv": _list(_object(name=_TEXT, value=_TEXT, valueFrom=_MAPPING) | {"required": ["name"]}),
+        "serviceAccount": _object(annotations=_LABELS),
+        "podAnnotations": _LABELS,
+        "podSecurityContext": _MAPPING,
+        "securityContext": _MAPPING,
+    }
     pod = shared | {
         "enabled": _FLAG,
         "resources": resources,
@@ -63,12 +70,15 @@ def values() -> Document:
     }
     replicated = pod | {
         "replicas": {"type": "integer", "minimum": 0},
+        "topologySpreadConstraints": _list(_MAPPING),
         "podDisruptionBudget": _object(enabled=_FLAG, maxUnavailable=_COUNT_OR_PERCENT),
     }
     scalable = _object(apiGroup=_matching(r"^[-a-z0-9.]*$"), resource=_matching(DNS_LABEL))
     return {"$schema": "http://json-schema.org/draft-07/schema#"} | _object(
         image=image,
         imagePullSecrets=_list(_object(name=_matching(DNS_NAME)) | {"required": ["name"]}),
+        commonLabels=_LABELS,
+        networkPolicy=_object(enabled=_FLAG, metricsFrom=_list(_MAPPING)),
         settings=_settings(),
         listenAddress={"enum": ["0.0.0.0", "::"]},
         crds=_object(create=_FLAG, render=_FLAG),
@@ -105,10 +115,11 @@ def values() -> Document:
         ),
         monitoring=_object(
             serviceMonitor=_object(enabled=_FLAG, interval=_matching(r"^([0-9]+(ms|s|m|h))+$"), labels=_LABELS),
-            prometheusRule=_object(enabled=_FLAG, labels=_LABELS),
+            prometheusRule=_object(enabled=_FLAG, runbookUrl=_matching(r"^[-\w.:/%~?=&+@]*$"), labels=_LABELS),
             dashboard=_object(enabled=_FLAG, labels=_LABELS),
         ),
-        **{"global": _MAPPING, "enabled": _FLAG},  # what a parent chart passes down
+        # A parent chart passes down `enabled`, and keys of its own under `global`.
+        **{"global": _MAPPING | {"properties": {"imageRegistry": registry}}, "enabled": _FLAG},
     )
 
 

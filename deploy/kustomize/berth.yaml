@@ -9,7 +9,7 @@ metadata:
     app.kubernetes.io/component: priority
     app.kubernetes.io/instance: "berth"
     app.kubernetes.io/part-of: berth
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 value: 1000000000
 description: Berth's own pods, which the workloads that they place must not preempt.
 ---
@@ -23,7 +23,7 @@ metadata:
     app.kubernetes.io/component: operator
     app.kubernetes.io/instance: "berth"
     app.kubernetes.io/part-of: berth
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -42,7 +42,7 @@ metadata:
     app.kubernetes.io/component: scheduler
     app.kubernetes.io/instance: "berth"
     app.kubernetes.io/part-of: berth
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -61,7 +61,7 @@ metadata:
     app.kubernetes.io/component: agent
     app.kubernetes.io/instance: "berth"
     app.kubernetes.io/part-of: berth
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -73,7 +73,7 @@ metadata:
     app.kubernetes.io/component: operator
     app.kubernetes.io/instance: "berth"
     app.kubernetes.io/part-of: berth
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -85,7 +85,7 @@ metadata:
     app.kubernetes.io/component: scheduler
     app.kubernetes.io/instance: "berth"
     app.kubernetes.io/part-of: berth
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 ---
 apiVersion: v1
 kind: ConfigMap
@@ -97,7 +97,7 @@ metadata:
     app.kubernetes.io/component: scheduler
     app.kubernetes.io/instance: "berth"
     app.kubernetes.io/part-of: berth
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 data:
   config.yaml: |
     apiVersion: kubescheduler.config.k8s.io/v1
@@ -129,7 +129,7 @@ metadata:
     app.kubernetes.io/component: settings
     app.kubernetes.io/instance: "berth"
     app.kubernetes.io/part-of: berth
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 data:
   operator.yaml: |
     consolidation:
@@ -157,7 +157,7 @@ metadata:
     app.kubernetes.io/component: agent
     app.kubernetes.io/instance: "berth"
     app.kubernetes.io/part-of: berth
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - {apiGroups: [topology.node.k8s.io], resources: [noderesourcetopologies], verbs: [get, create, update]}
   - {apiGroups: [""], resources: [nodes, nodes/configz], verbs: [get]}
@@ -171,7 +171,7 @@ metadata:
     app.kubernetes.io/component: extender
     app.kubernetes.io/instance: "berth"
     app.kubernetes.io/part-of: berth
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [pods/binding], verbs: [create]}
@@ -188,7 +188,7 @@ metadata:
     app.kubernetes.io/component: operator
     app.kubernetes.io/instance: "berth"
     app.kubernetes.io/part-of: berth
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, patch, delete]}
   # To hand a surge's pod to its ReplicaSet, where the API server checks owner references. Also once migration is off.
@@ -247,7 +247,7 @@ metadata:
     app.kubernetes.io/component: operator
     app.kubernetes.io/instance: "berth"
     app.kubernetes.io/part-of: berth
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - apiGroups: [apps.kruise.io]
@@ -263,7 +263,7 @@ metadata:
     app.kubernetes.io/component: operator
     app.kubernetes.io/instance: "berth"
     app.kubernetes.io/part-of: berth
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
     rbac.authorization.k8s.io/aggregate-to-edit: "true"
 rules:
   - apiGroups: [apps.kruise.io]
@@ -282,7 +282,7 @@ metadata:
     app.kubernetes.io/component: operator
     app.kubernetes.io/instance: "berth"
     app.kubernetes.io/part-of: berth
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - {apiGroups: [apps.kruise.io], resources: [workloadspreads, workloadspreads/status], verbs: [get, list, watch]}
@@ -296,7 +296,7 @@ metadata:
     app.kubernetes.io/component: operator
     app.kubernetes.io/instance: "berth"
     app.kubernetes.io/part-of: berth
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
     rbac.authorization.k8s.io/aggregate-to-edit: "true"
 rules:
   - {apiGroups: [apps.kruise.io], resources: [workloadspreads], verbs: [create, update, patch, delete, deletecollection]}
@@ -310,7 +310,7 @@ metadata:
     app.kubernetes.io/component: agent
     app.kubernetes.io/instance: "berth"
     app.kubernetes.io/part-of: berth
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -329,7 +329,7 @@ metadata:
     app.kubernetes.io/component: scheduler
     app.kubernetes.io/instance: "berth"
     app.kubernetes.io/part-of: berth
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -348,7 +348,7 @@ metadata:
     app.kubernetes.io/component: operator
     app.kubernetes.io/instance: "berth"
     app.kubernetes.io/part-of: berth
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -367,7 +367,7 @@ metadata:
     app.kubernetes.io/component: scheduler
     app.kubernetes.io/instance: "berth"
     app.kubernetes.io/part-of: berth
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -386,7 +386,7 @@ metadata:
     app.kubernetes.io/component: scheduler
     app.kubernetes.io/instance: "berth"
     app.kubernetes.io/part-of: berth
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -406,7 +406,7 @@ metadata:
     app.kubernetes.io/component: operator
     app.kubernetes.io/instance: "berth"
     app.kubernetes.io/part-of: berth
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   # RBAC cannot limit `create` by name.
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
@@ -429,7 +429,7 @@ metadata:
     app.kubernetes.io/component: scheduler
     app.kubernetes.io/instance: "berth"
     app.kubernetes.io/part-of: berth
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - apiGroups: [coordination.k8s.io]
@@ -447,7 +447,7 @@ metadata:
     app.kubernetes.io/component: operator
     app.kubernetes.io/instance: "berth"
     app.kubernetes.io/part-of: berth
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -467,7 +467,7 @@ metadata:
     app.kubernetes.io/component: scheduler
     app.kubernetes.io/instance: "berth"
     app.kubernetes.io/part-of: berth
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -487,7 +487,7 @@ metadata:
     app.kubernetes.io/component: agent
     app.kubernetes.io/instance: "berth"
     app.kubernetes.io/part-of: berth
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   clusterIP: None
   selector:
@@ -507,7 +507,7 @@ metadata:
     app.kubernetes.io/component: extender
     app.kubernetes.io/instance: "berth"
     app.kubernetes.io/part-of: berth
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   clusterIP: None
   selector:
@@ -527,7 +527,7 @@ metadata:
     app.kubernetes.io/component: operator
     app.kubernetes.io/instance: "berth"
     app.kubernetes.io/part-of: berth
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   clusterIP: None
   selector:
@@ -547,7 +547,7 @@ metadata:
     app.kubernetes.io/component: agent
     app.kubernetes.io/instance: "berth"
     app.kubernetes.io/part-of: berth
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   updateStrategy:
     type: RollingUpdate
@@ -563,7 +563,7 @@ spec:
         app.kubernetes.io/instance: berth
         app.kubernetes.io/name: berth
         app.kubernetes.io/part-of: berth
-        app.kubernetes.io/version: 0.1.0
+        app.kubernetes.io/version: 0.2.0
       annotations:
         berth.dev/settings-checksum: 44136fa355b3678a1146ad16f7e8649e94fb4fc21fe77e8310c060f61caaff8a
     spec:
@@ -577,7 +577,7 @@ spec:
         - operator: Exists
       containers:
         - name: agent
-          image: "berth:0.1.0"
+          image: "berth:0.2.0"
           imagePullPolicy: IfNotPresent
           args:
             - agent
@@ -654,7 +654,7 @@ metadata:
     app.kubernetes.io/component: operator
     app.kubernetes.io/instance: "berth"
     app.kubernetes.io/part-of: berth
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   replicas: 2
   strategy:
@@ -671,7 +671,7 @@ spec:
         app.kubernetes.io/instance: berth
         app.kubernetes.io/name: berth
         app.kubernetes.io/part-of: berth
-        app.kubernetes.io/version: 0.1.0
+        app.kubernetes.io/version: 0.2.0
       annotations:
         berth.dev/settings-checksum: aa8cda67ca0f88b6366c03488083f5e0240548105adee1bde44b77a714ebe9a5
     spec:
@@ -705,7 +705,7 @@ spec:
           - pod-template-hash
       containers:
         - name: operator
-          image: "berth:0.1.0"
+          image: "berth:0.2.0"
           imagePullPolicy: IfNotPresent
           args: [operator, --config=/etc/berth/operator.yaml, "--host=::", --port=8080]
           ports:
@@ -761,7 +761,7 @@ metadata:
     app.kubernetes.io/component: scheduler
     app.kubernetes.io/instance: "berth"
     app.kubernetes.io/part-of: berth
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   replicas: 2
   minReadySeconds: 5  # long enough for a kube-scheduler that refuses its flags to exit
@@ -779,7 +779,7 @@ spec:
         app.kubernetes.io/instance: berth
         app.kubernetes.io/name: berth
         app.kubernetes.io/part-of: berth
-        app.kubernetes.io/version: 0.1.0
+        app.kubernetes.io/version: 0.2.0
       annotations:
         berth.dev/settings-checksum: e127e626a3f5fcd02c7fbdee67bff995cbc4d71d9904964c9cef3b190965a109
     spec:
@@ -815,7 +815,7 @@ spec:
       initContainers:
         - restartPolicy: Always
           name: extender
-          image: "berth:0.1.0"
+          image: "berth:0.2.0"
           imagePullPolicy: IfNotPresent
           args: [extender, --config=/etc/berth/extender.yaml, --host=127.0.0.1, --port=8888, --probe-port=8081]
           ports:
@@ -915,7 +915,7 @@ metadata:
     app.kubernetes.io/component: agent
     app.kubernetes.io/instance: "berth"
     app.kubernetes.io/part-of: berth
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -950,7 +950,7 @@ metadata:
     app.kubernetes.io/component: operator
     app.kubernetes.io/instance: "berth"
     app.kubernetes.io/part-of: berth
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -1007,7 +1007,7 @@ metadata:
     app.kubernetes.io/component: priority
     app.kubernetes.io/instance: "berth"
     app.kubernetes.io/part-of: berth
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -1031,7 +1031,7 @@ metadata:
     app.kubernetes.io/component: operator
     app.kubernetes.io/instance: "berth"
     app.kubernetes.io/part-of: berth
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -1067,7 +1067,7 @@ metadata:
     app.kubernetes.io/component: operator
     app.kubernetes.io/instance: "berth"
     app.kubernetes.io/part-of: berth
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -1095,7 +1095,7 @@ metadata:
     app.kubernetes.io/component: operator
     app.kubernetes.io/instance: "berth"
     app.kubernetes.io/part-of: berth
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -1136,7 +1136,7 @@ metadata:
     app.kubernetes.io/component: agent
     app.kubernetes.io/instance: "berth"
     app.kubernetes.io/part-of: berth
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   policyName: berth-agent
   validationActions: [Deny]
@@ -1150,7 +1150,7 @@ metadata:
     app.kubernetes.io/component: operator
     app.kubernetes.io/instance: "berth"
     app.kubernetes.io/part-of: berth
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   policyName: berth-operator-job-author
   validationActions: [Deny]
@@ -1164,7 +1164,7 @@ metadata:
     app.kubernetes.io/component: priority
     app.kubernetes.io/instance: "berth"
     app.kubernetes.io/part-of: berth
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   policyName: berth-priority-class
   validationActions: [Deny]
@@ -1178,7 +1178,7 @@ metadata:
     app.kubernetes.io/component: operator
     app.kubernetes.io/instance: "berth"
     app.kubernetes.io/part-of: berth
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   policyName: berth-operator-creates-pods
   validationActions: [Deny]
@@ -1192,7 +1192,7 @@ metadata:
     app.kubernetes.io/component: operator
     app.kubernetes.io/instance: "berth"
     app.kubernetes.io/part-of: berth
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   policyName: berth-operator-surge-marks
   validationActions: [Deny]
@@ -1206,7 +1206,7 @@ metadata:
     app.kubernetes.io/component: operator
     app.kubernetes.io/instance: "berth"
     app.kubernetes.io/part-of: berth
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   policyName: berth-operator-spread-author
   validationActions: [Deny]

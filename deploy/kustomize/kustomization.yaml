@@ -6,5 +6,5 @@ resources:
   - berth.yaml
 # Name your own image, and your cluster's version of kube-scheduler, here or in an overlay:
 # images:
-#   - {name: berth, newName: registry.example.com/berth, newTag: 0.1.0}
+#   - {name: berth, newName: registry.example.com/berth}
 #   - {name: registry.k8s.io/kube-scheduler, newTag: v1.34.3}

@@ -1,4 +1,9 @@
-# Berth's image. None is published: build and push your own with `make image push IMAGE=...`.
+global:
+  imageRegistry: ""  # a mirror, which takes the place of every image's registry, the placeholders' included
+
+commonLabels: {}  # on every pod and object of the release
+
+# Berth's image. To build and push your own, run `make image push IMAGE=...`.
 image:
   registry: ""
   repository: berth
@@ -63,6 +68,9 @@ operator:
   nodeSelector: {kubernetes.io/os: linux}
   tolerations: []
   affinity: {}
+  topologySpreadConstraints: []  # replace the chart's; one with no labelSelector counts this part's pods
+  extraEnv: []
+  serviceAccount: {annotations: {}}
   podLabels: {}
   podAnnotations: {}
   podSecurityContext: {}
@@ -89,6 +97,9 @@ scheduler:
   nodeSelector: {kubernetes.io/os: linux}
   tolerations: []
   affinity: {}
+  topologySpreadConstraints: []
+  extraEnv: []
+  serviceAccount: {annotations: {}}
   podLabels: {}
   podAnnotations: {}
   podSecurityContext: {}
@@ -102,6 +113,8 @@ extender:
   # Needs scheduler.enabled=false and settings.schedulerName=default-scheduler.
   controlPlaneNodes: []
   apiServerPort: 6443  # on those nodes
+  extraEnv: []
+  serviceAccount: {annotations: {}}  # of those pods
   podAnnotations: {}  # of those pods
   podSecurityContext: {}  # of those pods
   securityContext: {}
@@ -131,10 +144,17 @@ agent:
   tolerations:
     - operator: Exists
   affinity: {}
+  extraEnv: []
+  serviceAccount: {annotations: {}}
   podLabels: {}
   podAnnotations: {}
   podSecurityContext: {}
   securityContext: {}
+
+networkPolicy:
+  enabled: false  # closes every port of Berth's pods but that of the metrics; it limits no egress
+  metricsFrom:  # the peers that may reach that port: by default, every pod of the cluster
+    - namespaceSelector: {}
 
 monitoring:
   # These two need the Prometheus Operator's CRDs. `labels` are whatever your Prometheus selects by.
@@ -144,6 +164,7 @@ monitoring:
     labels: {}
   prometheusRule:
     enabled: false
+    runbookUrl: docs/troubleshooting.md  # where your team reads that page: each alert links to its section
     labels: {}
   # A ConfigMap for Grafana's dashboard sidecar.
   dashboard:

@@ -47,7 +47,8 @@ def test_the_generated_files_are_current():
 def test_the_chart_passes_lint_and_has_the_packages_version():
     assert "0 chart(s) failed" in chart.helm("lint", "--strict", files.CHART, values=chart.MONITORED)
     version = re.search(r'^version = "(.*)"', (chart.ROOT / "pyproject.toml").read_text(), re.MULTILINE)[1]
-    assert yaml.safe_load((files.CHART / "Chart.yaml").read_text())["appVersion"] == version
+    metadata = yaml.safe_load((files.CHART / "Chart.yaml").read_text())
+    assert metadata["version"] == metadata["appVersion"] == version
 
 
 def test_the_kustomization_gives_the_charts_objects_and_their_namespace():

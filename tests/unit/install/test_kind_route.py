@@ -60,3 +60,11 @@ def test_a_bad_request_is_refused_before_it_reaches_a_registry_or_a_cluster(make
     assert done.returncode
     assert words in done.stderr
     assert [call for call in calls if call[:2] != ["docker", "build"]] == []
+
+
+def test_the_image_is_built_for_both_processors_under_the_packages_version(make):
+    _, calls = make("image")
+
+    assert calls == [
+        ["docker", "build", "--platform", "linux/amd64,linux/arm64", "--tag", f"berth:{files.VERSION}", "."]
+    ]

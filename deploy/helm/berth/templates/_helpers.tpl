@@ -6,12 +6,23 @@ app.kubernetes.io/name: berth
 app.kubernetes.io/component: {{ index . 1 }}
 {{- end }}
 
-{{- define "berth.labels" -}}
+{{- define "berth.ownLabels" -}}
 {{- $ := index . 0 -}}
 {{ include "berth.selector" . }}
 app.kubernetes.io/instance: {{ $.Release.Name | quote }}
 app.kubernetes.io/part-of: berth
 app.kubernetes.io/version: {{ $.Chart.AppVersion | quote }}
+{{- end }}
+
+{{/* The chart's own labels win over commonLabels, because selectors rest on them. */}}
+{{- define "berth.labels" -}}
+{{- $own := include "berth.ownLabels" . -}}
+{{ $own }}
+{{- range $key, $value := (index . 0).Values.commonLabels }}
+{{- if not (hasKey (fromYaml $own) $key) }}
+{{ $key | quote }}: {{ $value | quote }}
+{{- end }}
+{{- end }}
 {{- end }}
 
 {{/* Takes (list $ COMPONENT NAME). */}}
@@ -26,14 +37,23 @@ namespace: {{ (index . 0).Release.Namespace | quote }}
 {{ include "berth.clusterMetadata" . }}
 {{- end }}
 
-{{/* Takes (list IMAGE DEFAULT_TAG). */}}
+{{/* An image's name. Takes (list $ REGISTRY NAME). global.imageRegistry replaces REGISTRY, and any host in NAME. */}}
+{{- define "berth.imageName" -}}
+{{- with ((index . 0).Values.global | default dict).imageRegistry -}}
+{{ trimSuffix "/" . }}/{{ regexReplaceAll "^([^/]*[.:][^/]*|localhost)/" (index $ 2) "" }}
+{{- else -}}
+{{ list (trimSuffix "/" (index . 1)) (index . 2) | compact | join "/" }}
+{{- end -}}
+{{- end }}
+
+{{/* Takes (list $ IMAGE DEFAULT_TAG). */}}
 {{- define "berth.image" -}}
-{{- $image := index . 0 -}}
-{{- $name := list (trimSuffix "/" $image.registry) $image.repository | compact | join "/" -}}
+{{- $image := index . 1 -}}
+{{- $name := include "berth.imageName" (list (index . 0) $image.registry $image.repository) -}}
 {{- if $image.digest -}}
 image: {{ printf "%s@%s" $name $image.digest | quote }}
 {{- else -}}
-image: {{ printf "%s:%s" $name (default (index . 1) $image.tag) | quote }}
+image: {{ printf "%s:%s" $name (default (index . 2) $image.tag) | quote }}
 {{- end }}
 imagePullPolicy: {{ $image.pullPolicy }}
 {{- end }}
@@ -42,7 +62,7 @@ imagePullPolicy: {{ $image.pullPolicy }}
 {{- define "berth.podMetadata" -}}
 {{- $part := index . 2 -}}
 labels:
-  {{- merge (include "berth.labels" . | fromYaml) ($part.podLabels | default dict) | toYaml | nindent 2 }}
+  {{- merge (include "berth.ownLabels" . | fromYaml) ($part.podLabels | default dict) ((index . 0).Values.commonLabels | default dict) | toYaml | nindent 2 }}
 annotations:
   {{- merge (dict "berth.dev/settings-checksum" (index . 3 | sha256sum)) ($part.podAnnotations | default dict) | toYaml | nindent 2 }}
 {{- end }}
@@ -72,7 +92,7 @@ imagePullSecrets:
 {{/*
 berth.podSpec for replicas, which prefer to differ in node and zone. Only the pods of one revision count, since
 the others are about to go. Zones are no spread constraint, because a node without that label would then be left
-out of the one by hostname too. A podAntiAffinity in the values takes the place of this one.
+out of the one by hostname too. A podAntiAffinity or constraints in the values take the place of these.
 */}}
 {{- define "berth.replicaSpec" -}}
 {{- $ := index . 0 -}}
@@ -85,10 +105,14 @@ out of the one by hostname too. A podAntiAffinity in the values takes the place 
 {{- if not (hasKey $affinity "podAntiAffinity") }}{{ $_ := set $affinity "podAntiAffinity" $apart }}{{ end -}}
 {{ include "berth.podSpec" (list $ (index . 1) (set (deepCopy (index . 2)) "affinity" $affinity)) }}
 topologySpreadConstraints:
+  {{- range (index . 2).topologySpreadConstraints }}
+  {{- list (ternary . (merge (deepCopy .) $peers) (hasKey . "labelSelector")) | toYaml | nindent 2 }}
+  {{- else }}
   - topologyKey: kubernetes.io/hostname
     maxSkew: 1
     whenUnsatisfiable: ScheduleAnyway
     {{- merge $peers $revision | toYaml | nindent 4 }}
+  {{- end }}
 {{- end }}
 
 {{/* "true" if the values ask for OpenShift's rules, or leave it open and the cluster serves their API. */}}
@@ -170,6 +194,10 @@ apiVersion: v1
 kind: ServiceAccount
 metadata:
   {{- include "berth.metadata" (append . (print "berth-" (index . 1))) | nindent 2 }}
+  {{- with ((get (index . 0).Values (index . 1)).serviceAccount | default dict).annotations }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
 {{- end }}
 
 {{/* Grants a role to a component's account. Takes (list $ COMPONENT BINDING_NAME ROLE_KIND ROLE_NAME). */}}
@@ -201,7 +229,7 @@ subjects:
 
 {{- define "berth.extenderContainer" -}}
 name: extender
-{{ include "berth.image" (list .Values.image .Chart.AppVersion) }}
+{{ include "berth.image" (list . .Values.image .Chart.AppVersion) }}
 args: [extender, --config=/etc/berth/extender.yaml, --host=127.0.0.1, --port=8888, --probe-port=8081]
 ports:
   - {name: metrics, containerPort: 8081}
@@ -213,4 +241,22 @@ resources:
 terminationMessagePolicy: FallbackToLogsOnError
 volumeMounts:
   {{- include "berth.mounts" . | nindent 2 }}
+{{- end }}
+
+{{/* As YAML, each role that runs: the component of its pods, and its port for probes and metrics. */}}
+{{- define "berth.roles" -}}
+{{- if .Values.operator.enabled }}
+operator: {host: operator, port: 8080}
+{{- end }}
+{{- with include "berth.extenderHost" . }}
+extender: {host: {{ . }}, port: 8081}
+{{- end }}
+{{- if .Values.agent.enabled }}
+agent: {host: agent, port: 8082}
+{{- end }}
+{{- end }}
+
+{{/* "true" under `helm install` and `helm upgrade`. `helm template` sees no cluster. */}}
+{{- define "berth.seesCluster" -}}
+{{- if lookup "v1" "Namespace" "" "kube-system" }}true{{ end -}}
 {{- end }}

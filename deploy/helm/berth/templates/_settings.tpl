@@ -11,6 +11,11 @@
 {{- $anyUser := dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault") -}}
 {{- $settings = merge $settings (dict "migration" (dict "reservation" (dict "securityContext" $anyUser))) -}}
 {{- end -}}
+{{- if (.Values.global | default dict).imageRegistry -}}
+{{- /* The default is that of the setting: a test keeps the two equal. */ -}}
+{{- $pause := include "berth.imageName" (list . "" (dig "migration" "reservation" "image" "registry.k8s.io/pause:3.10" $settings)) -}}
+{{- $settings = mergeOverwrite $settings (dict "migration" (dict "reservation" (dict "image" $pause))) -}}
+{{- end -}}
 {{- toYaml $settings -}}
 {{- end }}
 

@@ -23,7 +23,7 @@ spec:
       {{- include "berth.podSpec" $part | nindent 6 }}
       containers:
         - name: agent
-          {{- include "berth.image" (list .Values.image .Chart.AppVersion) | nindent 10 }}
+          {{- include "berth.image" (list . .Values.image .Chart.AppVersion) | nindent 10 }}
           args:
             - agent
             - --config=/etc/berth/agent.yaml
@@ -43,6 +43,9 @@ spec:
             {{- end }}
             {{- if $agent.kubeletCertificate }}
             - {name: BERTH_AGENT__KUBELET_CERTIFICATE, value: /host/kubelet.crt}
+            {{- end }}
+            {{- with $agent.extraEnv }}
+            {{- toYaml . | nindent 12 }}
             {{- end }}
           ports:
             - {name: metrics, containerPort: 8082}

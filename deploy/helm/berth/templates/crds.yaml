@@ -4,7 +4,7 @@ Helm 4 applies a chart's crds/ folder over whatever exists, so they are hooks in
 cluster is seen to lack them, and no part of the release, so that no upgrade, rollback or uninstall touches them.
 `helm template` sees no cluster. It renders them only when asked, and not for a part that is left to another project.
 */ -}}
-{{- $seesCluster := lookup "v1" "Namespace" "" "kube-system" }}
+{{- $seesCluster := include "berth.seesCluster" . }}
 {{- $settings := .Values.settings }}
 {{- $spreads := include "berth.spreads" . }}
 {{- $used := dict "noderesourcetopologies" .Values.agent.enabled }}

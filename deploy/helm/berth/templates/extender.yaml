@@ -36,6 +36,9 @@ spec:
                 fieldRef: {fieldPath: status.hostIP}
             - name: KUBERNETES_SERVICE_PORT
               value: {{ int $.Values.extender.apiServerPort | quote }}
+            {{- with $.Values.extender.extraEnv }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
           {{- include "berth.extenderContainer" $ | nindent 10 }}
       volumes:
         {{- include "berth.volumes" $ | nindent 8 }}

@@ -1,7 +1,5 @@
-{{- $hosts := dict "operator" (ternary "operator" "" .Values.operator.enabled) "extender" (include "berth.extenderHost" .) "agent" (ternary "agent" "" .Values.agent.enabled) }}
-{{- $ports := dict "operator" 8080 "extender" 8081 "agent" 8082 }}
-{{- range $role, $host := $hosts }}
-{{- if $host }}
+{{- $roles := include "berth.roles" . | fromYaml }}
+{{- range $role, $served := $roles }}
 ---
 apiVersion: v1
 kind: Service
@@ -10,11 +8,10 @@ metadata:
 spec:
   clusterIP: None
   selector:
-    {{- include "berth.selector" (list $ $host) | nindent 4 }}
+    {{- include "berth.selector" (list $ $served.host) | nindent 4 }}
   ports:
     # By number: older versions of Kubernetes do not look for a port's name in a sidecar.
-    - {name: metrics, port: {{ get $ports $role }}, targetPort: {{ get $ports $role }}}
-{{- end }}
+    - {name: metrics, port: {{ $served.port }}, targetPort: {{ $served.port }}}
 {{- end }}
 {{- $labels := include "berth.labels" (list . "monitoring") | fromYaml }}
 {{- with .Values.monitoring.serviceMonitor }}
@@ -47,9 +44,9 @@ metadata:
     {{- merge dict (.labels | default dict) $labels | toYaml | nindent 4 }}
 spec:
   groups:
-    {{- range ($.Files.Get "files/alerts.yaml" | fromYaml).groups }}
-    {{- $role := trimPrefix "berth-" .name }}
-    {{- if or (not (hasKey $hosts $role)) (get $hosts $role) }}
+    {{- $page := "docs/troubleshooting.md" }}
+    {{- range ($.Files.Get "files/alerts.yaml" | replace $page (.runbookUrl | default $page) | fromYaml).groups }}
+    {{- if or (eq .name "berth") (hasKey $roles (trimPrefix "berth-" .name)) }}
     {{- list . | toYaml | nindent 4 }}
     {{- end }}
     {{- end }}

@@ -23,8 +23,12 @@ spec:
       {{- include "berth.replicaSpec" $part | nindent 6 }}
       containers:
         - name: operator
-          {{- include "berth.image" (list .Values.image .Chart.AppVersion) | nindent 10 }}
+          {{- include "berth.image" (list . .Values.image .Chart.AppVersion) | nindent 10 }}
           args: [operator, --config=/etc/berth/operator.yaml, "--host={{ .Values.listenAddress }}", --port=8080]
+          {{- with .Values.operator.extraEnv }}
+          env:
+            {{- toYaml . | nindent 12 }}
+          {{- end }}
           ports:
             - {name: metrics, containerPort: 8080}
           {{- include "berth.probes" "/healthz" | nindent 10 }}

@@ -31,10 +31,14 @@ spec:
       initContainers:
         - restartPolicy: Always
           {{- include "berth.extenderContainer" . | nindent 10 }}
+          {{- with .Values.extender.extraEnv }}
+          env:
+            {{- toYaml . | nindent 12 }}
+          {{- end }}
       containers:
         - name: kube-scheduler
           {{- $tag := .Values.scheduler.image.tag | default (include "berth.clusterVersion" .) }}
-          {{- include "berth.image" (list .Values.scheduler.image $tag) | nindent 10 }}
+          {{- include "berth.image" (list . .Values.scheduler.image $tag) | nindent 10 }}
           command: [kube-scheduler]
           args:
             - --config=/etc/kube-scheduler/config.yaml
@@ -42,6 +46,10 @@ spec:
             {{- range .Values.scheduler.extraArgs }}
             - {{ . | quote }}
             {{- end }}
+          {{- with .Values.scheduler.extraEnv }}
+          env:
+            {{- toYaml . | nindent 12 }}
+          {{- end }}
           # These two ask the extender. When that is down the kubelet stops kube-scheduler, which frees its lease.
           # The kubelet then starts it again at once, and it may win the lease back: hence one miss at the start.
           startupProbe:

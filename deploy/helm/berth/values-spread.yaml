@@ -1,0 +1,10 @@
+# What values-drain.yaml installs, and UnitedDeployment and WorkloadSpread.
+scheduler:
+  enabled: false
+agent:
+  enabled: false
+settings:
+  preemption:
+    enabled: false  # it serves only the pods of Berth's scheduler
+  unitedDeployment:
+    enabled: true  # and WorkloadSpread with it
