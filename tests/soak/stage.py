@@ -106,7 +106,7 @@ class Stage:
         with self._lock:
             for child in (self.cluster[name] for name in names if not self.cluster[name].running):
                 if child.exit_code not in (0, -signal.SIGKILL) and "lost the lease" not in child.output():
-                    self.note(f"{child.name} exited with {child.exit_code}: {child.output()[-600:]}", kind="crash")
+                    self.note(f"{child.name} exited with {child.exit_code}: {child.output()[-3000:]}", kind="crash")
                 child.start(wait=False)
 
     def note(self, text, *, kind="action", **data):

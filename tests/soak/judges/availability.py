@@ -7,12 +7,18 @@ from tests.soak.history import existing
 from tests.soak.removals import REQUEST
 from tests.soak.violation import Violation
 
+_OUTAGE = 0.55  # the share of nodes at which Kubernetes stops evicting
+
 
 def short(history, removals):
     """No surge leaves a workload with fewer Ready pods than it had and wants.
 
     So each Ready pod that a surge takes is surplus, or is made up for by a Ready replacement that made up for no other.
+    The pods behind a partition may still be serving, so a failover takes none of them either.
     """
+    for removal in removals.berths:
+        if not removal.job and not reading.is_extra(removal.pod) and _is_cut_off(history, removals, removal):
+            yield Violation(removal.change.time, f"{removal}, while most nodes were cut off", (removal.life.workload,))
     spent = set()
     for removal in _of_ready_pods(removals):
         if not _must_cost_nothing(removal):
@@ -43,6 +49,16 @@ def _of_ready_pods(removals):
         known = each.job or reading.is_extra(each.pod) or reading.is_ready(each.life.at(removals.in_view(each)))
         if each.life.workload and reading.is_ready(each.pod) and known:
             yield each
+
+
+def _is_cut_off(history, removals, removal):
+    """Whether the pod's node was among most of the cluster's that Berth could see were not Ready."""
+    for version in (removals.in_view(removal), history.version_at(removal.decided)):
+        nodes = existing(history.lives("Node"), version)
+        down = [reading.key(each) for each in nodes if reading.condition(each, "Ready").get("status") == "Unknown"]
+        if reading.node_name(removal.pod) not in down or len(down) < _OUTAGE * len(nodes):
+            return False
+    return bool(removal.life.workload)
 
 
 def _must_cost_nothing(removal):

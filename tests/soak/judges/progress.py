@@ -10,6 +10,7 @@ from tests.soak.violation import Violation
 
 FROZEN_SECONDS = 20
 BYSTANDER_SECONDS = 10
+_RECOVERY_SECONDS = 5
 
 
 def frozen(history, removals):
@@ -82,12 +83,21 @@ def rest(history, removals):
         if writes := [each for each in writes if (each.verb, each.resource) != ("delete", "podmigrationjobs")]:
             text = f"{len(writes)} writes at rest, the first to {writes[0].verb} {writes[0].resource} {writes[0].key}"
             yield Violation(writes[0].time, text, tuple(sorted({each.key for each in writes})), note.until)
+    yield from _crashes_and_refusals(history)
+
+
+def _crashes_and_refusals(history):
+    """A process may give up on an API server that is down, and one that is starting refuses everybody."""
+
+    def in_a_restart(time):
+        return any(note.time < time < note.until + _RECOVERY_SECONDS for note in history.noted(API))
+
     for note in history.noted("crash"):
-        yield Violation(note.time, note.text)
-    refused = {(each.user, each.verb, each.resource): each for each in history.requests if each.forbidden}
-    for each in refused.values():
-        if each.by_berth:
-            yield Violation(each.time, f"the chart does not let {each.user} {each.verb} {each.resource}", (each.key,))
+        if "Traceback" in note.text or not in_a_restart(note.time):
+            yield Violation(note.time, note.text)
+    refused = [each for each in history.requests if each.forbidden and each.by_berth and not in_a_restart(each.time)]
+    for each in {(each.user, each.verb, each.resource): each for each in refused}.values():
+        yield Violation(each.time, f"the chart does not let {each.user} {each.verb} {each.resource}", (each.key,))
 
 
 def _needs_only_room(pod):

@@ -81,7 +81,7 @@ def _drain(history, note):
 
 def _migrate(history, note):
     life = history.by_uid[note.data["uid"]]
-    jobs = [each for each in history.lives("PodMigrationJob") if f"{each.key}" in note.data["output"].split()]
+    jobs = [each for each in history.lives("PodMigrationJob") if f"/{each.key} " in note.data["output"]]
     if note.data["code"] == 0 and reading.is_active(life.at(note.version)):
         yield f"exited with 0, but {life.key} is still there"
     if note.data["code"] and jobs and all(reading.phase(each.states(note.version)[-1]) == "Succeeded" for each in jobs):

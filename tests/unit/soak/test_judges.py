@@ -119,6 +119,18 @@ def test_short_a_failback_that_scales_down_too_soon(wants, new_is_ready, broken)
     assert list(story.verdict()) == broken
 
 
+@pytest.mark.parametrize(("lost", "broken"), [(["a1", "a2"], []), (["a1", "a2", "b2"], ["short"])])
+def test_short_a_failover_in_a_partition(lost, broken):
+    story = Story()
+    for node in lost:
+        story.change(node, status={"conditions": [{"type": "Ready", "status": "Unknown"}]})
+    story.ready("web-0", False)
+    story.wait(5)
+    story.remove("web-0", BERTH)
+
+    assert list(story.verdict()) == broken
+
+
 @pytest.mark.parametrize(("budget", "broken"), [({"maxUnavailable": 1}, []), ({"maxUnavailable": 0}, ["budget"])])
 def test_budget_binds_a_job_that_does_not_surge(budget, broken):
     story = Story(budget=budget)
@@ -260,6 +272,27 @@ def test_truth_a_drain_that_leaves_a_pod(code, drained, state, complaint):
     story.wait(5, "berth", command="drain", nodes=["a1"], code=code, report=said, errors="")
 
     assert story.verdict() == ({"truth": f"`berth` {complaint}"} if complaint else {})
+
+
+@pytest.mark.parametrize(("moved", "code"), [(True, 0), (True, 1), (False, 0), (False, 1)])
+def test_truth_the_exit_code_of_migrate(moved, code):
+    story = Story()
+    story.job("web-0", "EvictDirectly")
+    if moved:
+        story.remove("web-0", BERTH)
+    story.end("web-0", "Succeeded" if moved else "Failed")
+    story.wait(5, "berth", command="migrate", uid="web-0", code=code, output="pmj/move-web-0 created", errors="")
+
+    assert list(story.verdict()) == (["truth"] if moved == bool(code) else [])
+
+
+@pytest.mark.parametrize(("node", "broken"), [("a2", []), ("", ["truth"])])
+def test_truth_a_defrag_that_succeeds(node, broken):
+    story = Story()
+    story.put("large", "Pod", NOBODYS, spec=fleet.pod_template("x/y", nodeName=node)["spec"])
+    story.wait(5, "berth", command="defrag", pod="office/large", code=0, report={"items": [{"plan": "p"}]}, errors="")
+
+    assert list(story.verdict()) == broken
 
 
 def leave_a_taint(story):
