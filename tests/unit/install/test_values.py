@@ -150,3 +150,7 @@ def test_a_releases_chart_and_manifest_name_its_image_and_its_manual(tmp_path):
     assert containers(manifest)["operator"]["image"] == f"registry.example.com/team/berth:{files.VERSION}"
     rule = monitored["PrometheusRule/berth"]["spec"]["groups"][0]["rules"][0]
     assert rule["annotations"]["runbook_url"] == f"https://example.com/page.md#{rule['alert'].lower()}"
+
+
+def test_the_changelog_begins_with_this_version():
+    assert re.search(r"(?m)^## (.*)", (chart.ROOT / "CHANGELOG.md").read_text())[1] == files.VERSION
