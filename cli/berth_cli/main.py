@@ -79,7 +79,7 @@ class _OutlineGroup(TyperGroup):
 
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
         if args[0] in COMMANDS:
-            self.commands |= typer.main.get_group(application(args[0])).commands
+            self.commands.update(typer.main.get_group(application(args[0])).commands)
         return super().resolve_command(ctx, args)
 
 
