@@ -87,7 +87,7 @@ class DryRunReport:
         width = max((len(each.pod) for each in moving), default=0)
         for each in moving:
             target = f"to {each.target}, as " if each.target else ""
-            yield f"  wave {each.wave}  {each.pod:{width}}  {each.mode}: {target}{each.message}"
+            yield f"  step {each.wave}  {each.pod:{width}}  {each.mode}: {target}{each.message}"
         if self.short:
             yield f"{messages.count(len(self.short), 'workload')} would be short:"
             yield from map(_shortfall, self.short)

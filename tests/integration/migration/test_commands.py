@@ -147,7 +147,7 @@ def test_a_dry_run_follows_the_operators_settings_and_changes_nothing(cluster, k
 
     code, output = finished(berth("drain", node, "--dry-run"))
 
-    waves = [line.split() for line in output.splitlines() if line.startswith("  wave")]
+    waves = [line.split() for line in output.splitlines() if line.startswith("  step")]
     order = [words[2].partition("/")[2] for words in waves]
     assert [(words[1], words[3]) for words in waves] == [(number, "SurgeFirst:") for number in "1234"], output
     assert (sorted(order[:2]), sorted(order[2:])) == (cheap, dear)
