@@ -14,6 +14,7 @@ from berth_core.kube.dispatcher import Dispatcher
 from berth_core.objects.records import timestamp
 from berth_operator.framework.manager import Manager
 from berth_operator.migration.controller import MigrationController
+from berth_operator.migration.modes.surge.sweeper import SurgeSweeper
 from tests.support.migrations import is_available, job_document
 from tests.support.objects import encoded, node_document, pod_document
 
@@ -58,6 +59,7 @@ class World:
             self.api, Dispatcher(self.api), namespace="berth", scheduler_name="berth", now=self.now, clock=self.now
         )
         MigrationController(cluster, self.settings)
+        SurgeSweeper(cluster, cluster.migration_jobs)
         self._stores = {store.resource.plural: store for store in cluster.stores}
         self.delivered[JOBS] = len(self.log)
         for place, (kind, document, deleted) in enumerate(self.log):

@@ -4,6 +4,8 @@ from asyncio import sleep
 
 import pytest
 
+from berth_core.apis import surge
+from berth_core.kube.client import ApiError
 from berth_core.objects.records import timestamp
 from tests.support.migration_world import JOBS, READY, World
 from tests.support.objects import node_document, pod_document
@@ -11,6 +13,8 @@ from tests.support.objects import node_document, pod_document
 pytestmark = pytest.mark.looptime
 WEB = {"matchLabels": {"app": "web"}}
 SPREAD = {"maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "DoNotSchedule", "labelSelector": WEB}
+FULL = "exceeded quota: q, requested: pods=1, used: pods=2, limited: pods=2"
+WAITING = ("Running", "WaitForReplacement")
 
 
 def deploy(world, *nodes, **spec):
@@ -35,6 +39,14 @@ def terminate(world, pod):
     world.patch("pods", pod, {"metadata": {"deletionTimestamp": timestamp(world.now())}})
 
 
+def limit_to_two_pods(world):
+    def quota(method, kind, *_):
+        if (method, kind) == ("POST", "pods") and len(world.objects["pods"]) >= 2:
+            raise ApiError(403, FULL)
+
+    world.hook = quota
+
+
 async def ready_on(world, node, pod):
     """A job that leaves the eviction to a drainer, and its Ready replacement."""
     job = world.migrate(pod, mode="SurgeFirst", metadata={"annotations": {"berth.dev/wait-before": "Eviction"}})
@@ -43,6 +55,34 @@ async def ready_on(world, node, pod):
     await sleep(2)
     assert world.state(job) == ("Running", "Gated")
     return job, new
+
+
+async def test_a_kill_after_the_creation_does_not_leave_the_job_with_a_quota_that_it_has_filled_itself():
+    async with World() as world:
+        limit_to_two_pods(world)
+        world.after = lambda *call: call[:2] == ("POST", "pods") and world.kill()
+        job = world.migrate(*deploy(world, "a1"), mode="SurgeFirst")
+        await sleep(2)
+        world.after = lambda *_: None
+        world.start()
+        await sleep(10)
+
+        assert world.state(job) == WAITING
+        assert surge.REPLACEMENT in world.objects["pods"][replacement(world, job)]["metadata"]["labels"]
+
+
+async def test_a_job_waits_for_the_quota_that_its_last_replacement_is_about_to_free():
+    async with World() as world:
+        limit_to_two_pods(world)
+        job = world.migrate(*deploy(world, "a1"), mode="SurgeFirst")
+        await sleep(2)
+        terminate(world, first := replacement(world, job))
+        await sleep(30)
+        assert world.state(job) == WAITING
+
+        world.remove("pods", first)
+        await sleep(2)
+        assert replacement(world, job) in world.objects["pods"]
 
 
 async def test_a_surge_whose_pod_another_drainer_has_evicted_does_not_yield_its_slot():

@@ -128,11 +128,19 @@ def lost(key: str, how: str) -> Replace:
     return Replace(ReasonMessage(JobReason.REPLACEMENT_LOST, f"the replacement {key} was lost: it {how}"))
 
 
-def refused(state: SurgeState, refusal: str) -> WaitForReplacement | GiveUp:
-    """The step after the API server has refused to create the replacement."""
+def name_taken(name: str) -> Replace:
+    """The step after a lost reply, a kill or a pause. Nothing proves who made the pod that has this name."""
+    return Replace(ReasonMessage(JobReason.WAIT_FOR_REPLACEMENT, f"the name {name} is taken"), failed=False)
+
+
+def refused(state: SurgeState, refusal: str, *, frees: bool = False) -> WaitForReplacement | GiveUp:
+    """The step after the API server has refused to create the replacement.
+
+    With `frees`, an earlier replacement of the job has yet to go, and still counts against quotas.
+    """
     message = f"the replacement cannot be created: {refusal}"
     wait = WaitForReplacement(message, _LOOK_AGAIN)
-    if "exceeded quota" in refusal and state.others_advance:
+    if "exceeded quota" in refusal and (state.others_advance or frees):
         return wait
     if creation.fills_quota(refusal):
         return GiveUp(ReasonMessage(JobReason.POD_IN_THE_WAY, message), LAG, another_mode=True, meanwhile=wait)

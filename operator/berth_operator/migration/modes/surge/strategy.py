@@ -205,6 +205,9 @@ class SurgeFirst(ModeStrategy):
     ) -> SurgeStep | None:
         job, pod = writer.job, state.pod
         _show(writer, None)
+        # A full quota would answer before the API server could say that the name is taken.
+        if self._cluster.pods.get(key_of(pod.namespace, mark.name)) is not None:
+            return decisions.name_taken(mark.name)
         workload = await self._owners.find(pod)
         if refusal := mode_choice.refusal(pod, workload, Mode.SURGE_FIRST):
             return GiveUp(ReasonMessage(JobReason.FORBIDDEN, refusal), another_mode=True)
@@ -218,15 +221,15 @@ class SurgeFirst(ModeStrategy):
             new = await self._replacements.create(pod, state.replica_set, mark)
         except ApiError as error:
             if error.reason == "AlreadyExists":
-                # After a lost reply or a kill. Nothing proves who made that pod, and it has not run.
-                return Replace(
-                    ReasonMessage(JobReason.WAIT_FOR_REPLACEMENT, f"the name {mark.name} is taken"), failed=False
-                )
+                return decisions.name_taken(mark.name)
             if error.status not in (400, 403, 422):
                 await self._take(writer, WaitForReplacement(f"the replacement cannot be created yet: {error.message}"))
                 await writer.store()
                 raise
-            return decisions.refused(state, error.message)
+            marks = map(surge_of, self._replacements.in_namespace(pod.namespace))
+            return decisions.refused(
+                state, error.message, frees=any(each and each.job_uid == job.uid for each in marks)
+            )
         if new is None:
             return GiveUp(_OVERTAKEN)
         self._created[job.uid] = new.uid
