@@ -55,7 +55,8 @@ def deletion_costs(
     """The pods whose deletion cost should change. A failback has `returning` pods on their way to earlier subsets."""
     changes: list[tuple[Pod, str | None]] = []
     for name, state in reversed([*states.items()]):
-        first = [pod for pod in state.departing if not _is_protected(pod)]
+        # By name, since each patch moves its pod to the end of the cache's order.
+        first = sorted((pod for pod in state.departing if not _is_protected(pod)), key=lambda pod: pod.key)
         surplus = max(0, len(state.counts.active) - targets[name])
         if returning and not state.before.failing_back:
             floors, _ = allocation.bounds(state.rendering.checked.spec.total, [state.share])

@@ -70,6 +70,17 @@ def test_pods_stay_while_their_replacements_have_no_node_and_a_withdrawn_notice_
     assert {pod.cost for pod in world.running()} == {None}
 
 
+def test_departing_pods_keep_their_deletion_costs_whichever_of_them_changed_last():
+    world = running({"a1": 8, "b1": 3})
+    world.taint("a1", NOTICE)
+    costs = {pod.name: pod.cost for pod in world.run(3).running()}
+
+    next(pod for pod in world.running() if pod.cost).labels["touched"] = "true"
+
+    for _ in range(4):
+        assert {pod.name: pod.cost for pod in world.run(1).running()} == costs
+
+
 def test_a_pod_that_must_not_be_disrupted_gets_a_replacement_and_stays():
     marked = {"template": {"metadata": {"annotations": {"karpenter.sh/do-not-disrupt": "true"}}}}
     world = running({"a1": 8, "b1": 16}, workload=marked)
