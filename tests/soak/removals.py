@@ -111,16 +111,25 @@ class Removals:
         history, life, request = self._history, change.life, self._request_for(change)
         removal = Removal(change, request.agent if request else "somebody", decided=change.time)
         if request and request.by_berth:
+            removal.decided = request.time
             removal.how, removal.job, removal.replacements = REQUEST, self._job_for(change), self.replacements_of(life)
         elif request and request.agent == "replicaset-controller" and (cause := self._cause_of_surplus(change)):
-            removal.decided = cause.time
+            removal.decided = self._sent(cause)
             if cause.life.kind == "Pod":
-                removal.how, removal.job, removal.replacements = HAND_OVER, self._job_for(change), [cause.life]
+                removal.how, removal.replacements = HAND_OVER, [cause.life]
+                # The ReplicaSet may pick a pod whose own job has handed nothing over.
+                if not all(map(reading.is_extra, existing(self.replacements_of(life), change.version))):
+                    removal.job = self._job_for(change)
             else:
                 since = self._last_without_surge(life.workload, cause.version)
                 started = [each for each in history.of(life.workload) if not reading.is_ready(each.at(since))]
                 removal.how, removal.replacements = SCALE_DOWN, [each for each in started if each is not life]
         return removal
+
+    def _sent(self, change):
+        """When Berth sent the write that made this change."""
+        writes = (each for each in self._history.requests if each.by_berth and each.key == change.life.key)
+        return max((each.time for each in writes if each.time <= change.time), default=change.time)
 
     def _request_for(self, change):
         namesakes = self._history.lives("Pod", change.life.key)

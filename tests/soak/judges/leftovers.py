@@ -7,6 +7,7 @@ from tests.soak.violation import Violation
 LEFTOVER_SECONDS = 12
 _AUTOSCALER_MARKS = ("karpenter.sh/do-not-disrupt", "cluster-autoscaler.kubernetes.io/")
 _WAVE_MARKS = ("berth.dev/drain-run", "berth.dev/drain-wave")  # a run that fails leaves them, to be resumed
+_COST = "of a low deletion cost"
 _LASTING = (
     "berth.dev/claim",
     "berth.dev/defrag-in-vain",
@@ -34,14 +35,40 @@ def leftovers(history, removals):
             def is_left(version, causes=causes, is_there=is_there):
                 return is_there(version) and not any(map(_is_under_way, existing(causes, version)))
 
+            if _COST in trace and history.lives("UnitedDeployment", life.workload):
+                spans = _cost_with_no_scale_down(history, life, causes, is_left)
+                yield from _too_long(history, life, trace, spans, causes)
+                continue
             spans = [(first.time, end) for first, end in history.spans([life, *causes], is_left)]
             for first, end in history.spans([life], is_there):
                 spans += [(max(first.time, off.time), min(end, off.until)) for off in history.noted(SWITCHED_OFF)]
-            for start, end in spans:
-                if history.elapsed(start, end, (API, FREEZE, NO_LEADER)) > LEFTOVER_SECONDS:
-                    text = f"{life.key} kept {trace} for {end - start:.0f} s with no cause"
-                    yield Violation(start, text, (life.key, *(each.key for each in causes[-3:])), end)
-                    break
+            yield from _too_long(history, life, trace, spans, causes)
+    yield from _marks_of_waves(history)
+
+
+def _too_long(history, life, trace, spans, causes):
+    for start, end in spans:
+        if history.elapsed(start, end, (API, FREEZE, NO_LEADER)) > LEFTOVER_SECONDS:
+            text = f"{life.key} kept {trace} for {end - start:.0f} s with no cause"
+            yield Violation(start, text, (life.key, *(each.key for each in causes[-3:])), end)
+            return
+
+
+def _cost_with_no_scale_down(history, life, causes, is_left):
+    """A UnitedDeployment also marks the pods that are to go: those on a tainted node, and those beyond its replicas."""
+    node = history.lives("Node", reading.node_name(life.states()[-1]))
+    subsets, pods = history.of(life.workload, "Deployment"), history.of(life.workload)
+
+    def has_no_cause(version):
+        planned = sum(each["spec"]["replicas"] for each in existing(subsets, version))
+        surplus = max(planned, sum(map(reading.is_active, existing(pods, version))))
+        tainted = any(map(reading.taints, existing(node, version)))
+        return is_left(version) and not tainted and surplus <= history.wants(life.workload, version)
+
+    return [(first.time, end) for first, end in history.spans([*pods, *subsets, *node, *causes], has_no_cause)]
+
+
+def _marks_of_waves(history):
     for note in history.noted("berth"):
         for name in note.data.get("nodes", ()) if note.data["code"] == 0 and "--wave-size" in note.text else ():
             node = history.get("Node", name, note.version)
@@ -64,7 +91,7 @@ def _traces(document):
     if reading.is_extra(document):
         return {"running outside its ReplicaSet"}
     if reading.goes_first(document):
-        found.add("of the lowest deletion cost")
+        found.add(_COST)
     gates = document["spec"].get("schedulingGates", ())
     return {f"the gate {each['name']}" for each in gates} | _in_words(found - {*_LASTING})
 

@@ -295,6 +295,17 @@ def test_truth_a_defrag_that_succeeds(node, broken):
     assert list(story.verdict()) == broken
 
 
+def test_truth_a_job_is_not_blamed_for_another_jobs_hand_over():
+    story = Story()
+    story.surge("web-0", "a2")
+    story.job("web-1")
+    story.hand_over("web-0")
+    story.remove("web-1", REPLICA_SET)
+    story.end("web-1", "Aborted")
+
+    assert story.verdict() == {}
+
+
 def leave_a_taint(story):
     story.taint("a1", "berth.dev/reserved", "move-web-0")
 
@@ -329,6 +340,17 @@ def test_leftovers_of_a_job(leave, switched_off):
 
     story.wait(15, SWITCHED_OFF if switched_off else "")
     assert list(story.verdict()) == ["leftovers"]
+
+
+@pytest.mark.parametrize(("notice", "broken"), [("spot-itn", []), (None, ["leftovers"])])
+def test_leftovers_a_united_deployments_cost_lasts_as_long_as_the_notice(notice, broken):
+    story = Story()
+    story.put("united", "UnitedDeployment", {"name": "web"}, spec={"replicas": 2})
+    leave_a_cost(story)
+    story.taint("a1", notice)
+    story.wait(15)
+
+    assert list(story.verdict()) == broken
 
 
 def test_leftovers_a_gate_that_stays():
