@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct, field
 
-from berth_agent.readings import Allocation, Checkpoints, Device, MemoryBlock, MemoryZone
+from berth_agent.readings import Allocation, Checkpoints, MemoryBlock, MemoryZone, PluginDevice
 from berth_core.numa.attributes import cpu_list
 
 FILES = {
@@ -123,6 +123,8 @@ def _add_memory(pods: _Pods, state: _Memory) -> tuple[dict[int, MemoryZone], boo
 
 def _add_devices(pods: _Pods, state: _Devices) -> None:
     for entry in state.data.pod_device_entries or ():
-        if zoned := {Device(entry.resource_name, each) for zone, ids in entry.ids.items() if zone >= 0 for each in ids}:
+        if zoned := {
+            PluginDevice(entry.resource_name, each) for zone, ids in entry.ids.items() if zone >= 0 for each in ids
+        }:
             held = pods[entry.uid][entry.container_name]
             pods[entry.uid][entry.container_name] = held._replace(devices=held.devices | zoned)

@@ -9,7 +9,7 @@ import grpc
 from google.protobuf.message import DecodeError
 
 from berth_agent.proto import podresources_pb2 as pb
-from berth_agent.readings import Allocatable, Allocation, Containers, Device, MemoryBlock
+from berth_agent.readings import Allocatable, Allocation, Containers, MemoryBlock, PluginDevice
 from berth_core.errors import BerthError
 
 T = TypeVar("T")
@@ -83,11 +83,11 @@ def _block(memory: pb.ContainerMemory) -> MemoryBlock:
     return MemoryBlock(memory.memory_type, memory.size, _zones(memory.topology))
 
 
-def _devices(messages: Iterable[pb.ContainerDevices]) -> dict[Device, frozenset[int]]:
-    found: dict[Device, frozenset[int]] = {}
+def _devices(messages: Iterable[pb.ContainerDevices]) -> dict[PluginDevice, frozenset[int]]:
+    found: dict[PluginDevice, frozenset[int]] = {}
     for message in messages:
         if zones := frozenset(_zones(message.topology)):
-            for device in (Device(message.resource_name, name) for name in message.device_ids):
+            for device in (PluginDevice(message.resource_name, name) for name in message.device_ids):
                 found[device] = found.get(device, frozenset()) | zones
     return found
 

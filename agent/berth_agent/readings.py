@@ -14,7 +14,7 @@ class MemoryBlock(NamedTuple):
     zones: tuple[int, ...]
 
 
-class Device(NamedTuple):
+class PluginDevice(NamedTuple):
     """One device of a device plugin."""
 
     resource: str
@@ -26,7 +26,7 @@ class Allocation(NamedTuple):
 
     cpus: frozenset[int] = frozenset()
     memory: frozenset[MemoryBlock] = frozenset()
-    devices: frozenset[Device] = frozenset()
+    devices: frozenset[PluginDevice] = frozenset()
 
 
 Containers = Mapping[str, Allocation]
@@ -38,7 +38,7 @@ class Allocatable(NamedTuple):
 
     cpus: frozenset[int]
     memory: frozenset[MemoryBlock]
-    devices: Mapping[Device, frozenset[int]]
+    devices: Mapping[PluginDevice, frozenset[int]]
     """The healthy ones, with their zones."""
 
 

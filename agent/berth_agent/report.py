@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from berth_agent.pod_matching import Usage
-from berth_agent.readings import Allocatable, Containers, Device, HardwareZone, KubeletConfig, MemoryBlock
+from berth_agent.readings import Allocatable, Containers, HardwareZone, KubeletConfig, MemoryBlock, PluginDevice
 from berth_core.numa import attributes, encoding, machine, residents
 from berth_core.numa.fingerprint import Method
 from berth_core.numa.holdings import Holding
@@ -23,7 +23,7 @@ class Inventory(NamedTuple):
     config: KubeletConfig
     hardware: Mapping[int, HardwareZone]
     allocatable: Allocatable
-    devices: Mapping[Device, frozenset[int]]
+    devices: Mapping[PluginDevice, frozenset[int]]
     """With the unhealthy ones, which count towards the minimal width."""
 
 
@@ -51,8 +51,8 @@ def document(node: str, inventory: Inventory, usage: Usage) -> Document:
 
 
 def known_devices(
-    earlier: Mapping[Device, frozenset[int]], healthy: Mapping[Device, frozenset[int]]
-) -> dict[Device, frozenset[int]]:
+    earlier: Mapping[PluginDevice, frozenset[int]], healthy: Mapping[PluginDevice, frozenset[int]]
+) -> dict[PluginDevice, frozenset[int]]:
     """The healthy devices, and those seen earlier.
 
     A device that is no longer listed is unhealthy, unless its resource gained new ones, as when a GPU is repartitioned.
@@ -100,7 +100,9 @@ def describe(inventory: Inventory, usage: Usage) -> Machine:
 def _holdings(inventory: Inventory, layout: Layout, pod: Containers) -> list[Holding]:
     """What a pod holds as a whole, since an init container and its successor list the same CPUs and devices."""
     cpus = frozenset[int]().union(*(held.cpus for held in pod.values()))
-    devices = frozenset[Device]().union(*(held.devices for held in pod.values())) & inventory.allocatable.devices.keys()
+    devices = (
+        frozenset[PluginDevice]().union(*(held.devices for held in pod.values())) & inventory.allocatable.devices.keys()
+    )
     counted = {CPU: [sum(len(core & cpus) for core in inventory.hardware[z].cores) for z in layout.zone_ids]}
     for device in devices:
         counts = counted.setdefault(device.resource, [0] * len(layout.zone_ids))

@@ -30,7 +30,7 @@ _DAEMON_TOLERATIONS = tuple(
 
 
 @dataclass(kw_only=True)
-class Demand:
+class SubjectDemand:
     """The pods of one subject, ready to be counted."""
 
     pod: Pod
@@ -69,10 +69,10 @@ class DemandReader:
                 if self._simulation.admits(pod, self._simulation.nodes[name]):
                     self._simulation.place(pod, name)
 
-    async def read(self, subject: Subject, template: Document, namespace: str, live: Pod | None) -> Demand:
+    async def read(self, subject: Subject, template: Document, namespace: str, live: Pod | None) -> SubjectDemand:
         """`live` is the pod itself, if the subject is one that exists."""
         created = _as_it_is(live) if live else await admission.as_created(self._api, template, subject.name, namespace)
-        demand = Demand(pod=created.pod, notes=created.notes, unknown=list(subject.unknown))
+        demand = SubjectDemand(pod=created.pod, notes=created.notes, unknown=list(subject.unknown))
         if gates := [gate for gate in created.pod.gates if gate != names.GATE]:
             demand.notes.append(f"no scheduler tries it until its gates are lifted: {', '.join(gates)}")
         for subset, preview in subject.subsets:
@@ -88,7 +88,7 @@ class DemandReader:
                     demand.unknown.append("which subsets its pods go to, as workloadspreads may not be listed")
         return demand
 
-    async def _scaled(self, subject: Subject, demand: Demand) -> Subject:
+    async def _scaled(self, subject: Subject, demand: SubjectDemand) -> Subject:
         """The subject with the replicas that its autoscaler would raise it to. None scales a workload up from 0."""
         if subject.kind in ("Pod", "Job", "CronJob") or subject.part or not subject.replicas:
             return subject
@@ -104,7 +104,7 @@ class DemandReader:
         return replace(subject, replicas=fewest)
 
     async def _tally(
-        self, subject: Subject, created: CreatedPod, demand: Demand, live: Pod | None = None
+        self, subject: Subject, created: CreatedPod, demand: SubjectDemand, live: Pod | None = None
     ) -> tuple[Tally, list[Pod]]:
         """The tally to begin with, and the replicas that stay where they are."""
         pod, nodes = created.pod, self._nodes
@@ -140,7 +140,7 @@ class DemandReader:
         )
         return [pod for pod in alive if selector.matches(pod.labels)]
 
-    def _make_way(self, replicas: Sequence[Pod], wanted: Pod, demand: Demand) -> tuple[list[Pod], int]:
+    def _make_way(self, replicas: Sequence[Pod], wanted: Pod, demand: SubjectDemand) -> tuple[list[Pod], int]:
         """Take off the replicas that must be placed anew. Returns those that stay, and how many are Pending."""
         staying, pending, outdated = [], 0, 0
         for pod in replicas:
@@ -184,7 +184,7 @@ class DemandReader:
         return found is not None and found.labels.get(names.GATE) == "enabled"
 
     async def _spread(
-        self, subject: Subject, created: CreatedPod, whole: Tally, placed: Sequence[Pod], demand: Demand
+        self, subject: Subject, created: CreatedPod, whole: Tally, placed: Sequence[Pod], demand: SubjectDemand
     ) -> None:
         """Divide the pods among the subsets of the subject's WorkloadSpread, if it has one. Raises `ApiError`."""
         namespace = created.pod.namespace

@@ -108,7 +108,7 @@ def _plain(value: Any) -> Any:
 
 
 def _hashable(value: Any) -> Hashable:
-    """A patch may have an object or a list where a name belongs."""
+    """A merge key's value as a dict key. A malformed patch may have an object or a list there."""
     return msgspec.json.encode(value, order="sorted") if isinstance(value, dict | list) else value
 
 

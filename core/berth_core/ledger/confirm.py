@@ -27,9 +27,9 @@ class Evidence:
     baseline: Amounts = field(default_factory=dict)
     """The use that no pod explained before the change at `changed_at`."""
     same_fingerprint: bool = False
-    """The change at `changed_at` left the fingerprint as it was."""
+    """Whether the zones' numbers changed at `changed_at` while the fingerprint stayed the same."""
     stuck: bool = False
-    """The numbers have shown pods that this fingerprint leaves out, so it says nothing until it changes."""
+    """Whether the fingerprint omits pods that the numbers show. It is then ignored until it changes."""
 
     def covers(self, pod: Pod) -> bool:
         """Whether the fingerprint would name the pod."""

@@ -23,7 +23,7 @@ def occupied(layout: Layout, of: Shape) -> Amounts:
 
 
 def distinguishing_resources(layout: Layout, of: Shape) -> Amounts:
-    """The part of `held` to look for in the data. Exporters disagree on memory, so that is the last resort."""
+    """The part of `occupied` to look for in the data. Exporters disagree on memory, so that is the last resort."""
     amounts = occupied(layout, of)
     return {name: count for name, count in amounts.items() if not is_memory(name)} or amounts
 
@@ -34,7 +34,7 @@ def is_only_memory(layout: Layout, of: Shape) -> bool:
 
 
 def may_occupy_more(layout: Layout, of: Shape) -> bool:
-    """Whether a pod's init containers may leave it with more than `held`."""
+    """Whether a pod's init containers may leave it with more than `occupied`."""
     return any(each.role is Role.INIT and name in layout.rows for each in of.demands for name, _ in each.amounts)
 
 

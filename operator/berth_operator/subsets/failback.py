@@ -92,8 +92,17 @@ def decide(snapshot: SubsetsSnapshot, lack: Shortfall) -> FailbackStep:
     if lack.failure:
         return _withdraw(snapshot, lack, status, lack.failure)
     if may_add and not subset.failing:
-        return _add_pods(snapshot, lack, list(snapshot.nodes.rooms(lack.spec)))
+        return _go_on(snapshot, lack)
     return FailbackStep(status, lack.extra)
+
+
+def _go_on(snapshot: SubsetsSnapshot, lack: Shortfall) -> FailbackStep:
+    """A later step of an attempt. It does not count on a node that has failed and only just come back."""
+    rooms, after = list(snapshot.nodes.rooms(lack.spec)), lack.settings.after_seconds
+    steady = [each for each in rooms if not each.has_failed or each.ready_since + after <= snapshot.now]
+    if rooms and not steady:
+        return FailbackStep(lack.status, lack.extra, next_at=min(each.ready_since for each in rooms) + after)
+    return _add_pods(snapshot, lack, steady)
 
 
 def _start(snapshot: SubsetsSnapshot, lack: Shortfall) -> FailbackStep:

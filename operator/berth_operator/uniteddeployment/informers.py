@@ -20,7 +20,7 @@ from berth_operator.framework.manager import Manager
 from berth_operator.subsets.controller import ClusterFacts
 from berth_operator.uniteddeployment import adoption, label_index
 from berth_operator.uniteddeployment.snapshot import UnitedDeploymentSnapshot
-from berth_operator.uniteddeployment.spec_warnings.overlap import PodGroups
+from berth_operator.uniteddeployment.spec_warnings.overlap import LabelGroups
 from berth_operator.uniteddeployment.template.checked_spec import CheckedSpec
 
 C = TypeVar("C", bound=OwnedObject)
@@ -46,7 +46,7 @@ class UnitedDeploymentInformers:
         self._revisions_of = self.revisions.index(lambda each: _by_owner(each) if each.template else ())
         self._workloads_of = [informer.index(_by_owner) for informer in self.workloads.values()]
         self._pods_of = manager.pods.index(_by_workload)
-        self._groups, self._facts = PodGroups(manager.pods), manager.shared(ClusterFacts)
+        self._groups, self._facts = LabelGroups(manager.pods), manager.shared(ClusterFacts)
 
     def start(self) -> None:
         self._groups.changed = self._labels_concern

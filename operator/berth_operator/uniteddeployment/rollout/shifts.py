@@ -11,7 +11,7 @@ class ShiftedWorkload(NamedTuple):
     goal: int
     available: int
     spare: int
-    """By how much it can shrink at no cost, because those replicas are unready or stuck."""
+    """How many of the subset's replicas are unready or stuck, so that removing them costs nothing."""
     gaps: int = 0
     """Unready replicas that a StatefulSet can shed only after ready ones. Others may take their place at once."""
 

@@ -31,7 +31,7 @@ class _Group(NamedTuple):
     labels: tuple[tuple[str, str], ...]
 
 
-class PodGroups:
+class LabelGroups:
     """Indexes pods by label, a workload at a time, as an entry for each pod would take too much memory.
 
     `changed` is called with the namespace and the labels of each group that appears or disappears.
