@@ -191,7 +191,8 @@ metadata:
     app.kubernetes.io/version: "0.2.0"
 rules:
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, patch, delete]}
-  # To hand a surge's pod to its ReplicaSet, where the API server checks owner references. Also once migration is off.
+  # To hand a surge's pod to a ReplicaSet that lacks one, also where owner references are checked or migration is off.
+  - {apiGroups: [apps], resources: [replicasets], verbs: [get]}
   - {apiGroups: [apps], resources: [replicasets/finalizers], verbs: [update]}
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
   - {apiGroups: [""], resources: [events], verbs: [create]}

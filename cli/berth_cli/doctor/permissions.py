@@ -33,6 +33,7 @@ def needed(role: str, settings: Settings) -> set[Permission]:
 
 def _operator(settings: Settings) -> Iterator[Permission]:
     yield from _each(f"{_READ} patch delete", "", "pods")
+    yield from _each("get", "apps", "replicasets")
     yield from _each("update", "apps", "replicasets/finalizers")
     yield from _each("list watch", "", "nodes")
     yield from _each("create", "", "events")

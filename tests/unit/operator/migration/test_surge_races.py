@@ -39,6 +39,12 @@ def terminate(world, pod):
     world.patch("pods", pod, {"metadata": {"deletionTimestamp": timestamp(world.now())}})
 
 
+def controller(world, pod):
+    """The kind of the pod's controller, or None if the pod is gone."""
+    found = world.objects["pods"].get(pod)
+    return found and found["metadata"]["ownerReferences"][0]["kind"]
+
+
 def limit_to_two_pods(world):
     def quota(method, kind, *_):
         if (method, kind) == ("POST", "pods") and len(world.objects["pods"]) >= 2:
@@ -83,6 +89,32 @@ async def test_a_job_waits_for_the_quota_that_its_last_replacement_is_about_to_f
         world.remove("pods", first)
         await sleep(2)
         assert replacement(world, job) in world.objects["pods"]
+
+
+@pytest.mark.parametrize(("evicted", "kind"), [(True, "ReplicaSet"), (False, None)])
+async def test_an_abort_keeps_a_ready_replacement_for_a_sibling_that_has_no_successor_yet(evicted, kind):
+    async with World() as world:
+        old, sibling = deploy(world, "a1", "a1")
+        job, new = await ready_on(world, "b1", old)
+        terminate(world, sibling)
+        if not evicted:
+            world.patch("replicasets", "web", {"spec": {"replicas": 1}})
+        world.patch(JOBS, job, {"metadata": {"annotations": {"berth.dev/abort": "no"}}})
+        await sleep(2)
+
+        assert (world.state(job)[0], controller(world, new)) == ("Aborted", kind)
+
+
+async def test_a_ready_replacement_is_kept_if_a_siblings_eviction_makes_its_node_a_wrong_one():
+    async with World() as world:
+        old, sibling, _ = deploy(world, "a1", "a1", "b1", topologySpreadConstraints=[SPREAD])
+        job, new = await ready_on(world, "b1", old)
+        terminate(world, sibling)
+        world.add_pod("web", "", ready=False)
+        world.patch("pods", new, {"metadata": {"labels": {"wakes": "the-job"}}})
+        await sleep(2)
+
+        assert (controller(world, new), replacement(world, job) != new) == ("ReplicaSet", True)
 
 
 async def test_a_surge_whose_pod_another_drainer_has_evicted_does_not_yield_its_slot():

@@ -11,8 +11,9 @@ from berth_core.kube import reading, writes
 from berth_core.kube.client import ApiError
 from berth_core.kube.resources import PODS, REPLICA_SETS
 from berth_core.kube.writes import Lane
-from berth_core.objects import pods
+from berth_core.objects import pods, workloads
 from berth_core.objects.pods import Pod
+from berth_core.objects.records import Record, key_of
 from berth_core.objects.selectors import LabelSelector
 from berth_core.objects.workloads import WorkloadObject
 from berth_operator.framework.manager import Manager
@@ -26,7 +27,7 @@ class Replacements:
     def __init__(self, manager: Manager) -> None:
         self._manager = manager
         self._marked = manager.pods.index(lambda pod: (pod.namespace,) if surge.mark_of(pod) else ())
-        self._unready = manager.pods.index(_by_controller_while_unready)
+        self._ready = manager.pods.index(_by_controller_while_ready)
 
     def in_namespace(self, namespace: str) -> Collection[Pod]:
         """The pods that carry a `Surge`."""
@@ -49,7 +50,7 @@ class Replacements:
             return None
         if not msgspec.convert(found.document["spec"]["selector"], LabelSelector).matches(pod.labels):
             return None
-        # The policy that gates a spread's pods sees only those that a ReplicaSet owns.
+        # The policy that gates a spread's pods misses this one if the spread's target is the ReplicaSet.
         spreads = manager.shared(SubsetFailovers).provider
         gates = [spread_names.GATE] if spreads and spreads.applies_to(pod) else []
         document = documents.replacement(found.document, replica_set.parent, mark, gates)
@@ -76,8 +77,9 @@ class Replacements:
         if (mark := surge.mark_of(new)) is None or new.terminating:
             return
         # A drainer may have used the budget that the replacement opened, so deleting that could break the budget.
-        fills_gap = new.ready and bool(self._unready[new.namespace, mark.replica_set_uid])
-        of_use = new.occupies_node and (self._has_left(new.namespace, mark) or fills_gap)
+        of_use = new.occupies_node and (
+            self._has_left(new.namespace, mark) or (new.ready and await self._lacks_ready_pod(new.namespace, mark))
+        )
         if of_use or not surge.surge_of(new):
             try:
                 await self.hand_over(new)
@@ -85,14 +87,15 @@ class Replacements:
             except ApiError as error:
                 if error.status not in (400, 403, 422) or not surge.surge_of(new):
                     raise
-        await self.delete(new)
+        # It fails with 409 if the pod has changed, as a ReplicaSet may count it by now.
+        await self._manager.write(writes.delete(PODS, new, if_unchanged=True))
 
-    async def delete(self, new: Pod) -> None:
-        """Delete a replacement. It fails with 409 if the pod has changed, as a ReplicaSet may count it by now."""
-        if surge.surge_of(new) and not new.terminating:
-            await self._manager.write(writes.delete(PODS, new, if_unchanged=True))
+    async def _lacks_ready_pod(self, namespace: str, mark: Surge) -> bool:
+        """Whether the ReplicaSet has fewer Ready pods than it wants. No informer has it while migration is off."""
+        record = Record(key=key_of(namespace, mark.replica_set), uid=mark.replica_set_uid, version=0)
+        found = await reading.whole(self._manager.api, REPLICA_SETS, record)
+        return found is not None and len(self._ready[namespace, record.uid]) < found.document["spec"]["replicas"]
 
 
-def _by_controller_while_unready(pod: Pod) -> tuple[tuple[str, str], ...]:
-    counts = not (pod.ready or pod.terminating or pod.finished)
-    return ((pod.namespace, pod.controller.uid),) if counts and pod.controller else ()
+def _by_controller_while_ready(pod: Pod) -> tuple[tuple[str, str], ...]:
+    return ((pod.namespace, pod.controller.uid),) if pod.controller and workloads.available(pod) else ()

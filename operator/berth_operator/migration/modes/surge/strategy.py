@@ -277,7 +277,7 @@ class SurgeFirst(ModeStrategy):
     async def _replace(self, writer: StatusWriter, step: Replace) -> Preparation:
         job, cause, before = writer.job, step.cause, attempts.of(writer.job)
         if new := self._replacement(job):
-            await self._replacements.delete(new)
+            await self._replacements.dispose(new)
         attempt = SurgeAttempt(
             before.number + 1, before.failures + step.failed, cause.message if step.failed else before.last
         )
