@@ -11,7 +11,7 @@ from berth_cli.migration.job_requests import MoveOptions
 from berth_cli.migration.progress import DrainProgress
 from berth_cli.migration.scope import DrainScope
 from berth_cli.migration.shortages import WorkloadWatch
-from berth_cli.migration.waves import Forecaster, Pool, WaveOptions, WaveRunner
+from berth_cli.migration.waves import Forecaster, NodePool, WaveOptions, WaveRunner
 from berth_cli.options import Output
 from berth_core.apis.config.migration import MigrationSettings
 from berth_core.kube import published
@@ -86,11 +86,11 @@ class DrainRequest:
                     self.output.echo(run.document(succeeded=succeeded))
         return succeeded
 
-    async def _resolve(self, api: Api) -> tuple[Pool | None, DrainScope]:
+    async def _resolve(self, api: Api) -> tuple[NodePool | None, DrainScope]:
         """The pool of a drain in waves, and the nodes that are left to drain."""
         if self.waves is None:
             return None, await scope.resolve(api, self.names, self.selector, self.which_pods)
-        pool = await Pool.read(api, self.names, self.selector, self.which_pods, self.waves)
+        pool = await NodePool.read(api, self.names, self.selector, self.which_pods, self.waves)
         for note in pool.notes:
             messages.say(note, stderr=self.output is not Output.TEXT)
         return pool, replace(pool.covered, nodes=pool.to_drain)
@@ -105,7 +105,7 @@ class DrainRequest:
             api, victims, options, self.settings, covered.nodes, patience_ends=bool(self.patience)
         )
 
-    async def _foresee_waves(self, api: Api, pool: Pool) -> bool:
+    async def _foresee_waves(self, api: Api, pool: NodePool) -> bool:
         found = [
             (wave.covered.nodes, await self._forecast(api, wave.covered, wave.options))
             async for wave in waves.divide(pool, self.options, self._sizer(api))

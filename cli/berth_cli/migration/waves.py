@@ -50,7 +50,7 @@ class WaveOptions:
 
 
 @dataclass(slots=True)
-class Pool:
+class NodePool:
     """The nodes of a run in waves, in the order of work, and how far each has come."""
 
     api: Api
@@ -63,7 +63,7 @@ class Pool:
     @classmethod
     async def read(
         cls, api: Api, names: Sequence[str], selector: str, pods: DrainScope, options: WaveOptions
-    ) -> "Pool":
+    ) -> "NodePool":
         """The pool that the arguments name, as an earlier run of the same command left it. It writes nothing."""
         run, now = wave_marks.run_id(names, selector, pods.pod_selector, options.program), time.time()
         marked = wave_marks.read(await scope.select(api, f"{wave_marks.RUN}={run}"))
@@ -113,13 +113,13 @@ class Wave:
     options: MoveOptions
 
     @classmethod
-    def first(cls, count: int, left: Sequence[str], pool: Pool, options: MoveOptions) -> "Wave":
+    def first(cls, count: int, left: Sequence[str], pool: NodePool, options: MoveOptions) -> "Wave":
         intent = replace(options.intent, later_nodes=tuple(left[count:]))
         covered = dataclasses.replace(pool.covered, nodes=tuple(left[:count]))
         return cls(covered, dataclasses.replace(options, intent=intent))
 
 
-async def next_wave(left: Sequence[str], most: int, pool: Pool, options: MoveOptions, forecast: Forecaster) -> Wave:
+async def next_wave(left: Sequence[str], most: int, pool: NodePool, options: MoveOptions, forecast: Forecaster) -> Wave:
     """The largest wave that the forecast lets finish. One node if none does, as an autoscaler may bring room."""
     fits, fails = 1, min(most, len(left)) + 1
     count = fails - 1
@@ -130,7 +130,7 @@ async def next_wave(left: Sequence[str], most: int, pool: Pool, options: MoveOpt
     return Wave.first(fits, left, pool, options)
 
 
-async def divide(pool: Pool, options: MoveOptions, forecast: Forecaster) -> AsyncIterator[Wave]:
+async def divide(pool: NodePool, options: MoveOptions, forecast: Forecaster) -> AsyncIterator[Wave]:
     """All the waves, as they would be if the pods stayed where they are now."""
     left = pool.to_drain
     while left:
@@ -141,7 +141,7 @@ async def divide(pool: Pool, options: MoveOptions, forecast: Forecaster) -> Asyn
 class WaveRunner:
     """Takes a pool through its waves. `to_stderr` keeps the program's output out of a document on standard output."""
 
-    def __init__(self, pool: Pool, run: DrainRun, *, to_stderr: bool) -> None:
+    def __init__(self, pool: NodePool, run: DrainRun, *, to_stderr: bool) -> None:
         self._pool, self._waves, self._run, self._to_stderr = pool, pool.options, run, to_stderr
         self._say = run.progress.say
 

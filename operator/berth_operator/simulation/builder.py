@@ -15,7 +15,7 @@ from berth_core.scheduling import interpod
 from berth_core.state import ClusterState
 from berth_operator.simulation import node_snapshot
 from berth_operator.simulation.cluster import Simulation
-from berth_operator.simulation.devices import Devices
+from berth_operator.simulation.devices import DevicePool
 from berth_operator.simulation.node_snapshot import NodeSnapshot
 from berth_operator.simulation.snapshot_cache import SnapshotCache
 from berth_operator.simulation.volumes import Storage
@@ -90,10 +90,12 @@ class SimulationBuilder:
             node = structs.replace(node, cordoned=True)
         return snapshot if node is snapshot.node else replace(snapshot, node=node)
 
-    def _devices(self) -> Devices:
+    def _devices(self) -> DevicePool:
         if unread := _unread(self._slices, self._classes, self._claims, self._templates):
-            return Devices(unread=f"{' and '.join(unread)} may not be listed")
-        return Devices(self._slices.values(), self._classes.values(), self._claims.values(), self._templates.values())
+            return DevicePool(unread=f"{' and '.join(unread)} may not be listed")
+        return DevicePool(
+            self._slices.values(), self._classes.values(), self._claims.values(), self._templates.values()
+        )
 
 
 def _unread(*stores: Store[Any]) -> list[str]:

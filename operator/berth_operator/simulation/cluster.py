@@ -26,7 +26,7 @@ from berth_core.scheduling import fit, interpod
 from berth_core.scheduling.fit import Filter, Rejection
 from berth_core.scheduling.interpod import DomainRule, Snapshot
 from berth_operator.simulation import scores
-from berth_operator.simulation.devices import Devices
+from berth_operator.simulation.devices import DevicePool
 from berth_operator.simulation.node_index import NodeIndex
 from berth_operator.simulation.node_snapshot import NodeSnapshot
 from berth_operator.simulation.pod_index import PodIndex
@@ -67,14 +67,14 @@ class Simulation:
         storage: Storage | None = None,
         quotas: Iterable[Quota] = (),
         unplaced: Iterable[Pod] = (),
-        devices: Devices | None = None,
+        devices: DevicePool | None = None,
         unread: Sequence[str] = (),
     ) -> None:
         self._nodes = {each.name: each for each in nodes}
         records = {name: each.node for name, each in self._nodes.items()}
         self.node_index, self.pod_index = NodeIndex(records.values()), PodIndex(placed, records)
         self._storage, self._unread = storage, unread
-        self.devices = devices or Devices(unread="they were not listed")
+        self.devices = devices or DevicePool(unread="they were not listed")
         self._unplaced: dict[str, dict[str, Pod]] = {}
         for pod in unplaced:
             self._unplaced.setdefault(pod.namespace, {})[pod.uid] = pod
@@ -226,7 +226,7 @@ class Simulation:
         if not undoing:
             self._journal.append(partial(self._change_node, before, undoing=True))
 
-    def _changed_devices(self) -> Devices:
+    def _changed_devices(self) -> DevicePool:
         self._journal.append(partial(setattr, self, "devices", self.devices))
         self.devices = self.devices.copy()
         return self.devices

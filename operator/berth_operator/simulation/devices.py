@@ -78,7 +78,7 @@ class _Pick(NamedTuple):
     offer: _Offer
 
 
-class Devices:
+class DevicePool:
     """The cluster's devices and claims, on which pods are placed and removed.
 
     `unread` says why the objects could not be listed. The answer for a pod with claims is then unknown.
@@ -106,7 +106,7 @@ class Devices:
             if claim.allocated:
                 self._allocate(claim.key, claim.allocated)
 
-    def copy(self) -> "Devices":
+    def copy(self) -> "DevicePool":
         """A copy on which placing and removing leave this one as it is."""
         other = copy.copy(self)
         other._allocated, other._claims_of, other._taken = {**self._allocated}, {**self._claims_of}, {*self._taken}

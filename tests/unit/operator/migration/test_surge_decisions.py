@@ -20,7 +20,7 @@ from berth_core.scheduling.fit import NodeInfo
 from berth_core.scheduling.interpod import Snapshot
 from berth_operator.migration import node_marks
 from berth_operator.migration.modes.surge import decisions, detached, documents
-from berth_operator.migration.modes.surge.decisions import GiveUp, Release, RemoveOldPod, Replace, SurgeState
+from berth_operator.migration.modes.surge.decisions import GiveUp, LiftGate, RemoveOldPod, Replace, SurgeState
 from berth_operator.migration.modes.surge.placement import Places
 from berth_operator.moves.ordering import DELETION_COST
 from tests.support import objects
@@ -88,7 +88,7 @@ def places(new, *siblings, full=(), **more):
     ],
 )
 def test_the_replacement_is_steered_to_a_node_that_suits_it(planned, more, node):
-    assert decisions.decide(state(), places(replacement("", UNREADY, GATED), **more), planned) == Release(node)
+    assert decisions.decide(state(), places(replacement("", UNREADY, GATED), **more), planned) == LiftGate(node)
 
 
 def test_a_replacement_stays_gated_while_only_the_source_has_room():

@@ -6,7 +6,7 @@ import pytest
 from berth_core.objects import devices as records
 from berth_core.objects.records import from_document
 from berth_operator.simulation import device_selectors
-from berth_operator.simulation.devices import Devices
+from berth_operator.simulation.devices import DevicePool
 from tests.support.devices import DRIVER, ask, asking, claim, device_class, gpu, resource_slice, template
 from tests.support.objects import node, pod
 
@@ -17,7 +17,7 @@ SAME_NUMA = [{"matchAttribute": f"{DRIVER}/numa"}]
 
 
 def devices(spec, slices=None, claims=()):
-    return Devices(
+    return DevicePool(
         [from_document(records.decode_slice, each) for each in slices or [resource_slice("a", MIXED)]],
         [from_document(records.decode_class, device_class())],
         [from_document(records.decode_claim, each) for each in claims],
@@ -126,7 +126,7 @@ def test_an_allocated_claim_occupies_its_devices_until_its_pod_leaves():
 @pytest.mark.parametrize(
     ("found", "words"),
     [
-        (Devices(unread="you may not list them"), "you may not list them"),
+        (DevicePool(unread="you may not list them"), "you may not list them"),
         (devices(asking(ask(f'{ATTRIBUTES}.model.matches("a")'))), "cannot evaluate the device selector"),
         (devices(asking(ask(adminAccess=True))), "admin access"),
         (devices(asking(ask(), constraints=[{"distinctAttribute": "x/y"}])), "constraint"),

@@ -55,7 +55,7 @@ class SurgeState:
 
 
 @dataclass(frozen=True, slots=True)
-class Release:
+class LiftGate:
     """Lift the replacement's gate, after nominating this node, if any."""
 
     node: str
@@ -97,7 +97,7 @@ class RemoveOldPod:
     """The replacement stands in for the old pod."""
 
 
-SurgeStep = Release | WaitForReplacement | GiveUp | Replace | RemoveOldPod
+SurgeStep = LiftGate | WaitForReplacement | GiveUp | Replace | RemoveOldPod
 
 
 def decide(state: SurgeState, places: Places, planned: str = "") -> SurgeStep:
@@ -178,11 +178,11 @@ def _placing(state: SurgeState, places: Places, planned: str) -> SurgeStep:
 def _at_gate(state: SurgeState, places: Places, planned: str) -> SurgeStep:
     """Steer the replacement. While its scheduler could only misplace it, it stays gated, where it takes no room."""
     if places.suits(node := places.target or planned):
-        return Release(node)
+        return LiftGate(node)
     if (risk := places.risk) is None:
-        return Release(places.best if places.later else "")  # node autoscalers set a nominated pod aside
+        return LiftGate(places.best if places.later else "")  # node autoscalers set a nominated pod aside
     if places.best:
-        return Release(places.best)
+        return LiftGate(places.best)
     message = f"no good node has room for the replacement {places.replacement.key}: it would be put on {risk.message}"
     source = places.world.node(state.pod.node_name)
     uncordoned = state.intent.drain and source is not None and not source.cordoned

@@ -241,7 +241,7 @@ class SurgeFirst(ModeStrategy):
         job, stalled = writer.job, self._stalled.pop(writer.job.uid, None)
         new = self._replacement(job)
         match step:
-            case decisions.Release(node) if new is not None:
+            case decisions.LiftGate(node) if new is not None:
                 await self._replacements.release(new, node)
             case WaitForReplacement(message, again_in):
                 self._wait(writer, message, again_in)
