@@ -8,6 +8,7 @@ import pytest
 from berth_core.kube.client import ApiError
 from berth_operator.workloadspread import gate
 from tests.support.migration_world import JOBS
+from tests.support.spread import is_ready
 from tests.support.spread_world import MOST_ON_SPOT, TRACKING, World
 
 pytestmark = pytest.mark.looptime
@@ -58,7 +59,8 @@ async def test_a_kill_at_any_write_of_a_failback_exceeds_no_maximum_and_loses_no
             world.set_open("spot", "demand")
             await world.pass_time(6)
 
-        assert (world.nodes(), len(world.evicted)) == ({"spot": 3, "demand": 1}, 3), number
+        left = [pod["spec"]["nodeName"] for pod in world.deleted() if is_ready(pod)]
+        assert (world.nodes(), left) == ({"spot": 3, "demand": 1}, ["demand"] * 3), number
         assert (world.most_on_spot, min(world.ready)) == (MOST_ON_SPOT, 4), number
         assert {world.state(job)[0] for job in world.objects[JOBS]} == {"Succeeded"}, number
         if world.writes < number:
