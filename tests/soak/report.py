@@ -18,9 +18,8 @@ def lines(history, verdict):
             if number < _MOST_EXPLAINED:
                 yield from (f"  {time - start:6.1f}  {text}" for time, text in explanation(history, each))
                 yield ""
-    ends = (job.states()[-1] for job in history.lives("PodMigrationJob"))
     yield "actions: " + _tally(note.text for note in history.noted("count"))
-    yield "jobs: " + _tally(f"{reading.mode(job)} {_outcome(job)}" for job in ends)
+    yield "jobs: " + _tally(map(_end_of, history.lives("PodMigrationJob")))
     if (load := max((note.data["per_core"] for note in history.noted("load")), default=0)) > _OVERLOADED:
         yield f"the machine's load reached {load:.0f} for each core, which can make anything seem late"
     for invariant, violations in verdict.items():
@@ -66,6 +65,12 @@ def _state(document):
     if document["kind"] == "PodDisruptionBudget":
         return f"allows {status.get('disruptionsAllowed', 0)}"
     return f"wants {spec['replicas']}" if "replicas" in spec else "there"
+
+
+def _end_of(job):
+    last = job.states()[-1]
+    cut_short = job.changes[-1].new is None and reading.is_active(last)
+    return f"{reading.mode(last)} {'deleted unfinished' if cut_short else _outcome(last)}"
 
 
 def _outcome(job):
