@@ -8,7 +8,7 @@ from berth_cli.migration import wave_marks, waves
 from berth_cli.migration.job_requests import MoveOptions
 from berth_cli.migration.scope import DrainScope
 from berth_cli.migration.wave_marks import WaveMark, WaveStep
-from berth_cli.migration.waves import Pool, WaveOptions
+from berth_cli.migration.waves import NodePool, WaveOptions
 from berth_core.errors import BerthError
 from berth_core.kube import mergepatch
 from berth_core.objects.records import timestamp
@@ -79,7 +79,7 @@ async def test_a_wave_is_the_largest_that_would_finish_and_names_the_later_nodes
     async def forecast(covered, _):
         return SimpleNamespace(fails=len(covered.nodes) > room_for)
 
-    pool = Pool(None, WaveOptions("5", ""), "run", DrainScope(()), {}, [])
+    pool = NodePool(None, WaveOptions("5", ""), "run", DrainScope(()), {}, [])
     wave = await waves.next_wave("abcdefg", 5, pool, MoveOptions(mode=None, ttl="1m"), forecast)
 
     count = min(5, max(1, room_for))
