@@ -204,6 +204,8 @@ class Drain:
             and time.monotonic() < move.impatient_since + _ARBITRATED_WITHIN
         ):
             return Delay.OPERATOR
+        if move.is_newly_asked:  # an operator that had nothing to say until now is not silent
+            return Delay.OPERATOR
         if move.evicting and pod is not None:
             return self._termination(pod)
         if move.evicting:
@@ -230,6 +232,9 @@ class Drain:
                 move, progress.row_of(job, move.node, PodProgress.MOVED if move.evicting else PodProgress.GONE, "")
             )
             self._overdue.add(move.uid)
+        elif move.waits_in_a_foreign_job and move.has_attempts_left:
+            move.switch_to(await self._jobs.create(pod))
+            move.attempt += 1
         elif delay is Delay.ROOM and self._may_evict_without_room(move, pod):
             move.switch_to(await self._jobs.evict_directly(job, pod))
         elif delay is Delay.SIBLINGS and self._sibling_goes_first(move, pod):

@@ -31,6 +31,8 @@ class PodMove:
     """The version of the job that the pod's row shows."""
     changed_at: float = 0.0
     reason_since: float = field(default_factory=time.monotonic)
+    asked_at: float = field(default_factory=time.monotonic)
+    """When the drain created the job, or took it over."""
     impatient_since: float = -math.inf
     jobless_since: float = math.inf
     gone_at: float = math.inf
@@ -48,6 +50,16 @@ class PodMove:
     def is_in_a_short_step(self) -> bool:
         """Whether the job may only be passing through one of a replacement's steps, which is not worth a line."""
         return self.job.reason == JobReason.WAIT_FOR_REPLACEMENT and time.monotonic() < self.changed_at + _SHORT_STEP
+
+    @property
+    def is_newly_asked(self) -> bool:
+        """Whether the operator has not answered the job, and has not had long to do so."""
+        return not self.job.reason and not self.evicting and time.monotonic() < self.asked_at + STEP_SECONDS
+
+    @property
+    def waits_in_a_foreign_job(self) -> bool:
+        """Whether the job is no drain's and has not started. A drain's own may move a pod that such a job cannot."""
+        return self.job.waiting and drains.DRAINED_NODE not in self.job.annotations
 
     @property
     def has_attempts_left(self) -> bool:
@@ -82,7 +94,7 @@ class PodMove:
         return recent or (self.pod is not None and workloads.is_starting(self.pod, self.replacement_uid))
 
     def switch_to(self, job: Job) -> None:
-        self.job, self.shown, self.jobless_since = job, -1, math.inf
+        self.job, self.shown, self.jobless_since, self.asked_at = job, -1, math.inf, time.monotonic()
 
     def was_lost(self, workloads: WorkloadWatch) -> bool:
         """Whether something else removed the pod before its replacement was available, and left its workload short."""
