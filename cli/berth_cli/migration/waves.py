@@ -179,9 +179,21 @@ class WaveRunner:
         await self._run.empty(dataclasses.replace(wave.covered, nodes=present), wave.options)
         if self._run.lost:
             return False
+        return await self._patch_all([name for name in present if self._run.drained[name]]) == len(present)
+
+    async def _patch_all(self, names: Sequence[str]) -> int:
+        """How many of the nodes are done. A failed request for one must not stop the program halfway on another."""
+
+        async def patch(name: str) -> bool:
+            try:
+                return await self._patch(name)
+            except BerthError as error:
+                self._say(f"node {name} is not done: {error}")
+                return False
+
         async with asyncio.TaskGroup() as group:
-            tasks = [group.create_task(self._patch(name)) for name in present if self._run.drained[name]]
-        return sum(task.result() for task in tasks) == len(present)
+            tasks = [group.create_task(patch(name)) for name in names]
+        return sum(task.result() for task in tasks)
 
     async def _patch(self, name: str) -> bool:
         if not self._waves.program:

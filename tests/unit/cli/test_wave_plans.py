@@ -1,5 +1,6 @@
 """How large a wave is, and where a run resumes."""
 
+import asyncio
 from types import SimpleNamespace
 
 import pytest
@@ -8,9 +9,10 @@ from berth_cli.migration import wave_marks, waves
 from berth_cli.migration.job_requests import MoveOptions
 from berth_cli.migration.scope import DrainScope
 from berth_cli.migration.wave_marks import WaveMark, WaveStep
-from berth_cli.migration.waves import NodePool, WaveOptions
+from berth_cli.migration.waves import NodePool, WaveOptions, WaveRunner
 from berth_core.errors import BerthError
 from berth_core.kube import mergepatch
+from berth_core.kube.client import ApiError
 from berth_core.objects.records import timestamp
 
 DAY = 24 * 3600
@@ -84,3 +86,39 @@ async def test_a_wave_is_the_largest_that_would_finish_and_names_the_later_nodes
 
     count = min(5, max(1, room_for))
     assert (wave.covered.nodes, wave.options.intent.later_nodes) == (tuple("abcdefg"[:count]), tuple("abcdefg"[count:]))
+
+
+async def test_a_failed_request_for_one_node_does_not_stop_the_program_on_another(monkeypatch):
+    refused, patched, said = asyncio.Event(), [], []
+
+    async def request(_method, path, body, **_):
+        if path.endswith("/a") and "patched" in body["metadata"]["annotations"][wave_marks.MARK]:
+            refused.set()
+            raise ApiError(0, "no answer")
+
+    async def get(_, name):
+        return {"metadata": {"name": name}, "status": {"conditions": [{"type": "Ready", "status": "True"}]}}
+
+    async def empty(*_):
+        pass
+
+    async def execute(_, name):
+        if name == "b":
+            await refused.wait()
+            await asyncio.sleep(0.01)
+        patched.append(name)
+        return ""
+
+    monkeypatch.setattr(WaveRunner, "_execute", execute)
+    marks = wave_marks.plan([node("a"), node("b")], [], 2000)
+    pool = NodePool(
+        SimpleNamespace(request=request, get=get), WaveOptions("2", "true"), "run", DrainScope(()), marks, []
+    )
+    run = SimpleNamespace(
+        progress=SimpleNamespace(say=said.append), empty=empty, lost=[], drained={"a": True, "b": True}, timeout=0
+    )
+    wave = waves.Wave.first(2, "ab", pool, MoveOptions(mode=None, ttl="1m"))
+
+    assert not await WaveRunner(pool, run, to_stderr=False)._drain(wave)
+    assert (patched, pool.at(WaveStep.DONE)) == (["a", "b"], ["b"])
+    assert "node a is not done: cannot patch node 'a' (no answer)" in said
