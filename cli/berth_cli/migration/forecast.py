@@ -1,5 +1,6 @@
 """`--dry-run`: what a drain or a migration would do with each pod. It only reads."""
 
+import time
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
@@ -8,6 +9,7 @@ import msgspec
 
 from berth_cli.migration import messages, scope
 from berth_cli.migration.job_requests import MoveOptions
+from berth_cli.migration.patience import STEP_SECONDS
 from berth_core.apis.config.migration import MigrationSettings
 from berth_core.apis.podmigrationjob.names import JobReason
 from berth_core.kube import published
@@ -94,7 +96,7 @@ class DryRunReport:
         for action, heading in _HEADINGS.items():
             if found := self._with(action):
                 yield f"{messages.count(len(found), 'pod')} {heading}:"
-                yield from (f"  {each.pod} ({each.mode}): {each.message}" for each in found)
+                yield from (f"  {each.pod}{f' ({each.mode})' * bool(each.mode)}: {each.message}" for each in found)
         verdict = "it would finish" if self.succeeds else "it would not finish" if self.fails else "it may not finish"
         yield f"{verdict}; nothing was changed"
 
@@ -110,8 +112,12 @@ async def predict(
     cordoned: Collection[str] = (),
     *,
     patience_ends: bool = True,
+    awaits_deletion: bool = False,
 ) -> DryRunReport:
-    """What moving these pods would do, under `settings` or else the operator's, once the nodes are `cordoned`."""
+    """What moving these pods would do, under `settings` or else the operator's, once the nodes are `cordoned`.
+
+    With `awaits_deletion`, a pod that stays terminating fails the drain.
+    """
     operator, notes = await published.discover(api), []
     if settings is not None:
         settings = await published.resolve(api, settings)
@@ -129,6 +135,9 @@ async def predict(
     if settings.dry_run:
         notes.append("the operator runs with migration.dryRun, so it would move nothing")
     predictions = sorted([*filter(None, spared), *_predictions(victims, found)], key=lambda each: (each.wave, each.pod))
+    if awaits_deletion:
+        doubts = dict(_unending(pods, found, options))
+        predictions = [_doubted(each, doubts.get(each.pod, "")) for each in predictions]
     return DryRunReport(predictions, notes, not settings.dry_run, found.short, not found.budgets_unread)
 
 
@@ -139,6 +148,22 @@ def _spared(pod: Pod, own_namespace: str) -> Prediction | None:
     if scope.leaves_by_itself(pod, own_namespace):
         return Prediction(pod=pod.key, node=pod.node_name, action=Action.WAIT, message="it will go by itself")
     return None
+
+
+def _unending(pods: Sequence[Pod], found: DrainForecast, options: MoveOptions) -> Iterator[tuple[str, str]]:
+    """The key of each pod that may stay terminating, and why."""
+    for pod in pods:
+        if isinstance(pod, scope.DrainedPod) and time.time() > pod.deleted_at + STEP_SECONDS:
+            yield pod.key, "it should have ended, and is still terminating"
+        elif pod.key in found.outlooks and found.outlooks[pod.key].node_down and options.grace_period != 0:
+            yield pod.key, "its node is down, so no kubelet will end it"
+
+
+def _doubted(prediction: Prediction, why: str) -> Prediction:
+    if not why or prediction.action not in (Action.MOVE, Action.WAIT):
+        return prediction
+    message = f"{why}: pass --skip-wait-for-delete-timeout"
+    return msgspec.structs.replace(prediction, action=Action.UNKNOWN, message=message, target="")
 
 
 def _predictions(victims: Sequence[Pod], found: DrainForecast) -> Iterator[Prediction]:

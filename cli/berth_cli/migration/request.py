@@ -102,7 +102,13 @@ class DrainRequest:
     async def _forecast(self, api: Api, covered: DrainScope, options: MoveOptions) -> DryRunReport:
         victims = [pod for pod in await covered.read_pods(api) if not covered.is_overdue(pod)]
         return await forecast.predict(
-            api, victims, options, self.settings, covered.nodes, patience_ends=bool(self.patience)
+            api,
+            victims,
+            options,
+            self.settings,
+            covered.nodes,
+            patience_ends=bool(self.patience),
+            awaits_deletion=not covered.skip_wait,
         )
 
     async def _foresee_waves(self, api: Api, pool: NodePool) -> bool:

@@ -11,7 +11,7 @@ from berth_core import owners
 from berth_core.apis.config.migration import MigrationSettings
 from berth_core.apis.podmigrationjob.intent import Intent
 from berth_core.apis.podmigrationjob.jobs import JobAdmission, ReasonMessage
-from berth_core.apis.podmigrationjob.names import EvictPolicy, Mode
+from berth_core.apis.podmigrationjob.names import EvictPolicy, JobReason, Mode
 from berth_core.errors import BerthError
 from berth_core.kube import reading
 from berth_core.kube.resources import DISRUPTION_BUDGETS, MIGRATION_JOBS, PODS
@@ -219,7 +219,15 @@ class DryRun:
             Filters(settings, cluster.namespace),
             cordoned=cordoned,
         )
-        active = [job.admission for job in cluster.migration_jobs.values() if job.running and job.admission]
+        # A job that has started but is stuck promises nothing, so its pod is judged like any other.
+        roomless = {c.key for c in candidates if c.pod and rounds.no_place(c, c.pod)}
+        named = {pod.key for pod in victims}
+        active = [
+            job.admission
+            for job in cluster.migration_jobs.values()
+            if job.running and job.admission
+            if not (job.pod_key in roomless or (job.pod_key in named and job.reason == JobReason.FAILED_EVICT))
+        ]
         found = plan(settings, candidates, active, cluster.namespace, patience_ends=patience_ends)
         found.budgets_unread = self._budgets_unread
         self._ask_budgets(found, {pod.key: pod for pod in victims}, intent)
