@@ -289,11 +289,13 @@ def test_workloads_revisions_and_their_digests_are_as_released(field):
     }
     owner, kind = Record(key="shop/web", uid="uid-web", version=1), kinds.BY_FIELD[field]
     wanted = checked_spec.read(objects.encoded(spec))
-    history = revisions.history(owner, wanted, [], in_use=(), current="")
+    history = revisions.history(owner, wanted, [], in_use=(), current="", running={})
     rendered = rendering.Rendering(wanted, wanted.subset_templates[0], kind, history.name, 3, stuck=1)
     workload = plain(rendered.created(owner, united_names.workload("web", "a")))
     revision = revisions.document(owner, wanted, history)
+    added_since = revision["metadata"].pop("annotations")
 
+    assert list(added_since) == ["berth.dev/subset-patches"]
     assert workload == RELEASED[f"{field} workload"]
     # As text, since a revision's data is immutable byte for byte.
     assert msgspec.json.encode(revision).decode() == RELEASED[f"{field} revision"]
