@@ -10,6 +10,8 @@ pytest.register_assert_rewrite("tests.support")
 # The tests start hundreds of Python processes, and without cached bytecode each compiles Berth again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 sys.dont_write_bytecode = False
+# The control planes live for a minute or two, so memory is better spent than the time to collect it.
+os.environ.setdefault("GOGC", "300")
 
 
 @pytest.hookimpl(tryfirst=True)  # before `-m` selects
