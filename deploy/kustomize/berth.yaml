@@ -234,6 +234,7 @@ rules:
     verbs: [list, watch]
   # Defragmentation, rebalancing and consolidation.
   - {apiGroups: [scheduling.koordinator.sh], resources: [podmigrationjobs], verbs: [create]}
+  - {apiGroups: [karpenter.sh], resources: [nodeclaims], verbs: [list, watch]}
   - {apiGroups: [""], resources: [replicationcontrollers/scale], verbs: [get]}
   - {apiGroups: ["apps.kruise.io"], resources: [clonesets/scale], verbs: [get]}
   - {apiGroups: ["apps.kruise.io"], resources: [statefulsets/scale], verbs: [get]}

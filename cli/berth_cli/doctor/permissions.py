@@ -78,8 +78,7 @@ def _operator(settings: Settings) -> Iterator[Permission]:
         devices = "deviceclasses resourceclaims resourceclaimtemplates resourceslices"
         yield from _each("list watch", "resource.k8s.io", devices)
         yield from _each("create", "", "pods")
-        if settings.consolidation.automatic:
-            yield from _each("list watch", "karpenter.sh", "nodeclaims")
+        yield from _each("list watch", "karpenter.sh", "nodeclaims")
 
 
 def _extender(_: Settings) -> Iterator[Permission]:

@@ -32,7 +32,7 @@ class Violation(NamedTuple):
     """Why the plan does not mend it wholly; empty if it does."""
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, slots=True, kw_only=True, repr=False)  # it has every pod, and asyncio prints a task's result
 class BalancePlan:
     """Moves, and the nodes before and after them."""
 

@@ -14,6 +14,7 @@ from berth_core.apis.podmigrationjob import jobs, names
 from berth_core.apis.podmigrationjob.jobs import Job
 from berth_core.apis.podmigrationjob.names import Mode
 from berth_core.apis.rebalance import Purpose
+from berth_core.apis.workloadspread.names import FAILBACK_OF
 from berth_core.kube import resources
 from berth_core.kube.client import ApiError
 from berth_core.objects import durations, nodeclaims, pods, selectors
@@ -123,8 +124,8 @@ class BalanceState:
         cluster, live = self._cluster, self._live_jobs()
         busy = {job.annotations.get(names.TARGET_NODE, ""): "a pod is on its way to it" for job in live}
         busy |= {pod.nominated_node: "a pod is on its way to it" for pod in cluster.pods_on_node[""]}
-        if any(job.intent.drain for job in live):
-            busy = dict.fromkeys(draft.before, "a drain is under way, and may need its room")
+        if any(job.intent.drain or FAILBACK_OF in job.labels for job in live):
+            busy = dict.fromkeys(draft.before, "a drain or a failback is under way, and may need its room")
         drifted = {
             claim.node
             for claim in (self.claims.values() if self.claims is not None else ())

@@ -45,6 +45,7 @@ def check(outcome):
     assert 0 < outcome.fewest <= outcome.moves <= 1.2 * outcome.fewest, outcome
 
 
+@pytest.mark.timeout(900)
 def test_balance_returns_after_a_zone_a_node_and_a_scale_down(zones):
     for event in (zones.zone_returns, zones.node_joins, zones.scale_down_lopsidedly):
         event()
@@ -100,5 +101,6 @@ def test_both_automatic_modes_tell_in_a_dry_run_and_then_come_to_rest(zones):
     assert cordoned(zones) < {"a1", "a2"}
     wait_until(lambda: cluster.metrics().value("berth_freeable_nodes"), equals=0)
     wait_until(lambda: {job["status"]["phase"] for job in zones.kube.list(MIGRATION_JOBS)} <= {"Succeeded"})
+    wait_until(lambda: "berth.dev/move-marks" not in json.dumps(zones.kube.list(NODES)))
     written = [each for each in cluster.writes() if each.resource != "events"]
     stays(lambda: [each for each in cluster.writes() if each.resource != "events"], equals=written, seconds=3)

@@ -59,9 +59,7 @@ rules:
     verbs: [list, watch]
   # Defragmentation, rebalancing and consolidation.
   - {apiGroups: [scheduling.koordinator.sh], resources: [podmigrationjobs], verbs: [create]}
-  {{- if ($settings.consolidation | default dict).automatic }}
   - {apiGroups: [karpenter.sh], resources: [nodeclaims], verbs: [list, watch]}
-  {{- end }}
   {{- range .Values.operator.scalableResources }}
   - {apiGroups: [{{ .apiGroup | quote }}], resources: [{{ .resource }}/scale], verbs: [get]}
   {{- end }}

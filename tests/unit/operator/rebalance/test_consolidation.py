@@ -130,11 +130,12 @@ def test_a_node_that_seems_to_fit_a_waiting_pod_stays():
     assert fleet.consolidation().kept["a9"] == "pod default/large may need its room"
 
 
-def test_nothing_is_freed_during_a_drain():
+@pytest.mark.parametrize("made", [{"intent": Intent(Origin.DRAIN)}, {"labels": {"berth.dev/failback-of": "uid"}}])
+def test_nothing_is_freed_during_a_drain_or_a_failback(made):
     fleet = underused()
-    job = jobs.document("move", "default/other", "", ttl="5m", intent=Intent(Origin.DRAIN))
+    job = jobs.document("move", "default/other", "", ttl="5m", **made)
     fleet.put(fleet.cluster.migration_jobs, job | {"metadata": job["metadata"] | metadata("move")})
-    assert set(fleet.consolidation().kept.values()) == {"a drain is under way, and may need its room"}
+    assert set(fleet.consolidation().kept.values()) == {"a drain or a failback is under way, and may need its room"}
 
 
 def test_a_restless_node_goes_last_and_not_yet():
