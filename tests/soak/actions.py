@@ -97,6 +97,21 @@ def cordon(stage, rng):
         stage.pause(rng.uniform(1, 10))
 
 
+def return_a_zone(stage, rng):
+    """Roll a workload out while a zone is closed, which leaves it for automatic rebalancing to fill."""
+    zone = rng.choice("abc")
+    nodes = [name for name in fleet.ON_DEMAND if name[-2] == zone]
+    with _patching(stage, nodes), stage.during(f"close zone {zone}"):
+        for node in nodes:
+            stage.taint(node, "soak/closed")
+        try:
+            roll_out(stage, rng)
+            stage.pause(rng.uniform(4, 12))
+        finally:
+            for node in nodes:
+                stage.taint(node, "soak/closed", False)
+
+
 def preempt(stage, rng):
     """Start an urgent pod that fits a NUMA node's totals and none of its zones."""
     with _fragmented(stage, rng) as waiting:
@@ -126,6 +141,7 @@ ACTIONS = [
     (drain_in_waves, 2),
     (drain_with_kubectl, 2),
     (cordon, 2),
+    (return_a_zone, 2),
     (preempt, 2),
     (defragment, 2),
 ]

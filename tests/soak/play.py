@@ -86,7 +86,7 @@ def _converge(stage):
     deadline, since = time.monotonic() + _CONVERGENCE_SECONDS, time.monotonic()
     while (now := time.monotonic()) < deadline:
         _supervise(stage)
-        if any(convergence.unsettled(stage.now(), math.inf)):
+        if any(convergence.unsettled(stage.now(), math.inf)) or stage.has_plans():
             since = now
         elif now - since > 3:
             return True

@@ -25,6 +25,13 @@ SETTINGS = {
     "leaderElection": {"enabled": True},
     "migration": {"onDrain": {"enabled": True}},
     "defrag": {"automatic": True, "waitSeconds": 6},
+    "rebalance": {"automatic": True, "settleSeconds": 2, "intervalSeconds": 1, "jobTTL": "60s"},
+    "consolidation": {
+        "automatic": True,
+        "nodeSelector": "pool=on-demand",
+        "headroomPercent": 40,
+        "consolidateAfter": "5s",
+    },
 }
 _FLAGS = {
     "controller-manager": ["--kube-api-qps=20", "--kube-api-burst=30"],  # its defaults
@@ -100,6 +107,13 @@ class Stage:
         """Whether this operator leads; None if it does not answer."""
         with contextlib.suppress(OSError, http.client.HTTPException):
             return bool(self.cluster.metrics(name).value("berth_leader", lease="berth-operator"))
+
+    def has_plans(self):
+        """Whether the leader's last plan had imbalance to mend, or a node to free."""
+        with contextlib.suppress(httpx.TransportError, OSError):
+            found = self.cluster.metrics(self.leader().name)
+            return bool(found.value("berth_imbalance", mendable="true") or found.value("berth_freeable_nodes"))
+        return True
 
     def revive(self, *names):
         """Start again whichever of these processes has exited, as a kubelet would. Notes a crash."""

@@ -84,6 +84,8 @@ def _traces(document):
     found = {each for each in marks if reading.is_berths(each) or each.startswith(_AUTOSCALER_MARKS)}
     if document["kind"] == "Node":
         found = {each for each in found if not each.startswith(_WAVE_MARKS)}
+        if document["spec"].get("unschedulable"):
+            found.discard("berth.dev/consolidated")  # until an autoscaler deletes the node
         taints = [each for each in reading.taints(document) if reading.is_berths(each["key"])]
         return {f"the taint {each['key']}={each.get('value', '')}" for each in taints} | _in_words(found)
     if reading.is_placeholder(document):
