@@ -16,7 +16,7 @@ from berth_core.objects import pods, quantity
 from berth_core.objects.nodes import KEEP_MARKS, MOVE_MARKS
 from berth_core.objects.pods import Pod
 from berth_operator.rebalance import crowding, mending, order
-from berth_operator.rebalance.draft import Draft, PlannedMove, Target
+from berth_operator.rebalance.draft import Destination, Draft, DraftMove
 from berth_operator.rebalance.mending import BalancePlan
 from berth_operator.rebalance.order import Order
 from berth_operator.simulation.node_snapshot import NodeSnapshot
@@ -191,7 +191,7 @@ class _Packing:
         draft, keep = self._draft, len(self._draft.moves)
         leaving = [pod for name in nodes for pod in self._movable(name)]
         for pod in sorted(leaving, key=lambda pod: (bool(pod.spec.pod_affinity), -self._share(pod.spec.requests))):
-            target = Target([order.raises_none(order.effects(pod, self._guards))], pack=True)
+            target = Destination([order.raises_none(order.effects(pod, self._guards))], pack=True)
             planned = [target._replace(among=[targets[pod.uid]])] if targets and pod.uid in targets else []
             if not (why := draft.obstacle(pod, self._enabled)):
                 for each in (*planned, target):
@@ -238,9 +238,9 @@ class _Packing:
         return sum((amounts.get(r, 0) - (less or {}).get(r, 0)) / (self._total.get(r) or 1) for r in _RESOURCES)
 
 
-def _each_once(moves: Sequence[PlannedMove]) -> list[PlannedMove]:
+def _each_once(moves: Sequence[DraftMove]) -> list[DraftMove]:
     """The moves, with a pod that went to a node that was emptied later sent straight to where it ended."""
-    found: dict[str, PlannedMove] = {}
+    found: dict[str, DraftMove] = {}
     for move in moves:
         found[move.pod.uid] = replace(found.get(move.pod.uid, move), target=move.target, later=False)
     return list(found.values())

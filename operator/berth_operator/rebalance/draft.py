@@ -25,7 +25,7 @@ _MOST_EFFORT = 250_000  # counted in looks at one node, so that a plan does not 
 _EFFORT_OF_A_TRY = 40
 
 
-class Target(NamedTuple):
+class Destination(NamedTuple):
     """What a planner wants of a pod's next node."""
 
     objections: Sequence[Objection]
@@ -35,7 +35,7 @@ class Target(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class PlannedMove:
+class DraftMove:
     """A pod, as it is on the node that it leaves, and the node for its replacement."""
 
     pod: Pod
@@ -65,13 +65,13 @@ class Draft:
         *,
         new_nodes: Collection[str] = (),
         filled: Collection[str] = (),
-        earlier: Iterable[PlannedMove] = (),
+        earlier: Iterable[DraftMove] = (),
     ) -> None:
         self.simulation, self.eligibility, self.policy, self.controlled = simulation, eligibility, policy, controlled
         self.before = dict(simulation.nodes)
         self.new_nodes, self.filled = new_nodes, filled
         """The nodes that have only just joined or returned, and those that consolidation has just moved pods to."""
-        self.moves: list[PlannedMove] = []
+        self.moves: list[DraftMove] = []
         self.closed: set[str] = set()
         """The nodes that are to be emptied."""
         self.closings = 0
@@ -143,7 +143,7 @@ class Draft:
             return f"it is unknown {unknown}"
         return "" if self.has_moved(pod) else self._limit_reached(pod)
 
-    def relocate(self, pod: Pod, enabled: EnabledPlugin, target: Target, why: str) -> str:
+    def relocate(self, pod: Pod, enabled: EnabledPlugin, target: Destination, why: str) -> str:
         """Plan the move of a pod that has no `obstacle`. Returns why it stays, if no node will do."""
         simulation, surges = self.simulation, self.surges(pod)
         mark, rules = simulation.mark(), simulation.rules(pod) if surges else []
@@ -177,7 +177,7 @@ class Draft:
         simulation.rollback(mark)
         return reason
 
-    def redo(self, moves: Iterable[PlannedMove]) -> Iterator[None]:
+    def redo(self, moves: Iterable[DraftMove]) -> Iterator[None]:
         """Plan again, unchecked, the moves that were just taken back."""
         for move in moves:
             self._marks.append(self.simulation.mark())
@@ -202,7 +202,7 @@ class Draft:
         self._open.clear()
         self.effort = 0
 
-    def _no_node(self, pod: Pod, target: Target, rules: list[interpod.DomainRule]) -> str:
+    def _no_node(self, pod: Pod, target: Destination, rules: list[interpod.DomainRule]) -> str:
         names = self.simulation.node_index.eligible(pod.spec, self.simulation.volumes(pod))
         names = (names if target.among is None else names.intersection(target.among)) - self.closed - {pod.node_name}
         if not names:
@@ -230,11 +230,11 @@ class Draft:
         free, freed = self.simulation.nodes[target].free, self._freed.get(target, Counter())
         needs_freed_room = any(free.get(name, 0) < freed[name] for name in _takes(pod))
         later = needs_freed_room or self.has_moved(pod) or self._waits[controller_key(pod)] > 0
-        self.moves.append(PlannedMove(pod=pod, target=target, why=why, intent=intent, later=later))
+        self.moves.append(DraftMove(pod=pod, target=target, why=why, intent=intent, later=later))
         self._marks.append(mark)
         self._count(self.moves[-1], +1)
 
-    def _count(self, move: PlannedMove, change: int) -> None:
+    def _count(self, move: DraftMove, change: int) -> None:
         pod = move.pod
         if self._times_moved[pod.uid] == (change < 0):  # a pod counts against the limits once
             self._spent.update(dict.fromkeys(_limits(pod), change))

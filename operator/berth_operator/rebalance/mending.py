@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from berth_core.objects.pods import Pod
 from berth_operator.rebalance import order
-from berth_operator.rebalance.draft import NO_NODE, NO_ROOM, Draft, Objection, PlannedMove, Target
+from berth_operator.rebalance.draft import NO_NODE, NO_ROOM, Destination, Draft, DraftMove, Objection
 from berth_operator.rebalance.measures import Imbalance, Measure
 from berth_operator.rebalance.order import Order
 from berth_operator.simulation.node_snapshot import NodeSnapshot
@@ -36,8 +36,8 @@ class Violation(NamedTuple):
 class BalancePlan:
     """Moves, and the nodes before and after them."""
 
-    moves: list[PlannedMove]
-    next_moves: list[PlannedMove]
+    moves: list[DraftMove]
+    next_moves: list[DraftMove]
     """Those that can begin now."""
     before: Mapping[str, NodeSnapshot]
     after: Mapping[str, NodeSnapshot]
@@ -115,7 +115,7 @@ def _one_move(draft: Draft, measures: Order, measure: Measure[Any], subject: obj
         if why := draft.obstacle(pod, measure.enabled):
             refusals[why] += 1
         elif why := draft.relocate(
-            pod, measure.enabled, Target(_objections(pod, measures, measure), among), measure.kind
+            pod, measure.enabled, Destination(_objections(pod, measures, measure), among), measure.kind
         ):
             reasons[why] += 1
             has_rules = pod.spec.spread or pod.spec.pod_affinity or pod.spec.pod_anti_affinity

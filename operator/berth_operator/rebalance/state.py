@@ -25,7 +25,7 @@ from berth_core.state import ClusterState, Need
 from berth_operator.moves.filters import Filters
 from berth_operator.rebalance import consolidation, mending, order
 from berth_operator.rebalance.consolidation import NodeFacts
-from berth_operator.rebalance.draft import Draft, PlannedMove
+from berth_operator.rebalance.draft import Draft, DraftMove
 from berth_operator.rebalance.eligibility import ControllerKey, Eligibility, controller_key
 from berth_operator.rebalance.mending import BalancePlan
 from berth_operator.rebalance.order import Order
@@ -43,7 +43,7 @@ class PlanScope:
     chosen: Callable[[Pod], bool] = lambda _: True
     failed: Mapping[ControllerKey, str] = field(default_factory=dict)
     """Why a controller's pods are not tried again yet."""
-    earlier: Sequence[PlannedMove] = ()
+    earlier: Sequence[DraftMove] = ()
     """The moves that the same command has made already."""
     new_nodes: Collection[str] = ()
     restless: Collection[str] = ()
@@ -93,7 +93,7 @@ class BalanceState:
         selector = selectors.parse(self.settings.consolidation.node_selector)
         return any(selector.matches(node.labels) for node in self._cluster.nodes.values())
 
-    def document(self, move: PlannedMove, purpose: Purpose) -> Document:
+    def document(self, move: DraftMove, purpose: Purpose) -> Document:
         """The job for a planned move."""
         pod = move.pod
         annotations = {
