@@ -341,7 +341,7 @@ def test_auto_holds_room_where_the_old_pod_repels_its_replacement(scene):
     )
 
     chosen = condition({"status": status}, JobConditionType.MODE)
-    assert (chosen["reason"], "in its replacement's way" in chosen["message"]) == ("ReservationFirst", True)
+    assert (chosen["reason"], "no node while the pod runs" in chosen["message"]) == ("ReservationFirst", True)
     settles(scene.kube, 2)
     assert scene.where() == ["b", "c"]
 
@@ -376,5 +376,5 @@ def test_an_only_replica_that_fills_its_quota_stays(scene):
 
     message = scene.ends(scene.migrate(pod, mode="Auto"), "Failed", "ForbiddenMigratePod")["message"]
 
-    assert ("only one replica" in message, "exceeded quota" in message) == (True, True)
+    assert ("only one replica" in message, "/one has too little pods left" in message) == (True, True)
     assert settles(scene.kube, 1) == [name_of(pod)]

@@ -60,7 +60,7 @@ def failed_jobs(cluster):
 
 
 def test_kopf_run_is_the_operator_with_one_watch_for_each_custom_resource(cluster, kube):
-    operator = kopf_run(cluster, BERTH_LEADER_ELECTION__LEASE_NAME="from-variable")
+    operator = kopf_run(cluster, BERTH_LEADER_ELECTION__LEASE_SECONDS="21")
     operator.wait_ready()
     one_each = {each.plural: 1 for each in CUSTOM}
     wait_until(lambda: watches(cluster), equals=one_each)
@@ -73,9 +73,10 @@ def test_kopf_run_is_the_operator_with_one_watch_for_each_custom_resource(cluste
     kube.patch(MIGRATION_JOBS, "foreign", {"metadata": {"finalizers": None}})
 
     assert (job["finalizers"], job.get("annotations")) == (["kopf.zalando.org/KopfFinalizerMarker"], None)
-    assert cluster.kube.get(LEASES, "from-variable")["spec"]["holderIdentity"]
+    lease = cluster.kube.get(LEASES, "berth-operator")["spec"]
+    assert (bool(lease["holderIdentity"]), lease["leaseDurationSeconds"]) == (True, 21)
     assert operator.stop() == 0
-    assert not cluster.kube.get(LEASES, "from-variable")["spec"].get("holderIdentity")
+    assert not cluster.kube.get(LEASES, "berth-operator")["spec"].get("holderIdentity")
 
 
 @pytest.mark.parametrize(
