@@ -3,9 +3,9 @@
 import contextlib
 
 from berth_core.apis import surge
+from berth_core.apis.workloadspread.names import DELETION_COST
 from berth_core.kube.resources import DEPLOYMENTS, NODES, PODS
 from berth_operator.migration.modes.surge.documents import LOWEST_COST
-from berth_operator.moves.ordering import DELETION_COST
 from tests.support.migrations import is_available
 from tests.support.waiting import wait_until
 

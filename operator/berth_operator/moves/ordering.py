@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from berth_core.apis.podmigrationjob import names
 from berth_core.apis.podmigrationjob.intent import BY_HAND, Intent
 from berth_core.apis.podmigrationjob.names import Mode
+from berth_core.apis.workloadspread.names import DELETION_COST
 from berth_core.objects.pods import Pod
 from berth_core.objects.workloads import Workload
 from berth_core.podspec import Qos
@@ -14,7 +15,6 @@ from berth_operator.moves.mode_choice import ModeChoice, choose_mode, leaves_reg
 from berth_operator.moves.outlook import NO_OBSTACLE, Outlook
 
 HIGHEST_COST = 2**31 - 1
-DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 _COST = re.compile(r"-[0-9]{1,10}|[1-9][0-9]{0,9}")
 
 _FREE, _BATCH, _MID, _PROD = range(4)

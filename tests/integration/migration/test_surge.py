@@ -10,12 +10,12 @@ from berth_cli.doctor.facts import Facts
 from berth_core.apis import surge
 from berth_core.apis.podmigrationjob import names
 from berth_core.apis.podmigrationjob.names import JobConditionType
+from berth_core.apis.workloadspread.names import DELETION_COST
 from berth_core.errors import BerthError
 from berth_core.kube.resources import DEPLOYMENTS, MIGRATION_JOBS, NODES, PODS
 from berth_core.objects import pods as pod_records
 from berth_core.objects.nodes import KEEP_MARKS
 from berth_core.objects.records import from_document, seconds
-from berth_operator.moves.ordering import DELETION_COST
 from berth_sandbox.nodes.records import DELETE_AFTER, READY_AFTER
 from tests.support import reservation as support
 from tests.support.reservation import HOSTNAME, REQUIRED, condition, name_of

@@ -11,8 +11,8 @@ import pytest
 
 from berth_core.apis import surge
 from berth_core.apis.podmigrationjob import names
+from berth_core.apis.workloadspread.names import DELETION_COST
 from berth_core.kube.resources import MIGRATION_JOBS, NODES, PODS
-from berth_operator.moves.ordering import DELETION_COST
 from berth_sandbox.nodes.records import READY_AFTER
 from tests.support import reservation as support
 from tests.support.migrations import Moves, is_available

@@ -11,6 +11,7 @@ from berth_cli.doctor.facts import Facts
 from berth_core.apis import surge
 from berth_core.apis.podmigrationjob.intent import Intent, Origin
 from berth_core.apis.podmigrationjob.names import Mode
+from berth_core.apis.workloadspread.names import DELETION_COST
 from berth_core.kube import mergepatch
 from berth_core.objects import pods
 from berth_core.objects.nodes import KEEP_MARKS
@@ -22,7 +23,6 @@ from berth_operator.migration import node_marks
 from berth_operator.migration.modes.surge import decisions, detached, documents
 from berth_operator.migration.modes.surge.decisions import GiveUp, LiftGate, RemoveOldPod, Replace, SurgeState
 from berth_operator.migration.modes.surge.placement import Places
-from berth_operator.moves.ordering import DELETION_COST
 from tests.support import objects
 from tests.support.migration_workloads import READY, UNREADY, Workloads, owned_by
 

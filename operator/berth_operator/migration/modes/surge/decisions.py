@@ -8,13 +8,13 @@ from berth_core.apis.podmigrationjob.intent import BY_HAND, Intent
 from berth_core.apis.podmigrationjob.jobs import ReasonMessage
 from berth_core.apis.podmigrationjob.names import JobReason
 from berth_core.apis.surge import OWN_COST, REPLACEMENT, surge_of
+from berth_core.apis.workloadspread.names import DELETION_COST
 from berth_core.objects import workloads
 from berth_core.objects.pods import Pod
 from berth_core.objects.workloads import WorkloadObject
 from berth_operator.migration.modes.surge.documents import LOWEST_COST
 from berth_operator.migration.modes.surge.placement import Places
 from berth_operator.moves import creation
-from berth_operator.moves.ordering import DELETION_COST
 
 LAG = 3.0
 """Seconds for which a scheduler or a quota may only be lagging."""

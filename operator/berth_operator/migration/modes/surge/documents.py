@@ -5,9 +5,10 @@ from collections.abc import Iterable
 import msgspec
 
 from berth_core.apis.surge import OWN_COST, REPLACEMENT, REPLACES, Surge, name_prefix
+from berth_core.apis.workloadspread.names import DELETION_COST
 from berth_core.objects.pods import Pod
 from berth_core.objects.records import Document, Owner
-from berth_operator.moves.ordering import DELETION_COST, HIGHEST_COST
+from berth_operator.moves.ordering import HIGHEST_COST
 
 LOWEST_COST = str(-HIGHEST_COST)
 

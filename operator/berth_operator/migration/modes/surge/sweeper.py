@@ -2,6 +2,7 @@
 
 from berth_core.apis import surge
 from berth_core.apis.podmigrationjob.jobs import Job
+from berth_core.apis.workloadspread.names import DELETION_COST
 from berth_core.kube import reading
 from berth_core.kube.resources import PODS
 from berth_core.objects.pods import Pod
@@ -10,7 +11,6 @@ from berth_operator.framework.controller import Controller
 from berth_operator.framework.manager import Manager
 from berth_operator.migration.modes.surge import attempts, detached, documents
 from berth_operator.migration.modes.surge.replacements import Replacements
-from berth_operator.moves.ordering import DELETION_COST
 
 
 class SurgeSweeper(Controller):
