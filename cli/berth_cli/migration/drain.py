@@ -113,8 +113,18 @@ class Drain:
             self._moves[pod.uid] = PodMove(pod.uid, pod.node_name, await self._jobs.create(pod), pod)
 
     def _keeps_returning(self, pod: DrainedPod, controller_uid: str) -> bool:
-        """Whether the pod is its controller's second to arrive since the cordon. The first may have raced it."""
+        """Whether the pod is its controller's second to arrive since the drain removed one of its pods from the node.
+
+        Any number may race the cordon before that, and one may have been slow to bind.
+        """
         if pod.uid in self._original:
+            return False
+        staying = {each.uid for each in self._pods() if not each.terminating}
+        if not any(
+            move.pod and move.pod.controller == pod.controller and move.node == pod.node_name
+            for move in self._moves.values()
+            if move.uid not in staying
+        ):
             return False
         again = (controller_uid, pod.node_name) in self._returned_once
         self._returned_once.add((controller_uid, pod.node_name))

@@ -2,8 +2,10 @@
 
 import time
 from types import SimpleNamespace
+from unittest.mock import AsyncMock
 
 import pytest
+from msgspec.structs import replace
 
 from berth_cli.migration import drain, pod_move, scope
 from berth_cli.migration.job_requests import MoveOptions
@@ -99,3 +101,25 @@ async def test_a_waiting_job_that_is_no_drains_does_not_keep_the_pod(done_at, re
     foreign = job_of(job_document("move", POD.namespace, POD.name, metadata=metadata("move")), reason)
 
     assert await done_at(foreign, 0, 119, 121) == [[], [], ["create"]]
+
+
+@pytest.mark.parametrize(("first_has_left", "jobs_created"), [(False, 3), (True, 2)])
+async def test_pods_that_race_the_cordon_all_move_but_not_those_that_keep_returning(first_has_left, jobs_created):
+    owner = SimpleNamespace(kind="ReplicaSet", uid="set")
+    first, *late = (replace(POD, key=f"shop/{name}", uid=name, controller=owner) for name in "abc")
+    store, own_jobs = {first.key: first}, UnansweredJobs(None)
+    work = drain.Drain(
+        None,
+        DrainScope(["n1"]),
+        own_jobs,
+        DrainProgress(),
+        on_the_nodes=[store],
+        workloads=SimpleNamespace(add=AsyncMock()),
+        clock=PatienceClock(120, 0),
+    )
+    await work._start_new_pods()
+
+    store |= {pod.key: pod for pod in (replace(first, terminating=first_has_left), *late)}
+    await work._start_new_pods()
+
+    assert own_jobs.done == ["create"] * jobs_created
