@@ -44,6 +44,8 @@ class WaveMark(Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=
     """When the run's youngest node was created. A younger one has joined since, as in place of one that is done."""
     kept_cordoned: bool = False
     """The node was cordoned before the run reached it, so the run does not uncordon it."""
+    ended: bool = False
+    """Every node is done, and the marks are being removed. So a node with no mark is done too."""
 
     @property
     def begun(self) -> bool:
@@ -85,6 +87,8 @@ def plan(selected: Collection[MarkedNode], marked: Collection[MarkedNode], now: 
     With nothing to resume, pass no `marked`.
     """
     stored = {each.key: each.mark for each in marked if each.mark}
+    if has_ended(stored.values()):
+        return stored
     newest = max([mark.newest for mark in stored.values()] or [each.created for each in selected], default=0.0)
     marks = {}
     for each in selected:
@@ -95,6 +99,10 @@ def plan(selected: Collection[MarkedNode], marked: Collection[MarkedNode], now: 
             marks[each.key] = WaveMark(step=step, at=now, newest=newest)
     order = {each.key: place for place, each in enumerate(selected)}
     return dict(sorted((marks | stored).items(), key=lambda item: (not item[1].begun, order.get(item[0], -1))))
+
+
+def has_ended(marks: Collection[WaveMark]) -> bool:
+    return any(mark.ended for mark in marks) and all(mark.step is WaveStep.DONE for mark in marks)
 
 
 def is_abandoned(marked: Collection[MarkedNode], now: float) -> bool:

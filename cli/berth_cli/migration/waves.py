@@ -74,9 +74,12 @@ class NodePool:
         # A program may have deleted or relabelled the nodes that are done.
         found = wave_marks.read(await scope.find_nodes(api, names, selector, must_exist=not marked))
         marks = wave_marks.plan(found, marked, now)
-        if done := [name for name, mark in marks.items() if mark.step is WaveStep.DONE]:
+        ended = wave_marks.has_ended(marks.values())
+        if ended:
+            notes.append("resuming: every node is done already, and only marks are left; --restart starts afresh")
+        elif done := [name for name, mark in marks.items() if mark.step is WaveStep.DONE]:
             notes.append(f"resuming: skipping {messages.nodes(done)}, done already; --restart starts afresh")
-        if joined := [each.key for each in found if each.key not in marks]:
+        if not ended and (joined := [each.key for each in found if each.key not in marks]):
             notes.append(f"skipping {messages.nodes(joined)}, which joined after the run began")
         covered = dataclasses.replace(pods, nodes=tuple(marks))
         await scope.check_pod_selector(api, covered)
@@ -93,6 +96,12 @@ class NodePool:
         """Store the node's step, in one write with the patch `also`."""
         self.marks[name] = mark = replace(self.marks[name], step=step, at=time.time())
         await scope.patch_node(self.api, name, wave_marks.patch(self.run, mark) | (also or {}))
+
+    async def end(self) -> None:
+        """Remove the marks. Each first says that the run has ended, in case the removal is interrupted."""
+        self.marks = {name: replace(mark, ended=True) for name, mark in self.marks.items()}
+        await self.store_all()
+        await self.store_all(remove=True)
 
     async def store_all(self, *, remove: bool = False) -> None:
         names = list(self.marks)
@@ -161,7 +170,7 @@ class WaveRunner:
             self._say(f"wave {number}: {messages.nodes(names)}{fewer}; {len(left) - len(names)} still to come")
             if not await self._drain(wave):
                 return False
-        await pool.store_all(remove=True)
+        await pool.end()
         self._say(f"every node is done, in {messages.count(number, 'wave')}")
         return True
 
