@@ -9,6 +9,7 @@ import sys
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from msgspec.structs import replace
 
@@ -19,13 +20,15 @@ from berth_cli.migration.job_requests import MoveOptions
 from berth_cli.migration.scope import DrainScope
 from berth_cli.migration.wave_marks import WaveMark, WaveStep
 from berth_core.errors import BerthError
-from berth_core.kube.client import Api
+from berth_core.kube.client import Api, ApiError
 from berth_core.kube.reading import read_node
 from berth_core.objects.records import Document
+from berth_core.runtime import process
 
 Forecaster = Callable[[DrainScope, MoveOptions], Awaitable[DryRunReport]]
 _LOOK_EVERY = 1.0  # a drain needs no right to watch nodes
 _WRITES_AT_ONCE = 16
+_STOPS_WITHIN = 30.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -230,16 +233,27 @@ class WaveRunner:
         except asyncio.CancelledError:
             # Left running, it could act on a node that a resumed run has given back.
             if child.returncode is None:
-                self._say(f"stopping {self._waves.program} {name}")
-                child.terminate()
-                await child.wait()
+                await self._stop(child, f"{self._waves.program} {name}")
             raise
         return f"was ended by signal {-code}" if code < 0 else f"exited with {code}" if code else ""
 
+    async def _stop(self, child: asyncio.subprocess.Process, command: str) -> None:
+        child.terminate()
+        self._say(f"stopping {command}; it is killed in {_STOPS_WITHIN:.0f} s, or on another Ctrl-C")
+        ended, hurried = asyncio.create_task(child.wait()), asyncio.create_task(process.second_signal())
+        try:
+            await asyncio.wait((ended, hurried), timeout=_STOPS_WITHIN, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            hurried.cancel()
+            if child.returncode is None:
+                child.kill()
+                self._say(f"killed {command}")
+        await ended
+
     async def _give_back(self, name: str) -> bool:
-        if not await self._wait_until_up(name):
+        if not (state := await self._wait_until_up(name)):
             return False
-        kept, gone = self._pool.marks[name].kept_cordoned, await read_node(self._pool.api, name) is None
+        kept, gone = self._pool.marks[name].kept_cordoned, state == "gone"
         await self._pool.advance(name, WaveStep.DONE, None if kept else {"spec": {"unschedulable": None}})
         outcome = "is gone" if gone else "stays cordoned, as it was before the run" if kept else "is uncordoned"
         self._say(f"node {name} {outcome}")
@@ -254,15 +268,22 @@ class WaveRunner:
         down = [each.key for each in marked if each.key in given_back and not each.ready]
         return all(await asyncio.gather(*map(self._wait_until_up, down)))
 
-    async def _wait_until_up(self, name: str) -> bool:
-        """Whether the node is Ready or gone within the timeout."""
-        deadline, said = time.monotonic() + (self._run.timeout or math.inf), False
-        while (node := await read_node(self._pool.api, name)) is not None and not node.ready:
+    async def _wait_until_up(self, name: str) -> Literal["Ready", "gone"] | None:
+        """What the node becomes within the timeout; None if neither. The API server may be down with the node."""
+        deadline, said = time.monotonic() + (self._run.timeout or math.inf), None
+        while True:
+            try:
+                if (node := await read_node(self._pool.api, name)) is None:
+                    return "gone"
+                if node.ready:
+                    return "Ready"
+                unread = ""
+            except ApiError as error:
+                unread = f"; it cannot be read {messages.refusal(error)}"
             if time.monotonic() >= deadline:
-                self._say(f"node {name} is still not Ready after --timeout")
-                return False
-            if not said:
-                self._say(f"waiting for node {name} to be Ready")
-                said = True
+                self._say(f"node {name} is still not Ready after --timeout{unread}")
+                return None
+            if unread != said:
+                self._say(f"waiting for node {name} to be Ready{unread}")
+                said = unread
             await asyncio.sleep(_LOOK_EVERY)
-        return True

@@ -4,6 +4,7 @@ import asyncio
 import gc
 import signal
 from collections.abc import Coroutine
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 import uvloop
@@ -11,6 +12,7 @@ import uvloop
 from berth_core.errors import BerthError
 
 T = TypeVar("T")
+_SIGNALLED_AGAIN: ContextVar[asyncio.Event] = ContextVar("signalled_again")
 
 
 class Interrupted(Exception):
@@ -42,7 +44,13 @@ def explanation(error: BaseException) -> BerthError | None:
     return found[0] if all(found) else None
 
 
+async def second_signal() -> None:
+    """Return once `run` has had a second SIGINT or SIGTERM, by which a user asks a clean-up to hurry."""
+    await _SIGNALLED_AGAIN.get(asyncio.Event()).wait()
+
+
 async def _until_signal(main: Coroutine[Any, Any, T]) -> T:
+    _SIGNALLED_AGAIN.set(again := asyncio.Event())
     loop, task = asyncio.get_running_loop(), asyncio.create_task(main)
     received: list[int] = []
 
@@ -51,6 +59,8 @@ async def _until_signal(main: Coroutine[Any, Any, T]) -> T:
         if not received:
             received.append(number)
             task.cancel()
+        else:
+            again.set()
 
     for number in (signal.SIGINT, signal.SIGTERM):
         loop.add_signal_handler(number, stop, number)
