@@ -1,6 +1,7 @@
 """`berth status`."""
 
 import asyncio
+import time
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any, NamedTuple
 
@@ -22,6 +23,7 @@ from berth_core.objects.records import Document, Encoded, Record, key_of
 from berth_core.runtime import process
 from berth_core.runtime.informer import Informer
 
+_CLAIMS_EVERY = 5.0  # a killed run's claim ends with no event
 _SETTLE = 0.1
 _PATIENCE = 60.0
 
@@ -134,7 +136,7 @@ async def _follow(
                     if len(informer)
                 }
                 under_way = {
-                    "drains": overview.of_drains(all_jobs.values(), marked.values()),
+                    "drains": overview.of_drains(all_jobs.values(), list(marked.values()), time.time()),
                     "moves": overview.of_moves(all_jobs.values(), namespace),
                 }
                 found |= {key: entries for key, entries in under_way.items() if entries}
@@ -142,7 +144,7 @@ async def _follow(
                     show(shown := found)
                 if not watch:
                     return
-                await changes.wait(None)
+                await changes.wait(_CLAIMS_EVERY if len(marked) else None)
                 await asyncio.sleep(_SETTLE)
     except TimeoutError:
         raise BerthError(f"the API server did not list the {first}s within a minute: try again") from None

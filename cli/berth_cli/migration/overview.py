@@ -1,7 +1,7 @@
 """The drains and moves under way, for `berth status`."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from rich.console import Console
 from rich.table import Table
@@ -15,10 +15,15 @@ from berth_core.objects.records import Document
 from berth_core.text import printable
 
 
-def of_drains(jobs: Iterable[Job], marked: Iterable[MarkedNode]) -> list[Document]:
+def of_drains(jobs: Iterable[Job], marked: Collection[MarkedNode], now: float) -> list[Document]:
     """One entry for each node that a drain has jobs for, or that an unfinished drain in waves has marked."""
     counts = Counter((_drained_node(job), job.running) for job in jobs if job.live and _drained_node(job))
-    steps = {each.key: each.mark.step for each in marked if each.mark}
+    running = {each.run for each in marked if any(end > now for end in each.claims.values())}
+    steps = {
+        each.key: each.mark.step if each.run in running or each.mark.step is WaveStep.DONE else "stopped"
+        for each in marked
+        if each.mark and (each.run in running or not (counts[each.key, True] or counts[each.key, False]))
+    }
     return [
         {
             "node": node,

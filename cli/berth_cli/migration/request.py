@@ -1,5 +1,6 @@
 """What one `berth drain` asks for, and the two ways to answer: foresee it, or carry it out."""
 
+import contextlib
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -59,7 +60,8 @@ class DrainRequest:
         sample = await replace(covered, nodes=covered.nodes[:1]).read_pods(api)
         namespace = next((pod.namespace for pod in sample if not covered.spares(pod)), api.credentials.namespace)
         await job_requests.require_operator(api, namespace, progress.say)
-        async with WorkloadWatch.running(api) as workloads:
+        claim = contextlib.nullcontext() if pool is None else pool.claimed(self.names, self.selector)
+        async with claim, WorkloadWatch.running(api) as workloads:
             run = DrainRun(
                 api=api,
                 progress=progress,

@@ -1,8 +1,9 @@
 """Which nodes a drain empties, and which of their pods it moves."""
 
+import asyncio
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import msgspec
@@ -17,6 +18,8 @@ from berth_core.objects.nodes import CONSOLIDATED
 from berth_core.objects.pods import Pod
 from berth_core.objects.records import Document, Encoded, seconds
 from berth_core.runtime.informer import Informer
+
+_WRITES_AT_ONCE = 16
 
 
 class DrainedPod(Pod, frozen=True, kw_only=True, gc=False):
@@ -110,6 +113,13 @@ async def patch_node(api: Api, name: str, body: Document, *, dry_run: bool = Fal
     except ApiError as error:
         if error.status != 404:
             raise BerthError(f"cannot patch node {name!r} {messages.refusal(error)}") from error
+
+
+async def patch_nodes(api: Api, bodies: Mapping[str, Document]) -> None:
+    """Apply each merge patch to the node that its key names, a few at a time."""
+    names = list(bodies)
+    for first in range(0, len(names), _WRITES_AT_ONCE):
+        await asyncio.gather(*(patch_node(api, name, bodies[name]) for name in names[first : first + _WRITES_AT_ONCE]))
 
 
 def passed_over(pod: Pod) -> str | None:

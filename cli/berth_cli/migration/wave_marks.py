@@ -5,7 +5,7 @@ The marks outlive an upgrade, so add only fields that have defaults, and rename 
 
 import hashlib
 import json
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from enum import StrEnum
 
 import msgspec
@@ -19,6 +19,8 @@ RUN = "berth.dev/drain-run"
 """A node's label: the digest of the command that drains it in waves."""
 MARK = "berth.dev/drain-wave"
 """A node's annotation: its `WaveMark`."""
+CLAIM = f"{MARK}-claim-"
+"""The prefix of a node's annotation by which a running command keeps others out. The value is when that ends."""
 RESUMES_WITHIN = 24 * 3600.0
 """After this long without a step, a run counts as abandoned: its nodes may well be due for the next patch."""
 
@@ -57,6 +59,9 @@ class MarkedNode(Node, frozen=True, kw_only=True, gc=False):
 
     created: float
     mark: WaveMark | None
+    run: str
+    claims: Mapping[str, int]
+    """When each claim ends, in seconds since the epoch, by its annotation."""
 
 
 class _Wire(Struct):
@@ -69,7 +74,13 @@ def decode(encoded: Encoded) -> MarkedNode:
         mark = msgspec.json.decode(metadata.annotations.get(MARK, ""), type=WaveMark)
     except (ValueError, RecursionError):
         mark = None
-    return MarkedNode(**msgspec.structs.asdict(nodes.decode(encoded)), created=metadata.created, mark=mark)
+    claims = {
+        key: int(value) if value.isdecimal() and len(value) < 12 else 0
+        for key, value in metadata.annotations.items()
+        if key.startswith(CLAIM)
+    }
+    fields = msgspec.structs.asdict(nodes.decode(encoded))
+    return MarkedNode(**fields, created=metadata.created, mark=mark, run=metadata.labels.get(RUN, ""), claims=claims)
 
 
 def read(documents: Iterable[Document]) -> list[MarkedNode]:

@@ -1,6 +1,7 @@
 """Drains a pool a few nodes at a time, runs a program for each emptied node, and gives the node back."""
 
 import asyncio
+import contextlib
 import dataclasses
 import math
 import shutil
@@ -18,7 +19,8 @@ from berth_cli.migration.emptying import DrainRun
 from berth_cli.migration.forecast import DryRunReport
 from berth_cli.migration.job_requests import MoveOptions
 from berth_cli.migration.scope import DrainScope
-from berth_cli.migration.wave_marks import WaveMark, WaveStep
+from berth_cli.migration.wave_claim import WaveClaim
+from berth_cli.migration.wave_marks import MarkedNode, WaveMark, WaveStep
 from berth_core.errors import BerthError
 from berth_core.kube.client import Api, ApiError
 from berth_core.kube.reading import read_node
@@ -27,7 +29,6 @@ from berth_core.runtime import process
 
 Forecaster = Callable[[DrainScope, MoveOptions], Awaitable[DryRunReport]]
 _LOOK_EVERY = 1.0  # a drain needs no right to watch nodes
-_WRITES_AT_ONCE = 16
 _STOPS_WITHIN = 30.0
 
 
@@ -62,6 +63,9 @@ class NodePool:
     covered: DrainScope
     marks: dict[str, WaveMark]
     notes: list[str]
+    as_read: dict[str, WaveMark | None] = dataclasses.field(default_factory=dict)
+    """The marks that the nodes had."""
+    _claim: WaveClaim | None = None
 
     @classmethod
     async def read(
@@ -86,7 +90,7 @@ class NodePool:
             notes.append(f"skipping {messages.nodes(joined)}, which joined after the run began")
         covered = dataclasses.replace(pods, nodes=tuple(marks))
         await scope.check_pod_selector(api, covered)
-        return cls(api, options, run, covered, marks, notes)
+        return cls(api, options, run, covered, marks, notes, {each.key: each.mark for each in (*found, *marked)})
 
     def at(self, *steps: WaveStep) -> list[str]:
         return [name for name, mark in self.marks.items() if mark.step in steps]
@@ -97,6 +101,7 @@ class NodePool:
 
     async def advance(self, name: str, step: WaveStep, also: Document | None = None) -> None:
         """Store the node's step, in one write with the patch `also`."""
+        await self._confirm_claim()
         self.marks[name] = mark = replace(self.marks[name], step=step, at=time.time())
         await scope.patch_node(self.api, name, wave_marks.patch(self.run, mark) | (also or {}))
 
@@ -107,14 +112,32 @@ class NodePool:
         await self.store_all(remove=True)
 
     async def store_all(self, *, remove: bool = False) -> None:
-        names = list(self.marks)
-        for first in range(0, len(names), _WRITES_AT_ONCE):
-            await asyncio.gather(
-                *(
-                    scope.patch_node(self.api, name, wave_marks.patch(self.run, None if remove else self.marks[name]))
-                    for name in names[first : first + _WRITES_AT_ONCE]
-                )
-            )
+        await self._confirm_claim()
+        bodies = {name: wave_marks.patch(self.run, None if remove else mark) for name, mark in self.marks.items()}
+        await scope.patch_nodes(self.api, bodies)
+
+    @contextlib.asynccontextmanager
+    async def claimed(self, names: Sequence[str], selector: str) -> AsyncIterator[None]:
+        """Keep other copies of the run out. Raises `BerthError` if one runs, or has run since the pool was read."""
+
+        async def read() -> list[MarkedNode]:
+            marked = await scope.select(self.api, f"{wave_marks.RUN}={self.run}")
+            return wave_marks.read(marked + await scope.find_nodes(self.api, names, selector, must_exist=False))
+
+        def where() -> list[str]:
+            # A program may delete the nodes that are under way, so one that is still to come bears the claim too.
+            under_way = [name for name, mark in self.marks.items() if mark.begun]
+            return under_way + self.at(WaveStep.WAITING)[-1:] or list(self.marks)[-1:]
+
+        self._claim = WaveClaim(self.api, read, where)
+        async with self._claim.owned() as found:
+            if any(each.mark != self.as_read.get(each.key, each.mark) for each in found):
+                raise BerthError("another drain in waves has just been at these nodes: run the command again")
+            yield
+
+    async def _confirm_claim(self) -> None:
+        if self._claim is not None:
+            await self._claim.confirm()
 
 
 @dataclass(frozen=True, slots=True)

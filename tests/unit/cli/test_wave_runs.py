@@ -3,11 +3,12 @@
 import asyncio
 import os
 import signal
+import time
 from types import SimpleNamespace
 
 import pytest
 
-from berth_cli.migration import wave_marks, waves
+from berth_cli.migration import overview, wave_claim, wave_marks, waves
 from berth_cli.migration.scope import DrainScope
 from berth_cli.migration.wave_marks import WaveStep
 from berth_cli.migration.waves import NodePool, WaveOptions, WaveRunner
@@ -95,3 +96,54 @@ def test_a_program_that_ignores_sigterm_is_killed(monkeypatch, tmp_path, grace, 
     for number, handler in before.items():
         signal.signal(number, handler)
     assert said == ["stopping", "killed"]
+
+
+async def test_a_second_copy_refuses_while_the_first_lives_and_resumes_at_once_after_it():
+    api = Nodes()
+    async with (await api.pool()).claimed("abc", ""):
+        with pytest.raises(BerthError, match="another drain in waves is running"):
+            async with (await api.pool()).claimed("abc", ""):
+                pass
+
+    async with (await api.pool()).claimed("abc", ""):
+        pass
+    assert not any(each.claims for each in wave_marks.read(api.nodes.values()))
+
+
+async def test_a_copy_refuses_marks_that_changed_before_it_had_the_claim():
+    api = Nodes()
+    first, second = await api.pool(), await api.pool()
+    await first.advance("a", WaveStep.DONE)
+
+    with pytest.raises(BerthError, match="run the command again"):
+        async with second.claimed("abc", ""):
+            pass
+
+
+async def test_a_silent_copy_is_taken_over_and_then_gives_no_node_back(monkeypatch):
+    first = await (api := Nodes()).pool()
+    async with first.claimed("abc", ""):
+        await first.advance("a", WaveStep.PATCHING)
+        monkeypatch.setattr(wave_claim, "time", SimpleNamespace(time=lambda: time.time() + wave_claim.LASTS))
+        async with (await api.pool()).claimed("abc", ""):
+            pass
+
+        with pytest.raises(BerthError, match="taken it over"):
+            await runner_of(first)._give_back("a")
+
+
+async def test_status_tells_a_stopped_or_killed_run_from_one_that_lives():
+    def steps(later=0):
+        return [
+            each["step"] for each in overview.of_drains([], wave_marks.read(api.nodes.values()), time.time() + later)
+        ]
+
+    pool = await (api := Nodes()).pool()
+    async with pool.claimed("abc", ""):
+        await pool.store_all()
+        await pool.advance("a", WaveStep.DONE)
+        await pool.advance("b", WaveStep.PATCHING)
+        assert steps() == ["done", "patching", "waiting"]
+        killed = steps(later=wave_claim.LASTS)
+
+    assert steps() == killed == ["done", "stopped", "stopped"]
