@@ -80,7 +80,7 @@ class DryRunReport:
         pods = msgspec.to_builtins(self.predictions)
         return {"wouldSucceed": self.succeeds, "pods": pods, "short": short, "notes": self.notes}
 
-    def lines(self) -> Iterator[str]:
+    def lines(self, *, of_wave: bool = False) -> Iterator[str]:
         yield from self.notes
         yield from (f"would pass over {each.pod}: {each.message}" for each in self._with(Action.SKIP))
         yield from (f"would wait for {each.pod}: {each.message}" for each in self._with(Action.WAIT))
@@ -97,11 +97,17 @@ class DryRunReport:
             if found := self._with(action):
                 yield f"{messages.count(len(found), 'pod')} {heading}:"
                 yield from (f"  {each.pod}{f' ({each.mode})' * bool(each.mode)}: {each.message}" for each in found)
-        verdict = "it would finish" if self.succeeds else "it would not finish" if self.fails else "it may not finish"
-        yield f"{verdict}; nothing was changed"
+        yield f"this wave {verdict([self])}" if of_wave else f"it {verdict([self])}; nothing was changed"
 
     def _with(self, *actions: Action) -> list[Prediction]:
         return [each for each in self.predictions if each.action in actions]
+
+
+def verdict(reports: Collection[DryRunReport]) -> str:
+    """Whether all of these drains would finish, in words."""
+    if all(each.succeeds for each in reports):
+        return "would finish"
+    return "would not finish" if any(each.fails for each in reports) else "may not finish"
 
 
 async def predict(
@@ -204,5 +210,9 @@ def _outcome(pod: Pod, found: DrainForecast) -> tuple[Action, str]:
 
 
 def _shortfall(short: ShortWorkload) -> str:
-    lasting = f", and {short.pending} until there is a node again" if short.pending else " while they restart"
+    lasting = (
+        f"; {short.pending} of those would stay Pending until there is a node again"
+        if short.pending
+        else " while they restart"
+    )
     return f"  {short.workload}: by {short.at_once} of {messages.count(short.replicas, 'pod')}{lasting}"

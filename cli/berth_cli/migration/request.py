@@ -115,17 +115,19 @@ class DrainRequest:
 
     async def _foresee_waves(self, api: Api, pool: NodePool) -> bool:
         found = [
-            (wave.covered.nodes, await self._forecast(api, wave.covered, wave.options))
+            (wave, await self._forecast(api, wave.covered, wave.options))
             async for wave in waves.divide(pool, self.options, self._sizer(api))
         ]
         succeeds = all(report.succeeds for _, report in found)
         if self.output is not Output.TEXT:
-            listed = [{"nodes": list(nodes)} | report.document() for nodes, report in found]
+            listed = [{"nodes": list(wave.covered.nodes)} | report.document() for wave, report in found]
             self.output.echo({"nodes": pool.to_drain, "wouldSucceed": succeeds, "waves": listed})
             return succeeds
-        for number, (nodes, report) in enumerate(found, 1):
-            messages.say(f"wave {number} would empty {messages.nodes(nodes)}, and run {pool.options.program} for each:")
-            for line in report.lines():
+        for number, (wave, report) in enumerate(found, 1):
+            nodes = messages.nodes(wave.covered.nodes) + wave.why_smaller
+            messages.say(f"wave {number} would empty {nodes}, and run {pool.options.program} for each:")
+            for line in report.lines(of_wave=True):
                 messages.say(f"  {line}")
         messages.say("each wave is foreseen with the pods where they are now, and is planned again when it begins")
+        messages.say(f"the run {forecast.verdict([report for _, report in found])}; nothing was changed")
         return succeeds

@@ -146,6 +146,8 @@ class Wave:
 
     covered: DrainScope
     options: MoveOptions
+    why_smaller: str = ""
+    """The words that follow its nodes, if they are fewer than `--wave-size` allows."""
 
     @classmethod
     def first(cls, count: int, left: Sequence[str], pool: NodePool, options: MoveOptions) -> "Wave":
@@ -162,7 +164,8 @@ async def next_wave(left: Sequence[str], most: int, pool: NodePool, options: Mov
         wave = Wave.first(count, left, pool, options)
         fits, fails = (fits, count) if (await forecast(wave.covered, wave.options)).fails else (count, fails)
         count = (fits + fails) // 2
-    return Wave.first(fits, left, pool, options)
+    why = f", as a drain of {fits + 1} would not finish" * (fits < min(most, len(left)))
+    return dataclasses.replace(Wave.first(fits, left, pool, options), why_smaller=why)
 
 
 async def divide(pool: NodePool, options: MoveOptions, forecast: Forecaster) -> AsyncIterator[Wave]:
@@ -192,8 +195,9 @@ class WaveRunner:
             most = min(self._waves.most(len(pool.marks)), len(left))
             wave, number = await next_wave(left, most, pool, options, forecast), number + 1
             names = wave.covered.nodes
-            fewer = f", as a drain of {len(names) + 1} would not finish" * (len(names) < most)
-            self._say(f"wave {number}: {messages.nodes(names)}{fewer}; {len(left) - len(names)} still to come")
+            self._say(
+                f"wave {number}: {messages.nodes(names)}{wave.why_smaller}; {len(left) - len(names)} still to come"
+            )
             if not await self._drain(wave):
                 return False
         await pool.end()

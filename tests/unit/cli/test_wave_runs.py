@@ -9,13 +9,18 @@ from types import SimpleNamespace
 import pytest
 
 from berth_cli.migration import overview, wave_claim, wave_marks, waves
+from berth_cli.migration.forecast import Action, DryRunReport, Prediction
+from berth_cli.migration.job_requests import MoveOptions
+from berth_cli.migration.request import DrainRequest
 from berth_cli.migration.scope import DrainScope
 from berth_cli.migration.wave_marks import WaveStep
 from berth_cli.migration.waves import NodePool, WaveOptions, WaveRunner
+from berth_cli.options import Output
 from berth_core.errors import BerthError
 from berth_core.kube import mergepatch
 from berth_core.kube.client import ApiError
 from berth_core.runtime import process
+from berth_operator.offline import ShortWorkload
 
 
 class Nodes:
@@ -147,3 +152,35 @@ async def test_status_tells_a_stopped_or_killed_run_from_one_that_lives():
         killed = steps(later=wave_claim.LASTS)
 
     assert steps() == killed == ["done", "stopped", "stopped"]
+
+
+@pytest.mark.parametrize(("stuck", "verdict"), [("", "would finish"), ("a", "would not finish")])
+async def test_a_dry_run_says_why_a_wave_is_smaller_and_ends_with_one_verdict(monkeypatch, capsys, stuck, verdict):
+    async def foresee(_self, _api, covered, _options):
+        blocked = len(covered.nodes) > 1 or stuck in covered.nodes
+        return DryRunReport([Prediction(pod="p", node="a", action=Action.BLOCKED, message="")] * blocked, [], True)
+
+    monkeypatch.setattr(DrainRequest, "_forecast", foresee)
+    request = DrainRequest(
+        names="abc",
+        selector="",
+        which_pods=DrainScope(()),
+        options=MoveOptions(mode=None, ttl="1m"),
+        timeout=0,
+        patience=0,
+        waves=WaveOptions("2", "true"),
+        settings=None,
+        output=Output.TEXT,
+    )
+
+    assert await request.foresee(Nodes(), ask_server=False) == (not stuck)
+    lines = capsys.readouterr().out.splitlines()
+    assert lines[0] == "wave 1 would empty node a, as a drain of 2 would not finish, and run true for each:"
+    assert "wave 3 would empty node c, and run true for each:" in lines
+    assert lines[-1] == f"the run {verdict}; nothing was changed"
+
+
+def test_a_pending_pod_is_one_of_those_by_which_a_workload_is_short():
+    lines = DryRunReport([], [], True, [ShortWorkload("db", 3, 1, 1)]).lines()
+
+    assert "  db: by 1 of 3 pods; 1 of those would stay Pending until there is a node again" in lines
