@@ -76,7 +76,7 @@ class Drain:
         """Give every pod its last row: whatever is not done by now has failed."""
         remaining = self._remaining()
         for move in self._under_way():
-            self._end(move, progress.failure(move.job, move.node, "the drain ended first, at "))
+            self._end(move, self._failure(move, "the drain ended first, at "))
         for uid, move in self._moves.items():
             if uid not in remaining and move.was_lost(self._workloads):
                 message = "something else removed it before its replacement was available, so its workload fell short"
@@ -198,7 +198,7 @@ class Drain:
             stopping = remaining.get(move.uid) if move.evicting else None
             if now < stopping.deleted_at + patience.STEP_SECONDS if stopping else move.advances(self._workloads):
                 busy.add(move.namespace)
-        if coming := await self._jobs.node_is_coming([move.job for move in moves if messages.lacks_room(move.job)]):
+        if coming := await self._jobs.node_is_coming([move.job for move in moves if messages.awaits_node(move.job)]):
             self._progress.say_once("an autoscaler says that a node is coming, so the pods that lack room wait for it")
         return Surroundings(
             node_coming=coming,
@@ -225,6 +225,7 @@ class Drain:
             move.job,
             around,
             advances=move.advances(self._workloads),
+            replacement=move.replacement(self._workloads),
             owner_answers=bool(foreign and pod and self._workloads.has_extra_pod(pod)),
         )
 
@@ -256,7 +257,7 @@ class Drain:
             move.switch_to(await self._jobs.lose_patience(job, pod))
             move.impatient_since = time.monotonic()
         else:
-            await self._give_up(move, progress.failure(job, move.node))
+            await self._give_up(move, self._failure(move))
 
     def _may_evict_without_room(self, move: PodMove, pod: DrainedPod) -> bool:
         intent = self._jobs.options.intent
@@ -274,6 +275,9 @@ class Drain:
         # Its job counts against the limits, for which a pod that can move may be waiting.
         if await self._jobs.give_up(move.job, row.message):
             self._end(move, row)
+
+    def _failure(self, move: PodMove, lead: str = "") -> Row:
+        return progress.failure(move.job, move.node, lead, replacement=move.replacement(self._workloads))
 
     def _end(self, move: PodMove, row: Row) -> None:
         move.ended = True

@@ -56,7 +56,7 @@ class DrainJobs:
     def others_advance(self) -> bool:
         """Whether any job in the cluster is running and not stuck, so that a limit will have a place again."""
         stuck = (JobReason.FAILED_EVICT, JobReason.GATED, JobReason.DRY_RUN)
-        return any(not (job.paused or job.reason in stuck or messages.lacks_room(job)) for job in self._running[True])
+        return any(not (job.paused or job.reason in stuck or messages.awaits_node(job)) for job in self._running[True])
 
     async def node_is_coming(self, lacking_room: Sequence[Job]) -> bool:
         """Whether an autoscaler is bringing a node for the replacement or the placeholder of one of these jobs."""

@@ -7,7 +7,9 @@ import typer
 
 from berth_core.apis.podmigrationjob.jobs import Job
 from berth_core.apis.podmigrationjob.names import FORCE, EvictionCheck, JobConditionType, JobReason, Phase
+from berth_core.apis.surge import REPLACEMENT
 from berth_core.kube.client import ApiError
+from berth_core.objects.pods import Pod
 from berth_core.text import printable
 
 SILENCE = 10.0
@@ -55,7 +57,7 @@ def state(job: Job) -> str:
     if job.phase == Phase.ABORTED:
         return "aborted"
     word = "failed" if job.final else "moving" if job.running else "waiting"
-    return f"{word}: {explanation(job) if lacks_room(job) or job.final else step(job)}"
+    return f"{word}: {explanation(job) if awaits_node(job) or job.final else step(job)}"
 
 
 def step(job: Job) -> str:
@@ -80,10 +82,18 @@ def outcome(job: Job) -> str:
     return job.message or (f"now {replacement} on {node}" if replacement else "evicted")
 
 
-def lacks_room(job: Job) -> bool:
-    """Whether no node can take the job's replacement, or its placeholder."""
+def awaits_node(job: Job) -> bool:
+    """Whether the job's replacement has no node yet, or no node can take its placeholder."""
     unplaced = job.reason == JobReason.WAIT_FOR_REPLACEMENT and not job.status.get("nodeName")
     return unplaced or job.reason == JobReason.UNSCHEDULABLE
+
+
+def lacks_room(job: Job, replacement: Pod | None) -> bool:
+    """Whether no node can take the job's replacement, or its placeholder. A scheduler's silence does not show that."""
+    if job.reason != JobReason.WAIT_FOR_REPLACEMENT or not job.status.get("podRef"):
+        return awaits_node(job)
+    # Berth keeps its own gate on a replacement for which no good node has room.
+    return replacement is not None and (replacement.unschedulable or replacement.gates == (REPLACEMENT,))
 
 
 def explanation(job: Job) -> str:
@@ -93,9 +103,13 @@ def explanation(job: Job) -> str:
     return ": ".join(filter(None, (reason, job.message))) or NO_OPERATOR
 
 
-def hint(job: Job) -> str:
+def hint(job: Job, replacement: Pod | None) -> str:
     """What the user can do about a job that a drain gave up."""
-    return "make room on another node, or pass --force to evict without it" if lacks_room(job) else override(job)
+    if lacks_room(job, replacement):
+        return "make room on another node, or pass --force to evict without it"
+    if awaits_node(job) and replacement is not None and not replacement.gates:
+        return f"check that the scheduler {replacement.spec.scheduler_name!r} is running"
+    return override(job)
 
 
 def override(job: Job) -> str:

@@ -8,6 +8,7 @@ from enum import Enum, auto
 from berth_cli.migration import messages
 from berth_core.apis.podmigrationjob.jobs import Job
 from berth_core.apis.podmigrationjob.names import EvictionCheck, JobReason
+from berth_core.objects.pods import Pod
 
 PACED = (JobReason.WORKLOAD_LIMITER, JobReason.NAMESPACE_LIMITER)
 IN_PASSING = ("", JobReason.ADMITTED, JobReason.GIVEN_UP, JobReason.REPLACEMENT_READY, JobReason.REPLACEMENT_NOT_READY)
@@ -56,7 +57,9 @@ class Surroundings:
     operator_silent: bool = False
 
 
-def delay_of(job: Job, around: Surroundings, *, advances: bool, owner_answers: bool) -> Delay:
+def delay_of(
+    job: Job, around: Surroundings, *, advances: bool, owner_answers: bool, replacement: Pod | None = None
+) -> Delay:
     """Why a job that has not begun to evict waits.
 
     `advances`: its replacement or placeholder is on its way. `owner_answers`: the pod's owner moves it in its own way.
@@ -66,7 +69,7 @@ def delay_of(job: Job, around: Surroundings, *, advances: bool, owner_answers: b
         return Delay.OTHER if around.operator_silent else Delay.OPERATOR
     if advances:
         return Delay.PROGRESS
-    if messages.lacks_room(job):
+    if messages.lacks_room(job, replacement):
         delay, will_end = Delay.ROOM, around.node_coming
     elif reason == EvictionCheck.UNAVAILABLE:
         # A job that waits for a token counts as unavailable, but takes nothing of a disruption budget.

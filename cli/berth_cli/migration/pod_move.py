@@ -10,6 +10,7 @@ from berth_cli.migration.shortages import WorkloadWatch
 from berth_core.apis.podmigrationjob import drains
 from berth_core.apis.podmigrationjob.jobs import Job
 from berth_core.apis.podmigrationjob.names import JobReason, Mode, Phase
+from berth_core.objects.pods import Pod
 
 _MOST_JOBS_A_POD = 4
 _SHORT_STEP = 1.0
@@ -81,13 +82,16 @@ class PodMove:
         self.job, self.evicting = job, job.eviction_began
         return changed
 
+    def replacement(self, workloads: WorkloadWatch) -> Pod | None:
+        return workloads.find(self.job.status.get("podRef") or {})
+
     def advances(self, workloads: WorkloadWatch) -> bool:
         """Whether the replacement or the placeholder is starting, or has only just been asked for."""
         now, reason = time.monotonic(), self.job.reason
         if self.evicting:
             recent = now < self.gone_at + STEP_SECONDS
         elif reason == JobReason.WAIT_FOR_REPLACEMENT:
-            replacement = workloads.find(self.job.status.get("podRef") or {})
+            replacement = self.replacement(workloads)
             recent = now < self.reason_since + STEP_SECONDS and not (replacement and replacement.unschedulable)
         else:
             return reason == JobReason.WAIT_FOR_PLACEHOLDER and now < self.reason_since + STEP_SECONDS

@@ -15,6 +15,7 @@ from rich.text import Text
 from berth_cli.migration import messages, patience
 from berth_core.apis.podmigrationjob.jobs import Job
 from berth_core.apis.podmigrationjob.names import JobReason, Mode
+from berth_core.objects.pods import Pod
 from berth_core.text import printable
 
 
@@ -63,10 +64,10 @@ def row_of(job: Job, node: str, state: PodProgress, message: str) -> Row:
     )
 
 
-def failure(job: Job, node: str, lead: str = "") -> Row:
+def failure(job: Job, node: str, lead: str = "", *, replacement: Pod | None = None) -> Row:
     lead = "its eviction began, but " + lead if job.eviction_began else lead
     failed = row_of(job, node, PodProgress.FAILED, lead + messages.explanation(job))
-    return msgspec.structs.replace(failed, hint=messages.hint(job))
+    return msgspec.structs.replace(failed, hint=messages.hint(job, replacement))
 
 
 _NOT_WORTH_A_LINE = ("", JobReason.REPLACEMENT_READY, JobReason.EVICT_COMPLETE)

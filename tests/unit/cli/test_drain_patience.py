@@ -7,7 +7,7 @@ from unittest.mock import AsyncMock
 import pytest
 from msgspec.structs import replace
 
-from berth_cli.migration import drain, pod_move, scope
+from berth_cli.migration import drain, messages, pod_move, scope
 from berth_cli.migration.job_requests import MoveOptions
 from berth_cli.migration.patience import PatienceClock
 from berth_cli.migration.progress import DrainProgress
@@ -123,3 +123,18 @@ async def test_pods_that_race_the_cordon_all_move_but_not_those_that_keep_return
     await work._start_new_pods()
 
     assert own_jobs.done == ["create"] * jobs_created
+
+
+@pytest.mark.parametrize(
+    ("answered", "done", "hint"), [(True, "evict", "make room"), (False, "give up", "check that the scheduler")]
+)
+async def test_force_evicts_only_if_a_scheduler_has_refused_the_replacement(done_at, monkeypatch, answered, done, hint):
+    refusal = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": "no room"}
+    status = {"status": {"phase": "Pending", "conditions": [refusal] * answered}}
+    replacement = replace(scope.decode(encoded(pod_document("new") | status)), node_name="")
+    monkeypatch.setattr(WorkloadWatch, "find", lambda *_: replacement)
+    waiting = {"phase": "Running", "reason": "WaitForReplacement", "podRef": {"name": "new"}}
+    job = jobs.decode(encoded(FORCED.document(POD) | {"status": waiting}))
+
+    assert await done_at(job, 0, 100, 300) == [[], [], [done]]
+    assert messages.hint(job, replacement).startswith(hint)
