@@ -135,6 +135,10 @@ class NodePool:
                 raise BerthError("another drain in waves has just been at these nodes: run the command again")
             yield
 
+    async def renew_claim(self) -> None:
+        if self._claim is not None:
+            await self._claim.renew()
+
     async def _confirm_claim(self) -> None:
         if self._claim is not None:
             await self._claim.confirm()
@@ -215,6 +219,7 @@ class WaveRunner:
             if pool.marks[name].step is WaveStep.WAITING:
                 pool.marks[name] = replace(pool.marks[name], kept_cordoned=node.cordoned)
                 await pool.advance(name, WaveStep.DRAINING)
+        await pool.renew_claim()  # onto this wave's nodes, as the program may delete the one that bears it
         await self._run.empty(dataclasses.replace(wave.covered, nodes=present), wave.options)
         if self._run.lost:
             return False
