@@ -1,7 +1,6 @@
 """A run in waves through interruptions, failed requests and second copies, on nodes kept in memory."""
 
 import asyncio
-import os
 import signal
 import time
 from types import SimpleNamespace
@@ -84,7 +83,7 @@ async def test_a_failed_read_does_not_end_the_wait_for_a_node(monkeypatch):
 def test_a_program_that_ignores_sigterm_is_killed(monkeypatch, tmp_path, grace, second_signal):
     monkeypatch.setattr(waves, "_STOPS_WITHIN", grace)
     program, said = tmp_path / "stubborn", []
-    program.write_text(f"#!/bin/sh\ntrap '' TERM\nkill -TERM {os.getpid()}\nexec sleep 600\n")
+    program.write_text(f"#!/bin/sh\ntrap '' TERM\ntouch {program}.deaf\nexec sleep 600\n")
     program.chmod(0o755)
 
     def say(line):
@@ -93,7 +92,13 @@ def test_a_program_that_ignores_sigterm_is_killed(monkeypatch, tmp_path, grace, 
             signal.raise_signal(signal.SIGTERM)
 
     async def patch():
-        await runner_of(await Nodes().pool(str(program)), say)._execute("a")
+        running = asyncio.create_task(runner_of(await Nodes().pool(str(program)), say)._execute("a"))
+        while True:
+            await asyncio.sleep(0.01)
+            if running.done() or program.with_suffix(".deaf").exists():
+                break
+        signal.raise_signal(signal.SIGTERM)
+        await running
 
     before = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
     with pytest.raises(process.Interrupted):
@@ -120,9 +125,10 @@ async def test_a_copy_refuses_marks_that_changed_before_it_had_the_claim():
     first, second = await api.pool(), await api.pool()
     await first.advance("a", WaveStep.DONE)
 
-    with pytest.raises(BerthError, match="run the command again"):
+    with pytest.raises(ExceptionGroup) as raised:
         async with second.claimed("abc", ""):
             pass
+    assert "run the command again" in str(process.explanation(raised.value))
 
 
 async def test_a_silent_copy_is_taken_over_and_then_gives_no_node_back(monkeypatch):
