@@ -6,12 +6,12 @@ from berth_agent.readings import (
     Allocatable,
     Allocation,
     Checkpoints,
-    Device,
     HardwareZone,
     KubeletConfig,
     KubeletState,
     MemoryBlock,
     MemoryZone,
+    PluginDevice,
 )
 from berth_agent.report import Inventory
 from berth_core.ledger import samples
@@ -119,7 +119,7 @@ def test_the_ledger_learns_which_init_only_pods_are_counted():
 
 def test_devices_are_forgotten_when_their_resource_is_partitioned_anew():
     def gpus(*names):
-        return {Device("example.com/gpu", name): frozenset({0}) for name in names}
+        return {PluginDevice("example.com/gpu", name): frozenset({0}) for name in names}
 
     assert report.known_devices(gpus("a", "b"), gpus("a")) == gpus("a", "b")
     assert report.known_devices(gpus("a", "b"), gpus("a", "b-1", "b-2")) == gpus("a", "b-1", "b-2")

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from berth_agent import podresources
-from berth_agent.readings import Allocatable, Allocation, Device, MemoryBlock
+from berth_agent.readings import Allocatable, Allocation, MemoryBlock, PluginDevice
 from berth_core.errors import BerthError
 from tests.support.kubelet import runtime
 from tests.support.kubelet.wire import encode
@@ -31,7 +31,7 @@ def test_a_listing_with_unpacked_cpus_zone_zero_and_a_zoneless_device():
 
     listed = podresources.read_list(encode((1, encode((1, "p"), (2, "ns"), (3, container), (3, encode((1, "idle")))))))
 
-    assert listed == {"ns/p": {"app": Allocation({1, 2, 300}, frozenset(), {Device("a.io/gpu", "g0")})}}
+    assert listed == {"ns/p": {"app": Allocation({1, 2, 300}, frozenset(), {PluginDevice("a.io/gpu", "g0")})}}
 
 
 def test_allocatable_resources_leave_out_a_device_whose_zone_is_negative():
@@ -44,7 +44,7 @@ def test_allocatable_resources_leave_out_a_device_whose_zone_is_negative():
 
     read = podresources.read_allocatable(encode((1, gpus), (1, zoneless), (2, b"\x02\x03"), (3, memory)))
 
-    devices = {Device("a.io/gpu", "g0"): {1}, Device("a.io/gpu", "g1"): {1}}
+    devices = {PluginDevice("a.io/gpu", "g0"): {1}, PluginDevice("a.io/gpu", "g1"): {1}}
     assert read == Allocatable({2, 3}, {MemoryBlock("memory", 8 << 30, (0, 1))}, devices)
 
 
