@@ -44,7 +44,7 @@ class Simulation:
         self.now, self.ready_after, self.events = START, ready_after, []
         self.live, self.pods, self.sizes, self.dead, self.tainted = {}, {}, {}, set(), set()
         self.plans, self.outcomes, self._versions = {}, [], itertools.count(1)
-        self.woken, self._cluster = [], None
+        self.woken, self.manager = [], None
         for name, size in nodes.items():
             self.add_node(name, size)
         self.restart()
@@ -54,9 +54,9 @@ class Simulation:
     def restart(self):
         """The operator starts anew, and knows only what is stored."""
         clocks = dict.fromkeys(("now", "clock"), lambda: self.now)
-        self._cluster = Manager(self, _IDLE, namespace="berth", scheduler_name="berth", **clocks)
-        self._controller = _Controller(self._cluster, UnitedDeploymentSettings())
-        self._stores = {store.resource: store for store in self._cluster.stores}
+        self.manager = Manager(self, _IDLE, namespace="berth", scheduler_name="berth", **clocks)
+        self._controller = _Controller(self.manager, UnitedDeploymentSettings())
+        self._stores = {store.resource: store for store in self.manager.stores}
         for (resource, _), document in self.live.items():
             self._stores[resource].put(msgspec.json.encode(document))
         for store in self._stores.values():
@@ -77,7 +77,7 @@ class Simulation:
         )
         metadata = identity | document["metadata"] | {"resourceVersion": str(version)}
         self.live[resource, name] = document = document | {"metadata": metadata}
-        if self._cluster is not None:
+        if self.manager is not None:
             self._stores[resource].put(msgspec.json.encode(document))
 
     def delete(self, resource, name):

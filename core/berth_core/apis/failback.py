@@ -12,6 +12,8 @@ class Failback(Model):
     """How long a subset must have been schedulable before replicas return to it. Default 300."""
     max_surge: Count | None = None
     """How many extra pods may run meanwhile: a number, or a percentage of the replicas. Default 25%, at least 1."""
+    delete_empty_dir_data: bool = False
+    """Pods with emptyDir volumes move too, and lose the data in them."""
 
     def surge(self, total: int) -> int:
         """How many extra pods may run beside `total` replicas."""

@@ -1,13 +1,13 @@
 """The one way in which the operator deletes a user's pod. A migration evicts instead, through its evictor."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from enum import StrEnum
 
 from prometheus_client import Counter
 
 from berth_core.kube import writes
 from berth_core.kube.resources import PODS
-from berth_core.objects.nodes import Node, is_ready
+from berth_core.objects.nodes import Node
 from berth_core.objects.pods import Pod
 from berth_operator.framework.manager import Manager
 
@@ -34,13 +34,18 @@ def is_outage(nodes: Collection[Node]) -> bool:
     return down > 0 and (down == len(nodes) or (down >= _OUTAGE_NODES and down >= _OUTAGE_SHARE * len(nodes)))
 
 
+def any_cut_off(manager: Manager, pods: Iterable[Pod]) -> bool:
+    """Whether there is an outage, and one of the pods is on a node that is not Ready. It may still be serving."""
+    nodes = (manager.nodes.get(pod.node_name) for pod in pods)
+    return any(node is not None and not node.ready for node in nodes) and is_outage(manager.nodes.values())
+
+
 async def remove_pod(manager: Manager, pod: Pod, cause: RemovalCause, *, if_unchanged: bool = False) -> bool:
     """Delete the pod with its own grace period, and return whether that was done. Raises `ApiError` if it fails.
 
-    In an outage a pod on a node that is not Ready stays, as it may still be serving.
+    A pod that an outage has cut off stays.
     """
-    node = manager.nodes.get(pod.node_name)
-    if node is not None and not is_ready(node) and is_outage(manager.nodes.values()):
+    if any_cut_off(manager, [pod]):
         return False
     if deleted := await manager.write(writes.delete(PODS, pod, if_unchanged=if_unchanged)):
         REMOVED.labels(cause).inc()

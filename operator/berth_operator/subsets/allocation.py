@@ -30,6 +30,8 @@ class Share:
     """The scheduler has refused one of its pods, which may not have timed out yet."""
     stranded: int = 0
     """Replicas that it can neither run nor shed. They count for nothing, so others stand in for them."""
+    spared: int = 0
+    """Replicas on dead nodes that may still be serving, the stranded ones among them."""
 
 
 class AllocationError(Exception):
@@ -122,6 +124,7 @@ def _adaptive_goals(shares: Sequence[Share], ceilings: Targets) -> list[Targets]
     return [
         {s.name: min(s.ready, s.current, _UNLIMITED if s.skipped else ceilings[s.name]) for s in shares},
         {s.name: min(s.placed, s.current, ceilings[s.name]) for s in shares},
+        {s.name: min(s.placed + s.spared - s.stranded, s.current - s.stuck, ceilings[s.name]) for s in shares},
         {s.name: min(s.current - s.stuck, ceilings[s.name]) for s in shares},
         {s.name: ceilings[s.name] for s in shares if not s.skipped},
     ]

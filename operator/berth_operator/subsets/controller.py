@@ -39,6 +39,7 @@ class ClusterFacts:
         self._manager, self.slots = manager, FailbackSlots(manager.clock)
         self._changed_at: dict[str, float] = {}
         self._failed: set[str] = set()
+        self._last_failure = 0.0
         self.notice_taints: Collection[str] = SubsetsSettings().notice_taints
         self.sees_drains = False
         manager.nodes.subscribe(self._node_changed)  # in a standby too, so that a new leader knows which nodes flap
@@ -62,6 +63,7 @@ class ClusterFacts:
             "noticed": {p.uid for p in alive if notices.has_notice(p, nodes.get(p.node_name), self.notice_taints)},
             "drained": self._drained(alive) if self.sees_drains else {},
             "outage": bool(lost) and is_outage(nodes.values()),
+            "last_failure": self._last_failure,
             "is_taken": partial(self.slots.is_taken, owner.uid),
         }
 
@@ -79,7 +81,9 @@ class ClusterFacts:
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
         if new is not None and is_ready(old) != new.ready:
             self._changed_at[new.key] = self._manager.now()
-            self._failed.update(() if new.ready else [new.key])
+            if not new.ready:
+                self._failed.add(new.key)
+                self._last_failure = self._manager.now()
         elif old is not None and new is None:
             self._changed_at.pop(old.key, None)
             self._failed.discard(old.key)

@@ -20,6 +20,9 @@ OUTAGE = "most of the cluster's nodes are not Ready, so no pod on them is delete
 _UNREACHABLE, _NOT_READY = "node.kubernetes.io/unreachable", "node.kubernetes.io/not-ready"
 _POLL = 5.0  # neither an outage's end nor room in another subset need come with a change to one of the object's pods
 
+# Kubernetes looks at nodes every 5 s, and their heartbeats are 10 s apart, so a partition shows over some 15 s.
+_QUIET, _LONGEST_DOUBT = 6.0, 15.0
+
 
 class SubsetRoom(NamedTuple):
     """A subset as a place for replacements: its pod, its pods so far, and the most replicas that it may have."""
@@ -82,6 +85,12 @@ def _live_room(nodes: NodeFinder, spec: PodSpec) -> dict[str, int]:
     return {each.node: each.pods for each in nodes.rooms(spec)}
 
 
+def _due(since: float, policy: FailoverPolicy, last_failure: float) -> float:
+    """When a lost pod's time is over. While more nodes fail, an outage may be beginning, so it gets a little longer."""
+    due = since + max(policy.timeout, policy.tolerated)
+    return max(due, min(last_failure + _QUIET, due + _LONGEST_DOUBT)) if last_failure > since else due
+
+
 def assess(
     snapshot: SubsetsSnapshot,
     policy: FailoverPolicy,
@@ -95,7 +104,7 @@ def assess(
     if counts.lost and snapshot.outage:
         return LostPods(Deadline(others.stuck, min(others.next_at, now + _POLL)))
     lost_at = {pod.uid: lost_at.get(pod.uid, now) for pod in counts.lost}
-    due = {uid: since + max(policy.timeout, policy.tolerated) for uid, since in lost_at.items()}
+    due = {uid: _due(since, policy, snapshot.last_failure) for uid, since in lost_at.items()}
     late = tuple(pod for pod in counts.lost if due[pod.uid] <= now)
     next_at = min(others.next_at, min((at for at in due.values() if at > now), default=NEVER))
     if not late or (policy.deletable and sum(_live_room(snapshot.nodes, policy.spec).values()) >= counts.missing):

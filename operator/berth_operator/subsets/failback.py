@@ -5,18 +5,20 @@ A controller describes what a subset lacks in a `Shortfall`, and carries out the
             due, and the workload is calm               the subset has its share: completed
     idle -----------------------------------> active ---------------------------------------> idle
       ^                                         |
-      +--- withdrawn, with a back-off: the subset is failing again, or the controller's own moves have failed
+      +--- withdrawn, with a back-off: the subset is failing again, the controller's moves have failed, or an outage
 """
 
 import zlib
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from berth_core.apis.failback import Failback, FailbackStatus
+from berth_core.objects.pods import Pod
 from berth_core.objects.records import seconds, timestamp
 from berth_core.podspec import PodSpec
 from berth_operator.subsets.assessment import SubsetAssessment
+from berth_operator.subsets.dead_nodes import OUTAGE
 from berth_operator.subsets.deadlines import NEVER, ROUNDING
 from berth_operator.subsets.snapshot import NodeRoom, SubsetsSnapshot
 
@@ -57,6 +59,8 @@ class Shortfall:
     """Why the controller's moves have failed, if they have."""
     since: float = 0.0
     """When the wait begins for a subset that has never been skipped."""
+    rivals: Sequence[PodSpec] = ()
+    """The pods of the object's other subsets that are on their way to room. Subsets may share a node."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,9 +80,25 @@ class FailbackStep:
     def active(self) -> bool:
         return self.status is not None and self.status.active
 
+    @property
+    def takes_room(self) -> bool:
+        """Whether it sends new pods to room that it has seen."""
+        return bool(self.places and self.status and self.status.saw_room)
+
+
+def obstacle(settings: Failback | None, pods: Iterable[Pod]) -> str:
+    """Why these pods must not fail back; empty if they may. A template cannot say, since a webhook may add a volume."""
+    if settings is None or settings.delete_empty_dir_data or not any(pod.spec.has_empty_dir for pod in pods):
+        return ""
+    return "a move would discard the data in the pods' emptyDir volumes: set failback.deleteEmptyDirData to allow it"
+
 
 def decide(snapshot: SubsetsSnapshot, lack: Shortfall) -> FailbackStep:
     status, subset = lack.status, lack.subset
+    if snapshot.outage:  # the pods that it would take away may be those that are cut off
+        if status is not None and status.active:
+            return _withdraw(snapshot, lack, status, OUTAGE)
+        return FailbackStep(status)
     # More pods are of no use to a subset that has yet to place those that it has.
     may_add = lack.calm and lack.extra < lack.allowed and subset.counts.placed >= subset.counts.replicas
     if status is None or not status.active:
@@ -135,7 +155,7 @@ def _add_pods(snapshot: SubsetsSnapshot, lack: Shortfall, rooms: Sequence[NodeRo
     """A step with as many more pods as fit. If none does, it is a probe: an autoscaler acts only on Pending pods."""
     pods, places = lack.extra, []
     for place, room, *_ in rooms or [NodeRoom(f"pool/{lack.pool}", lack.probe, 0.0)]:
-        if pods < lack.allowed and not snapshot.is_taken(place):
+        if pods < lack.allowed and not _is_taken(snapshot, lack, place):
             pods += room
             places.append(place)
     if not places:
@@ -143,6 +163,10 @@ def _add_pods(snapshot: SubsetsSnapshot, lack: Shortfall, rooms: Sequence[NodeRo
     failures = lack.status.failures if lack.status else 0
     status = FailbackStatus(stepped_at=timestamp(snapshot.now), saw_room=bool(rooms), failures=failures)
     return FailbackStep(status, min(pods, lack.allowed), tuple(places))
+
+
+def _is_taken(snapshot: SubsetsSnapshot, lack: Shortfall, place: str) -> bool:
+    return snapshot.is_taken(place) or any(snapshot.nodes.eligible(place, each) for each in lack.rivals)
 
 
 def _withdraw(snapshot: SubsetsSnapshot, lack: Shortfall, last: FailbackStatus, why: str) -> FailbackStep:

@@ -84,6 +84,8 @@ class SubsetsSnapshot:
     """By the UID of each pod that a drain is moving: whether its PodMigrationJob lacks room for it."""
     outage: bool = False
     """Some pods are lost, and `removal.is_outage` blames the network rather than their nodes."""
+    last_failure: float = 0.0
+    """When any node of the cluster was last seen to become NotReady."""
     expected: Container[str] = ()
     """The UIDs of the pods for which an autoscaler says that a node is coming."""
     is_taken: Callable[[str], bool] = lambda _: False

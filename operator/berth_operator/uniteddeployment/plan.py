@@ -11,7 +11,7 @@ from berth_core.apis.uniteddeployment import names
 from berth_core.apis.uniteddeployment.records import OwnedObject, SubsetWorkload
 from berth_core.apis.uniteddeployment.statusmodels import SHIFTING
 from berth_core.objects.pods import Pod
-from berth_operator.subsets import allocation, failover
+from berth_operator.subsets import allocation, failback, failover
 from berth_operator.subsets.deadlines import NEVER
 from berth_operator.subsets.failback import FailbackStep
 from berth_operator.subsets.failover import Schedulability
@@ -99,6 +99,10 @@ class ReconcilePlan:
     shifting: bool
     """Some subset is short of its allocation, or beyond it, until more pods are ready."""
     rollout: RolloutStep
+    outage: bool
+    """The plan was made in an outage, and so spares the pods that are cut off."""
+    failback_obstacle: str
+    """Why the failback that the spec asks for has no effect; empty if it has."""
 
     @property
     def memory(self) -> dict[str, WorkloadMemory]:
@@ -176,10 +180,10 @@ def decide(
     paced, kept = _pace(snapshot, spec.total, states, targets, leaving)
     retiring = [(each, replicas) for each, replicas in zip(leaving, kept, strict=True) if replicas]
     shifting = paced != targets or bool(retiring)
-    failbacks = {}
-    departing = any(each.departing for each in states.values())
-    if spec.adaptive and spec.adaptive.failback and not (spec.keeps_stuck_pods or shifting or departing):
-        failbacks = returns.decide(snapshot, spec.adaptive.failback, spec.total, states, targets)
+    failbacks, settings = {}, spec.adaptive.failback if spec.adaptive and not spec.keeps_stuck_pods else None
+    obstacle = failback.obstacle(settings, (pod for each in states.values() for pod in each.counts.active))
+    if settings and not (obstacle or shifting or any(each.departing for each in states.values())):
+        failbacks = returns.decide(snapshot, settings, spec.total, states, targets)
     if rollout.trial:
         least = states[rollout.trial].rendering.wanted_partition + 1 - failbacks.get(rollout.trial, FailbackStep()).pods
         paced = paced | {rollout.trial: max(paced[rollout.trial], least)}
@@ -198,6 +202,8 @@ def decide(
         retiring=retiring,
         shifting=shifting,
         rollout=rollout,
+        outage=snapshot.outage,
+        failback_obstacle=obstacle,
     )
 
 
@@ -313,7 +319,7 @@ def _is_paused(state: SubsetState) -> bool:
 def _step(
     snapshot: UnitedDeploymentSnapshot, state: SubsetState, allocated: int, lingering: int, returning: FailbackStep
 ) -> SubsetStep:
-    memory, target = state.memory, allocated + returning.pods
+    memory, target = state.memory, max(allocated + returning.pods, state.held)
     counts, workload, schedulability = state.counts, state.workload, state.schedulability
     unready = max(0, min(target, counts.replicas) - counts.ready)
     rendering = replace(

@@ -32,6 +32,7 @@ def decide(
     # A Deployment that shrinks during its rollout may remove ready pods while it keeps unready ones.
     calm = not any(each.progress.rolling or not each.progress.applied for each in states.values())
     later, surge, steps = sum(above_floor.values()), settings.surge(total), {}
+    placing = {name for name, each in states.items() if _is_placing(each)}
     for name, state in states.items():
         later -= above_floor[name]
         owed = max(0, min(ceilings[name] - usable[name], later))
@@ -53,9 +54,17 @@ def decide(
             calm=calm,
             extra=extra,
             failure=_TOO_SLOW if deadline <= snapshot.now else "",
+            rivals=[states[each].rendering.subset_template.pod_spec for each in placing - {name}],
         )
         step = steps[name] = failback.decide(snapshot, lack)
+        placing.update([name] if step.takes_room else ())
         if step.active:
             steps[name] = replace(step, next_at=min(step.next_at, deadline))
             later, surge = later - owed, surge - step.pods
     return steps
+
+
+def _is_placing(state: SubsetState) -> bool:
+    """Whether an earlier pass has sent pods to room that they have yet to take."""
+    status = state.before.failback
+    return status is not None and status.active and status.saw_room and bool(state.counts.missing)

@@ -185,6 +185,8 @@ def _notices(snapshot: UnitedDeploymentSnapshot, plan: ReconcilePlan, unknown_fi
         SpecWarning.PARTITION_IGNORED.value: _ignores_partitions(plan)
         and "a Deployment has no partition, so spec.updateStrategy.manualUpdate.partitions does nothing:"
         " to keep subsets on the old template, use updateStrategy.type Sequential with sequential.pauseAfter",
+        SpecWarning.FAILBACK_IGNORED.value: plan.failback_obstacle
+        and f"spec.topology.scheduleStrategy.adaptive.failback has no effect, as {plan.failback_obstacle}",
         SpecWarning.SELECTOR_OVERLAP.value: snapshot.overlap
         and f"spec.selector also matches the pods of {snapshot.overlap}, which an autoscaler would count:"
         " give one of the two other labels",

@@ -38,6 +38,8 @@ class SubsetState(SubsetAssessment):
     """How many of its replicas should go elsewhere, unless stuck pods are kept."""
     stranded: int
     """Lost replicas that need stand-ins: they have nowhere to go, or lie below a StatefulSet's running pod."""
+    held: int
+    """The fewest replicas that it may have, as an outage has cut pods off that a scale-down would remove first."""
     refusal: str
     """Why its pods cannot be created, even if that has not lasted long enough to fail over."""
     ask_at: float
@@ -67,6 +69,7 @@ class SubsetState(SubsetAssessment):
             stuck=self.kept.replicas or self.moving,
             refused=bool(counts.refused),
             stranded=self.stranded,
+            spared=self.spared,
         )
 
 
@@ -131,6 +134,8 @@ def assess(
         snapshot, policy, counts, stored, memory, uncreated, partial(siblings.unplaceable, rendering.subset)
     )
     stranded, moving = _stranded(rendering, before, counts, found.stuck), 0
+    if snapshot.outage and not spec.keeps_stuck_pods:  # it starts no stand-in, but those that have begun go on
+        stranded = max(stranded, min(before.reserved_pods, len(counts.lost)))
     if policy is not None and spec.keeps_stuck_pods:
         kept = kept_pods.review(
             counts, found.stuck, skipped=before.skipped, revision=rendering.revision, duration=policy.duration, now=now
@@ -164,6 +169,7 @@ def assess(
         progress=made,
         moving=moving,
         stranded=stranded,
+        held=_held(rendering, counts) if snapshot.outage and counts.lost else 0,
         refusal=refusal,
         ask_at=ask_at,
         kept=kept,
@@ -206,6 +212,14 @@ def _stranded(rendering: Rendering, before: SubsetStatus, counts: PodCounts, stu
         return 0
     lost = min(len(stuck.lost), counts.missing - counts.movable) if stuck else 0
     return max(0, lost, min(before.reserved_pods, counts.gaps))
+
+
+def _held(rendering: Rendering, counts: PodCounts) -> int:
+    """The replicas that keep every pod that has a node, live or dead, as far as the spec still allows so many."""
+    total = rendering.checked.spec.total
+    _, ceilings = allocation.bounds(total, [_limits(rendering)])
+    with_node = counts.replicas if rendering.kind.ordinal else counts.placed + len(counts.lost)
+    return min(with_node, counts.replicas, total, ceilings[rendering.subset])
 
 
 def _follow_shortage(

@@ -20,7 +20,7 @@ from berth_core.objects.pods import Pod
 from berth_core.objects.records import Document, Record, identify, key_of
 from berth_core.runtime.informer import Informer
 from berth_operator.framework.manager import Manager
-from berth_operator.framework.removal import RemovalCause, remove_pod
+from berth_operator.framework.removal import RemovalCause, any_cut_off, remove_pod
 from berth_operator.subsets.specs import SubsetFailure
 from berth_operator.uniteddeployment.failures import NameTaken, StaleSnapshot
 from berth_operator.uniteddeployment.informers import UnitedDeploymentInformers
@@ -86,6 +86,9 @@ class PlanWriter:
         await self._all(self._write(step) for step in steps if not step.shrinks)
         with _failing(FailureReason.WRITE, "cannot delete a pod on a dead node"):
             await self._all(self._delete_pod(pod) for step in self._plan.steps for pod in step.state.abandoned)
+        losing = (pod for step in steps if step.shrinks for pod in step.state.counts.active)
+        if not self._plan.outage and any_cut_off(self._manager, losing):
+            raise StaleSnapshot("an outage has begun since the plan was made")
         await self._all(self._write(step) for step in steps if step.shrinks)
         await self._all(self._shrink(each, kept) for each, kept in self._plan.retiring if kept != each.replicas)
         await self._all(self._remove(workload) for workload in self._plan.surplus)

@@ -52,12 +52,8 @@ def obstacle(snapshot: SpreadSnapshot) -> str:
         return "only a Deployment's pod can run beside its replacement"
     if not snapshot.target.may_surge:
         return "the Deployment has the strategy Recreate, or maxSurge 0"
-    settings = snapshot.target.checked.spec.adaptive.failback
-    # The pods and not their template, since a webhook may add the volume.
-    if settings and not settings.delete_empty_dir_data and any(p.spec.has_empty_dir for p in snapshot.pods.released):
-        return (
-            "a move would discard the data in the pods' emptyDir volumes: set failback.deleteEmptyDirData to allow it"
-        )
+    if why := failback.obstacle(snapshot.target.checked.spec.adaptive.failback, snapshot.pods.released):
+        return why
     return "the operator's migration controller is off" if snapshot.jobs is None else ""
 
 
@@ -86,6 +82,7 @@ def decide(snapshot: SpreadSnapshot, review: SpreadReview) -> FailbackPlan:
             calm=revision is not None,
             failure=_failure(snapshot, name, stored.get(name), revision),
             since=snapshot.spread.created,
+            rivals=[target.pod_specs[each] for each, step in plan.steps.items() if step.takes_room],
         )
         plan.steps[name] = failback.decide(snapshot, lack)
     moved: Counter[str] = Counter()

@@ -21,6 +21,7 @@ class SpecWarning(StrEnum):
 
     UNKNOWN_FIELDS = "UnknownFields"
     PARTITION_IGNORED = "PartitionIgnored"
+    FAILBACK_IGNORED = "FailbackIgnored"
     SELECTOR_OVERLAP = "SelectorOverlap"
 
 

@@ -80,13 +80,6 @@ class SpreadSubset(Model):
     """A patch of the pod. A gate can change its labels, annotations, images, nodeSelector and tolerations."""
 
 
-class SpreadFailback(Failback):
-    """Moves pods back to the split that a fresh start would give. Absent means off."""
-
-    delete_empty_dir_data: bool = False
-    """Pods with emptyDir volumes move too, and lose the data in them."""
-
-
 class SpreadAdaptive(Model):
     """When stuck pods go to another subset, and whether they come back."""
 
@@ -96,7 +89,7 @@ class SpreadAdaptive(Model):
     """The longest that a subset is skipped after a failover, in seconds. Default 300."""
     autoscaler_wait_seconds: Natural = 0
     """How much longer a failover waits if an autoscaler says that a node is coming. Default 0."""
-    failback: SpreadFailback | None = None
+    failback: Failback | None = None
     disable_simulation_schedule: bool = False
     """Accepted, and has no effect."""
 

@@ -6,7 +6,7 @@ import pytest
 
 from berth_operator.subsets import failback
 from berth_operator.subsets.failback import FailbackStatus, Shortfall
-from berth_operator.subsets.snapshot import NodeRoom
+from berth_operator.subsets.snapshot import NodeRoom, SubsetsSnapshot
 
 NOW, AFTER = 1000.0, 60
 
@@ -21,7 +21,7 @@ NOW, AFTER = 1000.0, 60
     ids=lambda value: getattr(value, "node", ""),
 )
 def test_a_later_step_sends_no_pod_to_a_node_that_has_only_just_come_back(room, pods):
-    snapshot = SimpleNamespace(now=NOW, nodes=SimpleNamespace(rooms=lambda spec: [room]), is_taken=lambda place: False)
+    snapshot = SubsetsSnapshot(now=NOW, nodes=SimpleNamespace(rooms=lambda spec: [room]))
     lack = Shortfall(
         key="default/web",
         settings=SimpleNamespace(after_seconds=AFTER),

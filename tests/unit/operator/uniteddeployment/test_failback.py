@@ -210,3 +210,28 @@ def test_any_history_keeps_totals_and_bounds_and_ends_in_the_split_of_a_fresh_st
     fresh = allocate(total, [Share(name=name, minimum=least[name], maximum=most[name]) for name in most], adaptive=True)
     assert (world.split(), world.health()) == (tuple(fresh.values()), ("Ready", "Ready"))
     assert set(readiness[readiness.index(total) :]) == {total}
+
+
+@pytest.mark.parametrize(("allowed", "split"), [(False, (0, 10)), (True, (7, 3))])
+def test_failback_discards_empty_dir_data_only_if_the_spec_allows_it(allowed, split):
+    volumes = {"template": {"spec": {"volumes": [{"name": "cache", "emptyDir": {}}]}}}
+    world = failed_over(workload=volumes, failback={"deleteEmptyDirData": allowed})
+
+    world.add_node("a1", 8)
+
+    assert world.run(3 * AFTER).split() == split
+    told = [each.type for each in world.status().conditions if "failback.deleteEmptyDirData" in each.message]
+    assert told == ([] if allowed else ["FailbackIgnored"])
+
+
+def test_subsets_that_share_a_node_do_not_count_on_the_same_room():
+    subsets = [subset("a", maxReplicas=2), subset("also-a", "a", maxReplicas=2), subset("b")]
+    strategy = adaptive(T, 3600, failback={"afterSeconds": AFTER, "maxSurge": 4})
+    world = Simulation({"b1": 16}, manifest(10, subsets, strategy=strategy)).run(4 * T)
+    world.add_node("a1", 2)
+    world.run(AFTER + 1)
+
+    for _ in range(2):  # the second pass comes before any new pod exists
+        world.now += 1
+        world.reconcile_all()
+        assert world.split() == (2, 0, 10)

@@ -116,6 +116,81 @@ def test_a_partition_that_leaves_no_room_deletes_nothing(kind):
     assert (world.run(5).split(), set(world.pods), world.ready()) == ((7, 3), pods, 10)
 
 
+def cut_off(world, *nodes):
+    for node in nodes:
+        world.set_ready(node, ready=False)
+
+
+BYSTANDERS = {"c1": 0, "c2": 0}
+
+
+@pytest.mark.parametrize("kind", [kinds.DEPLOYMENT, kinds.STATEFUL_SET], ids=lambda kind: kind.field)
+def test_an_outage_spares_the_pods_that_had_been_given_notice(kind):
+    world = running({"a1": 8, "b1": 16} | BYSTANDERS, kind=kind)
+    pods = set(world.pods)
+    world.taint("a1", "aws-node-termination-handler/spot-itn")
+    world.run(1)
+
+    cut_off(world, "a1", *BYSTANDERS)
+
+    assert pods <= {pod.name for pod in world.run(3 * T).running()}
+
+
+def test_an_outage_spares_the_lost_pods_that_have_stand_ins_until_it_ends():
+    world = running({"a1": 8, "b1": 3} | BYSTANDERS)
+    cut_off(world, "a1")
+    assert world.run(2 * T).split() == (7, 10)
+
+    cut_off(world, *BYSTANDERS)
+    world.add_node("b2", 8)
+
+    assert world.run(3 * T).split() == (7, 10)
+    world.set_ready("c1", ready=True)
+    assert (world.run(T + 5).split(), world.ready()) == ((0, 10), 10)
+
+
+def test_an_outage_does_not_keep_more_pods_than_the_spec_allows():
+    world = running({"a1": 8, "b1": 16} | BYSTANDERS)
+    cut_off(world, "a1", *BYSTANDERS)
+
+    world.run(1).edit(replicas=0)
+
+    assert world.run(1).split() == (0, 0)
+
+
+def test_a_restart_gives_up_no_lost_pod_for_a_stand_in_that_has_no_node():
+    world = running({"a1": 3, "b1": 16}, subsets=[subset("a"), subset("b")], strategy=adaptive(T, 5)).run(2 * T)
+    pods = set(world.pods)
+    cut_off(world, "b1")
+    world.run(3 * T, world.restart).run(3 * T)
+
+    world.restart()
+
+    assert pods <= {pod.name for pod in world.run(3).running()}
+
+
+@pytest.mark.parametrize(("later", "split"), [(["c1", "c2"], (7, 3)), (["c1"], (0, 10))])
+def test_a_failover_waits_to_see_whether_nodes_that_fail_one_by_one_are_a_partition(later, split):
+    world = running({"a1": 8, "b1": 16} | BYSTANDERS)
+    cut_off(world, "a1")
+    world.run(T - 1)
+
+    for node in later:
+        cut_off(world, node)
+        assert world.run(5).split() == (7, 3)
+
+    assert world.run(2).split() == split
+
+
+def test_nodes_that_never_stop_failing_delay_a_failover_by_seconds():
+    world = running({"a1": 8, "b1": 16, "c1": 0})
+    cut_off(world, "a1")
+
+    world.run(T + 16, lambda: world.set_ready("c1", ready="c1" in world.dead))
+
+    assert world.split() == (0, 10)
+
+
 def test_lost_pods_go_as_room_appears_and_pending_stand_ins_ask_an_autoscaler_for_it():
     world = running({"a1": 8, "b1": 5})
 

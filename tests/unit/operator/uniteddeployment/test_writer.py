@@ -1,4 +1,4 @@
-"""Dry runs of a spec that was edited while it was being planned."""
+"""Plans that are out of date by the time that they are written."""
 
 import asyncio
 from types import SimpleNamespace
@@ -10,6 +10,8 @@ from berth_core.kube.resources import DEPLOYMENTS
 from berth_operator.uniteddeployment.failures import StaleSnapshot
 from berth_operator.uniteddeployment.plan import WorkloadAction
 from berth_operator.uniteddeployment.writer import PlanWriter
+from tests.support.united import adaptive, manifest, subset
+from tests.support.united_simulation import Simulation
 
 AT_A_TIME = 4
 
@@ -43,3 +45,22 @@ async def test_an_outdated_spec_is_not_blamed_and_wastes_few_dry_runs(subsets, d
     with pytest.raises(StaleSnapshot):
         await writer.dry_run()
     assert len(sent) == dry_runs
+
+
+async def test_a_failover_that_was_planned_before_an_outage_scales_nothing_down_in_it():
+    document = manifest(4, [subset("a"), subset("b")], strategy=adaptive(3))
+    world = Simulation({"a1": 8, "b1": 8, "c1": 0, "c2": 0}, document).run(5)
+    world.set_ready("a1", ready=False)
+    assert world.run(4).split() == (0, 4)
+    plan, written = world.plans["web"], []
+
+    class Writer(PlanWriter):
+        async def _write(self, step):
+            written.append(step.rendering.subset)
+
+    for node in ("c1", "c2"):
+        world.set_ready(node, ready=False)
+    with pytest.raises(StaleSnapshot):
+        await Writer(world.manager, None, None, plan, {}, AT_A_TIME).apply()
+
+    assert written == ["b"]

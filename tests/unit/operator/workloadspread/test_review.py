@@ -35,11 +35,14 @@ class World:
         self.target = target.read(self.spread.target, self.workload, checked_spec.read(self.spread.spec))
         self.nodes = {pool: objects.node(pool, labels={"pool": pool}) for pool in ("spot", "demand")}
         self.documents, self.jobs, self.memory, self.status = {}, [], {}, WorkloadSpreadStatus()
-        self.room_for, self.lost = 100, set()
+        self.room_for, self.lost, self.outage = 100, set(), False
         self.now, self.room, self._numbers = seconds(CREATED), None, itertools.count()
 
     def find(self, _):
         return self.room
+
+    def eligible(self, node, _):
+        return node == self.room
 
     def last_loss(self, _):
         return 0.0
@@ -88,6 +91,7 @@ class World:
             nodes=self,
             now=self.now,
             lost=self.lost,
+            outage=self.outage,
             is_taken=lambda place: place in taken,
         )
         found = review.decide(snapshot, self.memory)
@@ -271,6 +275,27 @@ def test_a_later_subset_starts_no_attempt_while_an_earlier_one_has_the_lowest_fr
 
     assert (plan.moves, [step.status for step in plan.steps.values()]) == ([], [None] * 3)
     assert [move.to for move in world.review()[1].moves] == ["spot", "more"]
+
+
+def test_subsets_that_share_a_node_do_not_count_on_the_same_room():
+    world = World(subset("spot", maxReplicas=1), subset("more", maxReplicas=1), subset("demand"), adaptive=FAILBACK)
+    world.add(10, "demand")
+    world.room, world.room_for = "shared", 1
+
+    assert [move.to for move in world.review(after=1000)[1].moves] == ["spot"]
+
+
+def test_an_outage_stops_a_failback_from_taking_the_lost_pods():
+    world = World(adaptive=FAILBACK)
+    world.add(10, "demand")
+    world.room = "spot"
+    world.run_jobs(world.review(after=1000)[1], phase="Running")
+
+    world.lost, world.outage = {pod.uid for pod in world.grouped_pods().released}, True
+
+    assert world.review(after=1)[1].abort == world.jobs != []
+    world.jobs = []
+    assert not world.review(after=1000)[1].moves
 
 
 def test_a_huge_ordinal_ranks_only_the_pods_that_exist():

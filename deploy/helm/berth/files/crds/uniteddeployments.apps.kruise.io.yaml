@@ -315,6 +315,9 @@ spec:
                                 maximum: 2147483647
                                 minimum: 0
                                 type: integer
+                              deleteEmptyDirData:
+                                description: Pods with emptyDir volumes move too, and lose the data in them.
+                                type: boolean
                               maxSurge:
                                 description: 'How many extra pods may run meanwhile: a number, or a percentage of
                                   the replicas. Default 25%, at least 1.'
@@ -1147,6 +1150,9 @@ spec:
                                 maximum: 2147483647
                                 minimum: 0
                                 type: integer
+                              deleteEmptyDirData:
+                                description: Pods with emptyDir volumes move too, and lose the data in them.
+                                type: boolean
                               maxSurge:
                                 description: 'How many extra pods may run meanwhile: a number, or a percentage of
                                   the replicas. Default 25%, at least 1.'

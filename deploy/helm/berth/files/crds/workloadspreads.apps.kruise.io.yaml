@@ -66,7 +66,8 @@ spec:
                         description: Accepted, and has no effect.
                         type: boolean
                       failback:
-                        description: Moves pods back to the split that a fresh start would give. Absent means off.
+                        description: Moves replicas back to the split that a fresh start would give. Absent means
+                          off.
                         properties:
                           afterSeconds:
                             description: How long a subset must have been schedulable before replicas return to
@@ -857,7 +858,8 @@ spec:
                         description: Accepted, and has no effect.
                         type: boolean
                       failback:
-                        description: Moves pods back to the split that a fresh start would give. Absent means off.
+                        description: Moves replicas back to the split that a fresh start would give. Absent means
+                          off.
                         properties:
                           afterSeconds:
                             description: How long a subset must have been schedulable before replicas return to
