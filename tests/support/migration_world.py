@@ -30,7 +30,8 @@ class World:
     def __init__(self, **settings):
         quick = {"objectLimiters": {"workload": {"duration": "0"}}}
         self.settings = MigrationSettings.model_validate(mergepatch.apply(quick, settings))
-        self.objects = {kind: {} for kind in (JOBS, "pods", "replicasets", "deployments", "nodes", "priorityclasses")}
+        kinds = JOBS, "pods", "replicasets", "deployments", "nodes", "priorityclasses", "poddisruptionbudgets"
+        self.objects = {kind: {} for kind in kinds}
         self.evictions, self.requests, self.log = [], [], []
         self.lagging, self.delivered = set(), dict.fromkeys(self.objects, 0)
         self.hook = self.after = self.on_write = lambda *_: None

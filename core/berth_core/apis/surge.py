@@ -21,7 +21,7 @@ REPLACEMENT = "berth.dev/replacement"
 REPLACES = "berth.dev/replaces"
 """On a replacement, for good: the UID of the pod that it replaces."""
 OWN_COST = "berth.dev/own-deletion-cost"
-"""On an old pod that was given the lowest deletion cost: the cost that it had, or empty."""
+"""On a pod that was given the lowest deletion cost: the cost that it had, or empty."""
 DETACHED = "berth.dev/detached"
 """The label of a pod that an earlier release took from its ReplicaSet. The operator gives such pods back."""
 

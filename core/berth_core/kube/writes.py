@@ -152,6 +152,12 @@ def evict(pod: Record, options: Document | None = None) -> Write:
     )
 
 
+def nominate(pod: Record, node_name: str, *, if_unchanged: bool = False) -> Write:
+    """The write that makes the pod's scheduler try this node first, and keep its room there. Empty withdraws that."""
+    body = {"status": {"nominatedNodeName": node_name or None}}
+    return patch(PODS, pod, body, subresource="status", lane=Lane.URGENT, if_unchanged=if_unchanged)
+
+
 def bind(pod: Record, node_name: str, annotations: Document | None = None) -> Write:
     """A write that binds the pod to a node. It is sent once: kube-scheduler is waiting, and retries by itself."""
     metadata: Document = {"name": pod.name, "namespace": pod.namespace, "uid": pod.uid}

@@ -99,10 +99,20 @@ class WaitingPods(Controller):
 
     async def reconcile(self, key: str) -> Result:
         await self.pacer.pause()
-        for method in self.methods:
-            if pod := method.open_pod(key):
-                await method.make_room(pod)
+        await self._offer(key)
         return Unschedulable() if self._wanted_by(self.manager.pods.get(key)) else None
+
+    async def _offer(self, key: str) -> None:
+        """Offer the pod to each method in turn. One that fails does not keep it from the rest."""
+        errors = []
+        for method in self.methods:
+            try:
+                if pod := method.open_pod(key):
+                    await method.make_room(pod)
+            except Exception as error:
+                errors.append(error)
+        if errors:
+            raise errors[0]
 
     def cluster_changed(self, *_: object) -> None:
         """Search again for every pod, once its backoff has passed."""

@@ -7,7 +7,7 @@ from berth_core.apis.podmigrationjob import plans
 from berth_core.kube.dispatcher import Dispatcher
 from berth_operator.framework.manager import Manager
 from berth_operator.makeroom.defrag.method import AutomaticDefrag
-from berth_operator.makeroom.waiting import WaitingPods
+from berth_operator.makeroom.waiting import RoomMethod, WaitingPods
 from tests.support.memory_cluster import MemoryCluster
 from tests.support.objects import encoded, metadata
 
@@ -38,3 +38,25 @@ async def test_the_pods_that_may_get_a_plan_are_counted_apart():
         return REGISTRY.get_sample_value("berth_queue_depth", {"queue": queue, "state": "active"})
 
     assert (depth("preemptors"), depth("defrag_pods")) == (2, 1)
+
+
+async def test_a_method_that_fails_does_not_keep_the_pod_from_the_next():
+    cluster, offered = MemoryCluster(state_type=lambda api, **names: Manager(api, Dispatcher(api), **names)), []
+
+    class Failing(RoomMethod):
+        def start(self):
+            pass
+
+        def wants(self, pod):
+            return True
+
+        async def make_room(self, pod):
+            offered.append(self)
+            if len(offered) == 1:
+                raise ValueError("the search failed")
+
+    methods = [Failing(cluster.cluster_state), Failing(cluster.cluster_state)]
+
+    with pytest.raises(ValueError, match="the search failed"):
+        await methods[0].waiting.reconcile(cluster.wait(1).key)
+    assert offered == methods

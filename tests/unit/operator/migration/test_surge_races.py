@@ -1,14 +1,16 @@
 """A surge beside a kill, a quota and another drainer."""
 
+import json
 from asyncio import sleep
 
 import pytest
 
 from berth_core.apis import surge
+from berth_core.apis.workloadspread.names import DELETION_COST
 from berth_core.kube.client import ApiError
 from berth_core.objects.records import timestamp
 from tests.support.migration_world import JOBS, READY, World
-from tests.support.objects import node_document, pod_document
+from tests.support.objects import metadata, node_document, pod_document
 
 pytestmark = pytest.mark.looptime
 WEB = {"matchLabels": {"app": "web"}}
@@ -23,11 +25,11 @@ def deploy(world, *nodes, **spec):
         world.put("nodes", node_document(name, labels={"zone": name[0]}))
     template = {"metadata": {"labels": {"app": "web"}}, "spec": pod_document("web", node="")["spec"] | spec}
     wanted = {"replicas": len(nodes), "selector": WEB, "template": template}
-    metadata = {"name": "web", "namespace": "default"}
+    named = {"name": "web", "namespace": "default"}
     strategy = {"strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 1}}}
-    uid = world.put("deployments", {"metadata": metadata, "spec": wanted | strategy})["metadata"]["uid"]
+    uid = world.put("deployments", {"metadata": named, "spec": wanted | strategy})["metadata"]["uid"]
     owner = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web", "uid": uid, "controller": True}
-    world.put("replicasets", {"metadata": metadata | {"ownerReferences": [owner]}, "spec": wanted})
+    world.put("replicasets", {"metadata": named | {"ownerReferences": [owner]}, "spec": wanted})
     return [world.add_pod("web", node) for node in nodes]
 
 
@@ -130,3 +132,81 @@ async def test_a_surge_whose_pod_another_drainer_has_evicted_does_not_yield_its_
         await sleep(2)
 
         assert (world.state(surges[1])[0], world.evicted) == ("Succeeded", ["other"])
+
+
+async def removing(world, pod):
+    """A job that has begun to remove the pod, and its Ready replacement on b1."""
+    job, new = await ready_on(world, "b1", pod)
+    world.patch(JOBS, job, {"metadata": {"annotations": {"berth.dev/wait-before": None}}})
+    await sleep(2)
+    return job, new
+
+
+def annotations(world, pod):
+    return world.objects["pods"][pod]["metadata"].get("annotations", {})
+
+
+async def test_a_job_goes_on_if_its_pod_loses_the_lowest_cost_and_the_replica_set_removes_the_replacement():
+    async with World() as world:
+        (old,) = deploy(world, "a1")
+        job, new = await removing(world, old)
+        assert (controller(world, new), world.evicted) == ("ReplicaSet", [])
+
+        world.patch("pods", old, {"metadata": {"annotations": {DELETION_COST: None, surge.OWN_COST: None}}})
+        world.remove("pods", new)
+        await sleep(2)
+
+        assert (world.state(job), controller(world, replacement(world, job))) == (WAITING, "Deployment")
+
+
+@pytest.mark.parametrize("own", [None, "7"])
+async def test_the_pod_started_for_a_detached_one_is_the_cheapest_only_until_its_replica_set_has_chosen(own):
+    async with World() as world:
+        (started,) = deploy(world, "a1")
+        old, owners = world.add_pod("web", "a2"), world.objects["replicasets"]["web"]["metadata"]
+        uid = world.objects["pods"][old]["metadata"]["uid"]
+        mark = json.dumps({"podUid": uid, "replicaSet": "web", "replicaSetUid": owners["uid"]})
+        world.patch("pods", started, {"metadata": {"annotations": {surge.REPLACES: uid, DELETION_COST: own}}})
+        detached = {"annotations": {"berth.dev/surge": mark}, "ownerReferences": owners["ownerReferences"]}
+        world.patch("pods", old, {"metadata": detached})
+        await sleep(30)
+        assert (controller(world, old), int(annotations(world, started)[DELETION_COST]) < 0) == ("ReplicaSet", True)
+
+        world.patch("replicasets", "web", {"spec": {"replicas": 2}})
+        await sleep(5)
+
+        assert annotations(world, started) == {surge.REPLACES: uid} | ({DELETION_COST: own} if own else {})
+
+
+@pytest.mark.parametrize("part", ["labels", "annotations"])
+async def test_a_replacement_that_loses_its_mark_does_not_outlive_its_job(part):
+    async with World() as world:
+        (old,) = deploy(world, "a1")
+        job, new = await ready_on(world, "b1", old)
+
+        world.patch("pods", new, {"metadata": {part: {surge.REPLACEMENT: None}}})
+        await sleep(2)
+        world.abort(job)
+        await sleep(2)
+
+        assert list(world.objects["pods"]) == [old]
+
+
+@pytest.mark.parametrize(
+    ("cordoned", "budget", "drained_by_berth", "evicts"),
+    [(True, True, False, True), (False, True, False, False), (True, False, False, False), (True, True, True, False)],
+)
+async def test_an_eviction_spends_the_budget_if_another_drainer_could_spend_it_too(
+    cordoned, budget, drained_by_berth, evicts
+):
+    async with World() as world:
+        old, sibling = deploy(world, "a1", "a2")
+        world.patch("nodes", "a2", {"spec": {"unschedulable": cordoned}})
+        if budget:
+            world.put("poddisruptionbudgets", {"metadata": metadata("web", "default"), "spec": {"selector": WEB}})
+        if drained_by_berth:
+            world.migrate(sibling, paused=True, metadata={"annotations": {"berth.dev/drained-node": "a2"}})
+
+        _, new = await removing(world, old)
+
+        assert (controller(world, new), world.evicted) == ("ReplicaSet", [old] * evicts)

@@ -62,7 +62,7 @@ class ReservationState:
     """Seconds since this process saw the node's present temporary taint appear."""
     settles_in: Callable[[str], float]
     waited: Callable[[str], float]
-    """Seconds since the job began to wait for this: "scheduler", "replacement" or "victim"."""
+    """Seconds since the job began to wait for this: "scheduler", "replacement", "victim" or "binding"."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -116,4 +116,13 @@ class DeletePlaceholder:
     placeholder: Pod
 
 
-ReservationAction = UpdateReservation | GrantClaim | TaintNode | DeletePlaceholder
+@dataclass(frozen=True, slots=True)
+class OpenNode:
+    """Let other pods onto the target. A nomination then keeps the room, until the claimant's scheduler refuses it."""
+
+    metric_label: ClassVar[str] = "open"
+    node: Node
+    claimant: Pod
+
+
+ReservationAction = UpdateReservation | GrantClaim | TaintNode | DeletePlaceholder | OpenNode

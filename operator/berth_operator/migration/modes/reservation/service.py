@@ -242,6 +242,9 @@ class Reservations(Controller):
                     await self._grant_claim(claimant, claim)
                 case contract.TaintNode(node):
                     await self._lock.acquire(node.key, request.job.uid)
+                case contract.OpenNode(node, claimant):
+                    await self.manager.write(writes.nominate(claimant, node.key, if_unchanged=True))
+                    await self._lock.open(node.key, request.job.uid)
                 case contract.DeletePlaceholder(pod):
                     await self.manager.write(writes.delete(PODS, pod))
         except ApiError as error:

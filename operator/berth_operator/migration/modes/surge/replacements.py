@@ -10,10 +10,9 @@ from berth_core.apis.workloadspread import names as spread_names
 from berth_core.kube import reading, writes
 from berth_core.kube.client import ApiError
 from berth_core.kube.resources import PODS, REPLICA_SETS
-from berth_core.kube.writes import Lane
 from berth_core.objects import pods, workloads
 from berth_core.objects.pods import Pod
-from berth_core.objects.records import Record, key_of
+from berth_core.objects.records import Owner, Record, key_of
 from berth_core.objects.selectors import LabelSelector
 from berth_core.objects.workloads import WorkloadObject
 from berth_operator.framework.manager import Manager
@@ -59,9 +58,7 @@ class Replacements:
     async def release(self, new: Pod, node: str) -> None:
         """Lift the gate. Any kube-scheduler tries a pod's nominated node first, with all its filters."""
         if node != new.nominated_node:
-            body = {"status": {"nominatedNodeName": node or None}}
-            write = writes.patch(PODS, new, body, subresource="status", lane=Lane.URGENT)
-            await self._manager.write(write)
+            await self._manager.write(writes.nominate(new, node))
         # Gates can only be removed, and this one is the last, so no other write can be lost.
         await self._manager.patch(PODS, new, documents.without_gate(new))
 
@@ -78,7 +75,8 @@ class Replacements:
             return
         # A drainer may have used the budget that the replacement opened, so deleting that could break the budget.
         of_use = new.occupies_node and (
-            self._has_left(new.namespace, mark) or (new.ready and await self._lacks_ready_pod(new.namespace, mark))
+            self._has_left(new.namespace, mark)
+            or (new.ready and await self.ready_surplus(new.namespace, mark.owner) < 0)
         )
         if of_use or not surge.surge_of(new):
             try:
@@ -90,11 +88,18 @@ class Replacements:
         # It fails with 409 if the pod has changed, as a ReplicaSet may count it by now.
         await self._manager.write(writes.delete(PODS, new, if_unchanged=True))
 
-    async def _lacks_ready_pod(self, namespace: str, mark: Surge) -> bool:
-        """Whether the ReplicaSet has fewer Ready pods than it wants. No informer has it while migration is off."""
-        record = Record(key=key_of(namespace, mark.replica_set), uid=mark.replica_set_uid, version=0)
+    async def delete_if_unmarked(self, new: Pod) -> bool:
+        """Delete a job's own replacement if it has lost its mark before the hand-over, as nothing else ever would."""
+        if surge.mark_of(new) or new.terminating or (new.controller and new.controller.kind == REPLICA_SETS.kind):
+            return False
+        await self._manager.write(writes.delete(PODS, new, if_unchanged=True))
+        return True
+
+    async def ready_surplus(self, namespace: str, replica_set: Owner) -> int:
+        """How many more Ready pods the ReplicaSet has than it wants. No informer has it while migration is off."""
+        record = Record(key=key_of(namespace, replica_set.name), uid=replica_set.uid, version=0)
         found = await reading.whole(self._manager.api, REPLICA_SETS, record)
-        return found is not None and len(self._ready[namespace, record.uid]) < found.document["spec"]["replicas"]
+        return len(self._ready[namespace, record.uid]) - int(found.document["spec"]["replicas"]) if found else 0
 
 
 def _by_controller_while_ready(pod: Pod) -> tuple[tuple[str, str], ...]:

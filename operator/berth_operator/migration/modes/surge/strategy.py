@@ -3,7 +3,7 @@
 import math
 
 from berth_core.apis import surge
-from berth_core.apis.podmigrationjob import names
+from berth_core.apis.podmigrationjob import drains, names
 from berth_core.apis.podmigrationjob.jobs import Job, JobAdmission, ReasonMessage
 from berth_core.apis.podmigrationjob.names import JobConditionType, JobReason, Mode, WaitPoint
 from berth_core.apis.surge import Surge, surge_of
@@ -24,6 +24,7 @@ from berth_operator.migration.modes.surge.attempts import SurgeAttempt
 from berth_operator.migration.modes.surge.decisions import GiveUp, Replace, SurgeState, SurgeStep, WaitForReplacement
 from berth_operator.migration.modes.surge.placement import Places
 from berth_operator.migration.modes.surge.replacements import Replacements
+from berth_operator.migration.on_drain.decisions import is_marked
 from berth_operator.migration.status_writer import StatusWriter
 from berth_operator.moves import creation, mode_choice
 from berth_operator.simulation.planner import MovePlanner
@@ -83,7 +84,19 @@ class SurgeFirst(ModeStrategy):
 
     def controller_can_remove(self, job: Job, pod: Pod) -> bool:
         state, new = self._state(job, pod), self._replacement(job)
-        return bool(state and new and new.ready and pod.ready and decisions.replica_set_removes_pod(state))
+        if not (state and new and new.ready and pod.ready and decisions.replica_set_removes_pod(state)):
+            return False
+        # A dry run spends no budget, which so stays open for a moment after the ReplicaSet has removed the pod.
+        others = (each for each in state.replicas if each.uid != pod.uid)
+        return not (self._cluster.budgets_of(pod) and any(map(self._may_be_evicted, others)))
+
+    def _may_be_evicted(self, pod: Pod) -> bool:
+        """Whether a job or another drainer may evict the pod at any moment, with no replacement to make up for it."""
+        jobs, node = self._cluster.live_jobs_of_pod[pod.key], self._cluster.nodes.get(pod.node_name)
+        if any(each.running and not attempts.is_surging(each) for each in jobs):
+            return True
+        marked = node is not None and is_marked(node, self.context.settings.on_drain)
+        return marked and not any(drains.DRAINED_NODE in each.annotations for each in jobs)
 
     async def have_controller_remove(self, job: Job, pod: Pod) -> None:
         await self._cluster.patch(PODS, pod, documents.cheapest(pod))
@@ -92,7 +105,12 @@ class SurgeFirst(ModeStrategy):
 
     def controller_keeps_pod(self, job: Job, admission: JobAdmission) -> bool:
         pod = self._cluster.pod(admission.pod, admission.uid)
-        if pod is None or pod.terminating or surge.OWN_COST not in pod.annotations:
+        # Anyone can undo the pod's cost, so a replacement that is handed over or gone says as much.
+        if (
+            pod is None
+            or pod.terminating
+            or (surge.OWN_COST not in pod.annotations and surge_of(self._replacement(job)))
+        ):
             return False
         state = self._state(job, pod)
         return state is None or not state.will_remove_a_pod
@@ -183,6 +201,8 @@ class SurgeFirst(ModeStrategy):
         self.context.waits.add(job.key, waits.pods_of(uid))
         if (new := self._cluster.pod(key, uid)) is None:
             return None if await read_pod(self._cluster.api, key, uid) else decisions.lost(key, "was deleted")
+        if await self._replacements.delete_if_unmarked(new):
+            return decisions.lost(key, f"no longer had the annotation {surge.REPLACEMENT}")
         _show(writer, new)
         await writer.store()
         target = job.annotations.get(names.TARGET_NODE, "")

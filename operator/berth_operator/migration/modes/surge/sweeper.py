@@ -2,15 +2,16 @@
 
 from berth_core.apis import surge
 from berth_core.apis.podmigrationjob.jobs import Job
-from berth_core.apis.workloadspread.names import DELETION_COST
 from berth_core.kube import reading
-from berth_core.kube.resources import PODS
+from berth_core.kube.resources import PODS, REPLICA_SETS
 from berth_core.objects.pods import Pod
 from berth_core.runtime.store import Store
 from berth_operator.framework.controller import Controller
 from berth_operator.framework.manager import Manager
 from berth_operator.migration.modes.surge import attempts, detached, documents
 from berth_operator.migration.modes.surge.replacements import Replacements
+
+_LOOK_AGAIN = 1.0  # no ReplicaSet is watched while migration is off
 
 
 class SurgeSweeper(Controller):
@@ -21,6 +22,7 @@ class SurgeSweeper(Controller):
     def __init__(self, manager: Manager, jobs: Store[Job] | None) -> None:
         super().__init__(manager)
         self._jobs, self._replacements = jobs, manager.shared(Replacements)
+        self._detached = manager.pods.index(lambda pod: (pod.uid,) if detached.read(pod) else ())
 
     def start(self) -> None:
         self.watch(self.manager.pods, lambda pod: [pod.key] if _is_marked(pod) else ())
@@ -37,6 +39,16 @@ class SurgeSweeper(Controller):
         elif found := detached.read(pod):
             await self._give_back(pod, found)
         elif surge.OWN_COST in pod.annotations and not self._is_being_removed(pod):
+            await self._restore_cost(pod)
+
+    async def _restore_cost(self, pod: Pod) -> None:
+        """Give the pod its own deletion cost back, unless its ReplicaSet has yet to choose a pod to remove."""
+        choosing = bool(self._detached[pod.annotations.get(surge.REPLACES, "")])
+        if not choosing and pod.controller and pod.controller.kind == REPLICA_SETS.kind:
+            choosing = await self._replacements.ready_surplus(pod.namespace, pod.controller) > 0
+        if choosing:
+            self.queue.add_after(pod.key, _LOOK_AGAIN)
+        elif not self._is_being_removed(pod):  # a job may have begun again during the read
             await self.manager.patch(PODS, pod, documents.own_cost(pod), if_unchanged=True)
 
     def _pods_of(self, job: Job) -> list[str]:
@@ -52,7 +64,7 @@ class SurgeSweeper(Controller):
     async def _give_back(self, pod: Pod, found: detached.Detachment) -> None:
         """The ReplicaSet then has one pod too many, and must choose the pod that it started in this one's place."""
         for each in detached.ready_replacements(pod, found, self.manager.pods.values()):
-            await self.manager.patch(PODS, each, {"metadata": {"annotations": {DELETION_COST: documents.LOWEST_COST}}})
+            await self.manager.patch(PODS, each, documents.cheapest(each))
         if whole := await reading.whole(self.manager.api, PODS, pod):
             await self.manager.patch(PODS, whole.record, detached.give_back(whole.document, found), if_unchanged=True)
 

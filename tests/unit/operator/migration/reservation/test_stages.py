@@ -136,6 +136,15 @@ def test_the_placeholder_goes_only_behind_a_settled_taint_that_the_claimant_tole
     )
 
 
+def test_the_target_opens_to_other_pods_if_the_claimant_leaves_its_free_room_unused():
+    def after(seconds, held=None):
+        return decide(held, claimant=CLAIMANT, target=fenced(), taint_age=seconds + 1, waited=seconds)
+
+    assert (after(4).action, after(4).again_in) == (None, 1)
+    assert (after(5).action.node.key, after(5).action.claimant.name, after(5).progress.failure) == ("b", "new", None)
+    assert isinstance(after(5, CLAIMED).action, contract.DeletePlaceholder)
+
+
 def test_waiting_behind_another_taint_does_not_count_against_the_hand_over():
     decision = decide(CLAIMED, claimant=CLAIMANT, target=fenced("other"), taint_age=99)
 
