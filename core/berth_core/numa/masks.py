@@ -10,8 +10,10 @@ ANY = 0
 
 PerZone = tuple[int, ...]
 Picker = Callable[[Sequence[int]], Sequence[int]]
-Ranking = tuple[tuple[tuple[int, Picker], ...], ...]
-"""For each width, its masks from best to worst, each with its `picker`."""
+Ranked = tuple[tuple[int, Picker], ...]
+"""Masks from best to worst, each with its `picker`."""
+Ranking = tuple[Ranked, ...]
+"""The masks of each width."""
 
 Family = int
 """A set of masks: bit m is set if mask m belongs to it."""

@@ -49,14 +49,18 @@ class Plan(NamedTuple):
 
 
 def plan(layout: Layout, shape: Shape) -> Plan:
-    """The requests of a pod of this shape on this layout.
+    """The requests of a pod of this shape on this layout. Similar machines share a cached result."""
+    return shared_plan(layout.bounds, shape) or _plan(layout, shape)
 
-    Similar machines share a cached result: widths only fall as zones grow, so a plan that is the same for both of
-    `Layout.bounds` is right for every layout between them.
+
+def shared_plan(bounds: tuple[Layout, Layout], shape: Shape) -> Plan | None:
+    """The plan of every layout with these `Layout.bounds`, or None if their last bytes matter.
+
+    Widths only fall as zones grow, so a plan that is the same for both bounds is right for every layout between them.
     """
-    least, most = layout.bounds
+    least, most = bounds
     shared = _plan(least, shape)
-    return shared if shared == _plan(most, shape) else _plan(layout, shape)
+    return shared if shared == _plan(most, shape) else None
 
 
 def is_large(_: object, shape: Shape) -> bool:

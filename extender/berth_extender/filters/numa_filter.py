@@ -14,7 +14,7 @@ from berth_core.numa.refusals import Refusal
 from berth_core.numa.shape import Shape
 from berth_core.objects.pods import Pod
 from berth_extender import scoring
-from berth_extender.filters import fast_path
+from berth_extender.filters import fast_path, first_container
 from berth_extender.filters.budget import Budget
 from berth_extender.filters.fast_path import Counts, FastPath
 from berth_extender.filters.verdict_cache import UNKNOWN, SimpleNode, VerdictCache
@@ -63,7 +63,7 @@ NOT_JUDGED = Denial("NotJudged", f"{REFUSAL_PREFIX}node(s) are still being judge
 
 
 class NumaFilter:
-    """Predicts each kubelet's verdict on a pod: from the cache, else by the fast path, else by the full model."""
+    """Predicts each kubelet's verdict on a pod: from the cache, else by a fast path, else by the full model."""
 
     def __init__(self, ledger: Ledger, *, refuse_unusable: bool) -> None:
         self._ledger, self._nodes = ledger, ledger.nodes
@@ -145,7 +145,7 @@ class NumaFilter:
     def _judge(self, wanted: Shape, name: str, slot: int, paths: dict[Layout, FastPath]) -> NodeVerdict | _IfInOrder:
         fit = None
         if node := self._cache.simple[slot] or self._simplify(name, slot):
-            outline, counts, spare = node
+            outline, counts, machine, spare = node
             if (path := paths.get(outline)) is None:
                 if shared_verdicts.is_too_costly(outline, wanted):
                     return TOO_COSTLY
@@ -153,6 +153,10 @@ class NumaFilter:
             fit = path.fit(counts)
             if fit is not None and (spare is None or path.fits_beside(spare)):
                 return fit
+            if fit is None and (first := first_container.of(machine.layout.bounds, wanted)):
+                settled = first.verdict(machine)
+                if settled is not None and (spare is None or type(settled) is Refusal):
+                    return _verdict(settled)
         return self._run_model(wanted, name, fit)
 
     def _simplify(self, name: str, slot: int) -> SimpleNode | None:
@@ -188,7 +192,7 @@ class NumaFilter:
 
 
 def _simple_node(machine: Machine, spare: "Counts | None" = None) -> SimpleNode:
-    return SimpleNode(machine.layout.outline, fast_path.counts_of(machine), spare)
+    return SimpleNode(machine.layout.outline, fast_path.counts_of(machine), machine, spare)
 
 
 def _verdict(verdict: Admission | Refusal) -> NodeVerdict:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from berth_core.bounded import BoundedDict
-from berth_core.numa.machine import Layout
+from berth_core.numa.machine import Layout, Machine
 from berth_core.numa.shape import Shape
 from berth_extender.filters.fast_path import Counts
 
@@ -20,10 +20,11 @@ _NO_DATA = 0
 
 
 class SimpleNode(NamedTuple):
-    """A node whose kubelet can be in one state only, in the form that the fast path reads."""
+    """A node whose kubelet can be in one state only, in the form that the fast paths read."""
 
     outline: Layout
     counts: Counts
+    machine: Machine
     spare: "Counts | None" = None
     """The `spare_room` beside the pods on their way, if a new pod could overtake one of them."""
 

@@ -1,7 +1,8 @@
-"""The fast path against the plain model, on the recorded cases and on seeded machines and pods."""
+"""The fast paths against the plain model, on the recorded cases and on seeded machines and pods."""
 
 import itertools
 import random
+import re
 from collections import Counter
 
 import pytest
@@ -12,12 +13,14 @@ from berth_core.numa.machine import Policies, Policy, Scope, Stock, Zone
 from berth_core.numa.refusals import Refusal
 from berth_core.podspec import Role
 from berth_extender import scoring
+from berth_extender.filters import first_container
 from berth_extender.filters.fast_path import FastPath, counts_of, fit_in_every_order, spare_room
 from tests.support import verdicts
 from tests.support.objects import encoded
 
 GIB = 1 << 30
 SIZES = {"cpu": (1, 16), "memory": (GIB, 24), "hugepages-1Gi": (GIB, 6), "example.com/gpu": (1, 4)}
+ODDS = {"hugepages-1Gi": 0.15, "example.com/gpu": 0.5}
 
 
 def seeded_machine(rng):
@@ -80,6 +83,66 @@ def test_the_fast_path_gives_the_models_verdict_or_none(material):
     assert min(taken.values()) > 30, taken
 
 
+def test_the_first_container_gives_the_models_verdict_or_none(material):
+    (machines, shapes), rng, taken = material, random.Random(1), Counter()
+    for start in machines:
+        for wanted in rng.sample(shapes, 4):
+            taken.update(kinds_settled(start, wanted))
+
+    assert min(taken["admitted"], taken["refused"]) > 200, taken
+
+
+def kinds_settled(start, wanted):
+    judge = first_container.of(start.layout.bounds, wanted)
+    if judge is None or (verdict := judge.verdict(start)) is None:
+        return []
+    assert verdict == admission.admit(start, wanted), (start, wanted)
+    if isinstance(verdict, Refusal):
+        return ["refused", (verdict.reason, re.sub(r"no .*? ha(s|ve) ", "", verdict.message))]
+    return ["admitted", verdict.hints[0].mask.bit_count()]
+
+
+def like_machines(rng, count):
+    """One model of machine in many states, so that the machines share refusals."""
+    zone_count, threads, cores_known = rng.choice([2, 3, 4, 8]), rng.choice([1, 2]), rng.random() < 0.5
+    policy = rng.choice([Policy.RESTRICTED] * 3 + [Policy.SINGLE_NUMA_NODE, Policy.BEST_EFFORT])
+    policies = Policies(
+        policy, rng.choice(list(Scope)), *(rng.random() < odds for odds in (0.9, 0.9, 0.3, 0.3)), threads
+    )
+    distances = [{other: rng.choice([12, 32]) for other in range(zone_count) if other != z} for z in range(zone_count)]
+    for _ in range(count):
+        joined, zones = tuple(rng.sample(range(zone_count), rng.randint(2, zone_count) * (rng.random() < 0.4))), []
+        for zone in range(zone_count):
+            stocks = {}
+            for name, (unit, most) in SIZES.items():
+                size = most * unit - (4096 * rng.randint(1, 99) if name == "memory" else 0)
+                stocks[name] = Stock(size, size, rng.choice([size, rng.randint(0, size)]))
+            group = joined if zone in joined and rng.random() < 0.8 else (zone,) * (rng.random() < 0.4)
+            cores = rng.randint(0, stocks["cpu"].available // threads) if cores_known else None
+            zones.append(Zone(zone, stocks, group, distances[zone], free_cores=cores))
+        yield machine.build(policies, zones)
+
+
+def wide_shape(rng):
+    width, names = rng.choice([1, 2, 2, 3]), [name for name in SIZES if rng.random() < ODDS.get(name, 1)]
+    limits = {name: ((width - 1) * SIZES[name][1] + rng.randint(1, SIZES[name][1])) * SIZES[name][0] for name in names}
+    limits |= {"cpu": "500m"} if rng.random() < 0.1 else {}
+    proxy = {"name": "proxy", "resources": {"limits": {"cpu": "100m", "memory": GIB}}}
+    containers = [{"name": "app", "resources": {"limits": limits}}] + [proxy] * (rng.random() < 0.2)
+    return shape.of(podspec.from_document({"containers": containers}))
+
+
+def test_like_machines_share_a_refusal_only_where_the_model_gives_them_the_same():
+    rng, taken = random.Random(2), Counter()
+    for _ in range(60):
+        shapes = [wide_shape(rng) for _ in range(10)]
+        for start, wanted in itertools.product(like_machines(rng, 40), shapes):
+            taken.update(kinds_settled(start, wanted))
+
+    assert min(taken[width] for width in (1, 2, 3)) > 100, taken
+    assert sum(type(kind) is tuple and count > 30 for kind, count in taken.items()) >= 7, taken
+
+
 def one_zone_holds(start, pods):
     return FastPath(start.layout.outline, pods[0]).fits_beside(spare_room(start, pods[1:]))
 
@@ -118,3 +181,17 @@ def test_a_shared_plan_still_sees_the_last_byte_of_a_zone(asked, width):
     plan = requests.plan(machine.build(Policies(), zones).layout, shape.of(podspec.from_document(spec)))
 
     assert plan.containers[0].memory_width == width
+
+
+def test_a_refusal_is_not_shared_with_a_machine_whose_memory_groups_disagree():
+    def with_free(*sizes):
+        stocks = [{"cpu": Stock(8, 8, 8), "memory": Stock(8 * GIB, 8 * GIB, size * GIB)} for size in sizes]
+        zones = [Zone(0, stocks[0], (0, 1)), Zone(1, stocks[1], (1,)), Zone(2, stocks[2], (0, 2))]
+        return machine.build(Policies(Policy.RESTRICTED), zones)
+
+    spec = {"containers": [{"name": "c", "resources": {"limits": {"cpu": 1, "memory": 4 * GIB}}}]}
+    wanted, refusing, admitting = shape.of(podspec.from_document(spec)), with_free(0, 0, 8), with_free(8, 0, 0)
+
+    assert [type(admission.admit(each, wanted)) is Refusal for each in (refusing, admitting)] == [True, False]
+    for each in (refusing, admitting):
+        kinds_settled(each, wanted)
