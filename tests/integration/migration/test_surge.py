@@ -81,7 +81,9 @@ def test_a_drain_surges_no_more_pods_at_once_than_a_rollout_would(scene):
             scene.ends(job)
         settles(scene.kube, 6)
 
-    assert (scene.where(), fewest_ready(seen, 6), max(map(len, seen.snapshots()))) == (["b"] * 6, 6, 8)
+    # As in a rollout, a terminating pod takes no slot.
+    most = max(sum("deletionTimestamp" not in each["metadata"] for each in pods.values()) for pods in seen.snapshots())
+    assert (scene.where(), fewest_ready(seen, 6), most) == (["b"] * 6, 6, 8)
 
 
 def test_two_pods_can_swap_nodes(scene):
@@ -323,6 +325,8 @@ def test_a_pod_that_another_drainer_evicts_has_moved(scene):
     scene.reaches(job, JobConditionType.EVICTION, "False", "Gated")
 
     wait_until(lambda: scene.kube.get("PodDisruptionBudget", "web")["status"]["disruptionsAllowed"])
+    # The ReplicaSet makes a pod of its own. If that were Ready at once, it could keep either of the two.
+    scene.kube.patch(NODES, scene["a"], {"metadata": {"annotations": {READY_AFTER: "60"}}})
     eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name_of(pod)}}
     scene.kube.request("POST", scene.kube.path(PODS, name_of(pod), "eviction"), eviction)
 
