@@ -169,7 +169,7 @@ def assess(
         progress=made,
         moving=moving,
         stranded=stranded,
-        held=_held(rendering, counts) if snapshot.outage and counts.lost else 0,
+        held=_held(rendering, counts, before) if snapshot.outage and counts.lost else 0,
         refusal=refusal,
         ask_at=ask_at,
         kept=kept,
@@ -214,12 +214,13 @@ def _stranded(rendering: Rendering, before: SubsetStatus, counts: PodCounts, stu
     return max(0, lost, min(before.reserved_pods, counts.gaps))
 
 
-def _held(rendering: Rendering, counts: PodCounts) -> int:
+def _held(rendering: Rendering, counts: PodCounts, before: SubsetStatus) -> int:
     """The replicas that keep every pod that has a node, live or dead, as far as the spec still allows so many."""
     total = rendering.checked.spec.total
     _, ceilings = allocation.bounds(total, [_limits(rendering)])
     with_node = counts.replicas if rendering.kind.ordinal else counts.placed + len(counts.lost)
-    return min(with_node, counts.replicas, total, ceilings[rendering.subset])
+    most = min(total, ceilings[rendering.subset])
+    return min(with_node, counts.replicas, most and most + before.reserved_pods)  # those count against no limit
 
 
 def _follow_shortage(

@@ -1,5 +1,7 @@
 """Replicas on dead nodes, and failovers that wait for an autoscaler."""
 
+import random
+
 import pytest
 
 from berth_core.apis.uniteddeployment import kinds
@@ -247,3 +249,27 @@ def test_a_failover_waits_for_a_node_that_an_autoscaler_says_is_coming(reasons, 
 
     # The controller first sees the pod a second after its creation.
     assert [world.run(moves_after).split(), world.run(1).split()] == [(1, 0), (0, 1)]
+
+
+@pytest.mark.parametrize("kind", [kinds.DEPLOYMENT, kinds.STATEFUL_SET], ids=lambda kind: kind.field)
+@pytest.mark.parametrize("seed", [0, 1, 15, 25])
+def test_whatever_came_before_a_partition_it_deletes_nothing_and_all_comes_to_rest(kind, seed):
+    rng, sizes = random.Random(seed), {"a1": 3, "a2": 3, "a3": 3, "b1": 4, "b2": 4, "b3": 8}
+    world = running(sizes, strategy=adaptive(3, 10, failback={"afterSeconds": 2}), kind=kind)
+    for _ in range(rng.randint(1, 5)):
+        node = rng.choice([*sizes])
+        if rng.random() < 0.5:
+            world.set_ready(node, ready=node in world.dead)
+        else:
+            world.taint(node, "" if node in world.tainted else "karpenter.sh/disrupted")
+        world.run(rng.randint(1, 6))
+
+    cut_off(world, *rng.sample([*sizes], 4))
+    spared = {pod.name for pod in world.running() if pod.node in world.dead}
+    world.run(15, lambda: rng.random() < 0.1 and world.restart())
+    assert spared <= {pod.name for pod in world.running()}
+
+    for node in rng.sample([*sizes], len(sizes)):
+        world.set_ready(node, ready=True)
+        world.run(rng.randint(0, 2))
+    assert (world.run(60).split(), world.ready(), len(world.pods)) == ((7, 3), 10, 10)
