@@ -4,6 +4,7 @@ It is simulated on the kubelet model, the extender's scoring and the planner, wi
 One step is a minute, and a move ends within its step.
 """
 
+import functools
 import random
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -30,7 +31,7 @@ from berth_extender import scoring
 from berth_operator.makeroom.defrag.eviction_policy import EvictionPolicy
 from berth_operator.makeroom.defrag.planner import search
 from berth_operator.makeroom.defrag.planner.relocation import PlanningSnapshot
-from berth_operator.simulation import node_snapshot
+from berth_operator.simulation import cluster, node_snapshot
 from berth_operator.simulation.node_snapshot import NodeSnapshot
 
 NODES, ZONES, ZONE_CPUS = 12, 2, 16
@@ -206,6 +207,7 @@ class Simulation:
                 eviction_policy=policy,
                 placed_pods=no_rules,
                 scheduler_name="berth",
+                simulation=functools.cache(lambda: cluster.Simulation(snapshots, no_rules)),
             ),
         )
         list(planner.steps())

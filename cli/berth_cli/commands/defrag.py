@@ -87,7 +87,7 @@ async def _run(api: Api, arguments: _Arguments) -> bool:
     cluster = ClusterState(api, namespace=settings.namespace, scheduler_name=settings.scheduler_name)
     state = DefragState(cluster, settings.defrag, settings.migration)
     searches = SearchRunner(state, automatic=False)
-    await cluster.list_once()
+    await state.list_cluster()
     proposals: list[Proposal] = []
     reports: list[Document] = []
     made: list[DefragPlan] = []

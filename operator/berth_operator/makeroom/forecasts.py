@@ -36,7 +36,7 @@ async def forecast_plan(
     """What `berth defrag` would say, once the scheduler has found the pod unschedulable."""
     if not settings.migration.enabled:
         return Proposal(pod=pod, result=SearchResult.NO_MOVES, message="migration.enabled is false, so no pod moves")
-    searches = SearchRunner(DefragState(cluster, settings.defrag, settings.migration), automatic=False)
-    await cluster.list_once()
+    state = DefragState(cluster, settings.defrag, settings.migration)
+    await state.list_cluster()
     tried = structs.replace(pod, unscheduled=pod.unscheduled or Unscheduled("Unschedulable", ""))
-    return await searches.propose(tried, affinity=list(volumes))
+    return await SearchRunner(state, automatic=False).propose(tried, affinity=list(volumes))

@@ -39,6 +39,8 @@ class SimulationBuilder:
         storage = self.storage.claims, self.storage.volumes, self.storage.limits
         self.stores: list[Store[Any]] = [cluster.topologies, self.quotas, *storage, self._slices, self._claims]
         """The stores, beside those of nodes and pods, whose changes may give a pod a node."""
+        own = self.quotas, *storage, self._slices, self._classes, self._claims, self._templates
+        self.own_resources = {store.resource for store in own}
         # Now, so that they fill with the listing: built on first use, they would block the loop for half a second.
         _ = cluster.placed_pods(), cluster.pods_on_node, cluster.reserved_room
         self._unplaced = cluster.pods.index(lambda pod: () if pod.occupies_node else (None,))
@@ -50,6 +52,10 @@ class SimulationBuilder:
         """The cluster now, with these nodes cordoned. Held room has its future pod, under its placeholder's UID."""
         # In time slices first, so that the rest, which must see one moment, finds nearly all of them ready.
         await self.snapshots.nodes()
+        return self.build_now(cordoned)
+
+    def build_now(self, cordoned: Collection[str] = ()) -> Simulation:
+        """The same as `build`, for a caller that has just taken the snapshots of all nodes."""
         cluster, closed = self._cluster, set(cordoned)
         held = [
             (each, reserved)

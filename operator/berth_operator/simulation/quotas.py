@@ -1,7 +1,7 @@
 """What is left of each ResourceQuota, as pods are removed and placed."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from berth_core.objects.pods import Pod
@@ -33,9 +33,15 @@ class QuotaUsage:
             for entry, amount in quota.cost(pod).items():
                 yield Charge(quota, entry, amount, quota.hard[entry] - self._usage(quota)[entry])
 
-    def refusal(self, pod: Pod) -> str:
-        """The quota that would refuse to create the pod, in words; empty if none would."""
-        full = (each for each in self.charges(pod) if each.amount > each.free)
+    def refusal(self, pod: Pod, *, beside: Collection[Pod] = (), instead: bool = False) -> str:
+        """The quota that would refuse to create the pod, in words; empty if none would.
+
+        A copy of each pod `beside` it is created first. With `instead`, the pod itself has ended by then.
+        """
+        taken: Counter[tuple[str, str]] = Counter()
+        for each in (charge for other in beside for charge in self.charges(other)):
+            taken[each.quota.key, each.entry] += each.amount
+        full = (c for c in self.charges(pod) if taken[c.quota.key, c.entry] + (0 if instead else c.amount) > c.free)
         return next((f"ResourceQuota {each.quota.key} has too little {each.entry} left" for each in full), "")
 
     def count(self, pod: Pod, change: int) -> None:

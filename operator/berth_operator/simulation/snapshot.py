@@ -23,8 +23,11 @@ class ClusterSnapshot:
 
     def rules(self, pod: Pod, leaving: Iterable[Pod] = (), arrived: Collection[Pod] = ()) -> list[DomainRule]:
         """The affinity and spread rules that bind the pod, once some pods have left and others have arrived."""
-        placed = replace(self.placed_pods, without={pod.uid, *(each.uid for each in leaving)}, extra=arrived)
-        return list(interpod.limits(pod, placed))
+        return list(interpod.limits(pod, self.placed(pod, leaving, arrived)))
+
+    def placed(self, pod: Pod, leaving: Iterable[Pod], arrived: Collection[Pod]) -> Snapshot:
+        """The other pods that rules count, once some have left and others have arrived."""
+        return replace(self.placed_pods, without={pod.uid, *(each.uid for each in leaving)}, extra=arrived)
 
     def is_eligible(self, pod: Pod, node: NodeSnapshot) -> bool:
         """Whether the node and the pod's volumes would do, whatever other pods run."""

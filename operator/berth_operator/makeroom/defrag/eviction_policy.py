@@ -21,6 +21,7 @@ from berth_operator.moves import mode_choice, rounds
 from berth_operator.moves.filters import Filters
 from berth_operator.moves.limiters import EvictionLimiters
 from berth_operator.moves.limits import MigrationLimits
+from berth_operator.simulation.quotas import QuotaUsage
 
 _ROUNDING = 0.001  # a bucket with exactly one token left may otherwise seem a microsecond short
 _HOSTNAME = "kubernetes.io/hostname"
@@ -140,17 +141,24 @@ class EvictionPolicy:
             return "it was put there too recently (defrag.coolDownSeconds)"
         return None
 
-    def departure(self, pods: Sequence[Pod], intent: Intent, *, may_surge: bool = True) -> Departure:
+    def departure(
+        self, pods: Sequence[Pod], intent: Intent, quotas: QuotaUsage | None = None, *, may_surge: bool = True
+    ) -> Departure:
         """Whether these pods, none with a `refusal`, may leave together. Each gets the gentlest mode allowed."""
         taken: list[JobAdmission] = []
+        doubled: list[Pod] = []
         try:
             for pod in pods:
                 workload = self._workload(pod)
                 modes = self._modes(pod, workload) if may_surge else [Mode.RESERVATION_FIRST]
-                blockers = {mode: self._blocker(pod, workload, mode, intent) for mode in modes}
+                blockers = {
+                    mode: self._blocker(pod, workload, mode, intent) or _over_quota(quotas, pod, mode, doubled)
+                    for mode in modes
+                }
                 if (mode := next((mode for mode in modes if not blockers[mode]), None)) is None:
                     return Departure(blockers[modes[0]])
                 taken.append(self._take(pod, workload, mode, intent))
+                doubled += [pod] if mode is Mode.SURGE_FIRST else []
         finally:
             for admission in taken:
                 self._limits.give_back(admission)
@@ -213,6 +221,13 @@ def over_budget(
             if spent[budget.uid] > budget.allowed:
                 return f"PodDisruptionBudget {budget.key} allows too few disruptions"
     return None
+
+
+def _over_quota(quotas: QuotaUsage | None, pod: Pod, mode: Mode, doubled: Collection[Pod]) -> str | None:
+    """The quota that would refuse the replacement. A plan's surges all start before any of its pods leaves."""
+    if quotas is None:
+        return None
+    return quotas.refusal(pod, beside=doubled) if mode is Mode.SURGE_FIRST else quotas.refusal(pod, instead=True)
 
 
 def _unless_skipped(migration: MigrationSettings, check: EvictionCheck, most: int | None) -> int | None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -96,6 +97,7 @@ class SearchRunner:
             scheduler_name=self._cluster.scheduler_name,
             busy=busy,
             failed=failed,
+            simulation=functools.cache(state.builder.build_now),
         )
 
     async def _read_owner(self, pod: Pod) -> None:

@@ -17,6 +17,7 @@ from berth_core.owners import NotRead
 from berth_core.state import ClusterState, Need
 from berth_operator.makeroom.defrag.eviction_policy import EvictionPolicy, UnknownWorkload
 from berth_operator.makeroom.defrag.stages import MoveState, StoredPlan
+from berth_operator.simulation.builder import SimulationBuilder
 from berth_operator.simulation.snapshot_cache import SnapshotCache
 
 
@@ -32,8 +33,14 @@ class DefragState:
     ) -> None:
         cluster.need(Need.MIGRATION_JOBS, Need.OWNERS, Need.DISRUPTION_BUDGETS)
         self.cluster, self.snapshots, self._now = cluster, cluster.shared(SnapshotCache), now
-        self.settings, self.migration = settings, migration
+        self.settings, self.migration, self.builder = settings, migration, cluster.shared(SimulationBuilder)
         self._with_open_plan = cluster.migration_jobs.index(lambda job: (True,) if plans.open_plan_of(job) else ())
+
+    async def list_cluster(self) -> None:
+        """Fill the stores once, for a command. Without what only the simulation reads, a plan is just less sure."""
+        for resource, error in (await self.cluster.list_readable()).items():
+            if resource not in self.builder.own_resources:
+                raise error
 
     def open_plans(self) -> set[DefragPlan]:
         """The plans with a job that does not state their outcome."""

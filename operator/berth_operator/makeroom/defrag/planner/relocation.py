@@ -1,6 +1,6 @@
 """Finds other nodes that admit a set of pods together. Its generators yield between small pieces of work."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from itertools import permutations
 from typing import NamedTuple
@@ -12,7 +12,9 @@ from berth_core.numa import masks, shape
 from berth_core.numa.admission import Admission
 from berth_core.numa.machine import CPU, is_device
 from berth_core.objects.pods import Pod
+from berth_core.scheduling import interpod
 from berth_operator.makeroom.defrag.eviction_policy import EvictionPolicy
+from berth_operator.simulation.cluster import Simulation
 from berth_operator.simulation.node_snapshot import NodeSnapshot
 from berth_operator.simulation.snapshot import ClusterSnapshot
 from berth_operator.simulation.time_slices import Steps
@@ -27,6 +29,16 @@ class PlanningSnapshot(ClusterSnapshot):
     """The scheduler that calls the extender."""
     failed: Collection[tuple[str, str]] = ()
     """Pairs of a pod's UID and a node on which its placeholder lately failed, for a reason hidden from the planner."""
+    simulation: Callable[[], Simulation]
+    """The simulation, which has the last word on each move. It is built only once a search has moves in view."""
+
+    def permits_move(
+        self, pod: Pod, leaving: Collection[Pod] = (), arrived: Collection[Pod] = ()
+    ) -> Callable[[NodeSnapshot], bool]:
+        """As `permits`, but the pod's leaving must also break no rule that is satisfied now."""
+        permitted = self.permits(pod, leaving, arrived)
+        kept = list(interpod.left_behind(pod, self.placed(pod, leaving, arrived))) if pod.node_name else []
+        return lambda node: permitted(node) and not any(rule.bars(node.node) for rule in kept)
 
 
 class Placement(NamedTuple):
@@ -62,7 +74,8 @@ class Relocation:
             return placed if self._keeps_rules(placed, source) else None
         for target in self._targets[left[0].uid]:
             yield
-            order = yield from _arrival_order([*(p.pod for p in placed if p.target is target), left[0]], target)
+            arriving = [*(each.pod for each in placed if each.target is target), left[0]]
+            order = yield from _arrival_order(self._snapshot.simulation(), arriving, target)
             if order is not None:
                 elsewhere = [each for each in placed if each.target is not target]
                 found = yield from self._extend(left[1:], elsewhere + [Placement(p, target) for p in order], source)
@@ -80,7 +93,7 @@ class Relocation:
                 yield
             self._admitting[id(pod.spec)] = [node for _, node in sorted(admitting, key=lambda pair: pair[0])]
         if pod.uid not in self._targets:
-            permitted = snapshot.permits(pod)
+            permitted = snapshot.permits_move(pod)
             self._targets[pod.uid] = [
                 node
                 for node in self._admitting[id(pod.spec)]
@@ -96,12 +109,12 @@ class Relocation:
         leaving = [each.pod for each in placed]
         moved = [structs.replace(pod, node_name=target.name) for pod, target in placed]
         return self._snapshot.permits(self._waiting, leaving)(source) and all(
-            self._snapshot.permits(pod, leaving, [each for each in moved if each.uid != pod.uid])(target)
+            self._snapshot.permits_move(pod, leaving, [each for each in moved if each.uid != pod.uid])(target)
             for pod, target in everyone
         )
 
 
-def _arrival_order(pods: Sequence[Pod], target: NodeSnapshot) -> Steps[Sequence[Pod] | None]:
+def _arrival_order(simulation: Simulation, pods: Sequence[Pod], target: NodeSnapshot) -> Steps[Sequence[Pod] | None]:
     """An order in which the target admits all the pods. A small pod that comes first may spoil a large one's zone."""
     tried = set()
     for order in permutations(pods):
@@ -110,7 +123,7 @@ def _arrival_order(pods: Sequence[Pod], target: NodeSnapshot) -> Steps[Sequence[
         tried.add(alike)
         node = target
         for pod in order:
-            if not node.admits(pod):
+            if not simulation.admits(pod, node):
                 break
             node = node.with_pod(pod)
         else:

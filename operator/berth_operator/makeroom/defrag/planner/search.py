@@ -185,7 +185,8 @@ class PlanSearch:
                 yield from self._consider(node, pods)
 
     def _consider(self, node: NodeSnapshot, pods: Sequence[Pod]) -> Steps[None]:
-        why, surging = self._snapshot.eviction_policy.departure(pods, _intent(self._pod, node))
+        quotas = self._snapshot.simulation().quotas
+        why, surging = self._snapshot.eviction_policy.departure(pods, _intent(self._pod, node), quotas)
         if why is None and (moves := (yield from self._relocation.place(pods, node))) is not None:
             self._best = cost(pods), node, moves, surging
         elif not any(each.startswith(f"on {node.name}, ") for each in self._near_misses):

@@ -10,7 +10,9 @@ from berth_core.apis.podmigrationjob.jobs import JobAdmission
 from berth_core.kube import resources
 from berth_core.objects.records import timestamp
 from berth_operator.makeroom.defrag.planner.search import SearchResult
+from berth_operator.simulation.builder import SimulationBuilder
 from tests.support.extender import stored, topology
+from tests.support.forecasts import near
 from tests.support.memory_cluster import MemoryCluster, moves
 from tests.support.objects import encoded, metadata
 
@@ -144,3 +146,38 @@ async def test_a_pod_whose_surge_failed_gets_a_reservation_next():
 async def test_the_replacement_of_a_surge_cools_down():
     replaces = {"metadata": {"annotations": {surge.REPLACES: "old"}, "creationTimestamp": timestamp(4e9)}}
     assert "coolDownSeconds" in reasons(await propose(singles(patch=replaces)))
+
+
+def put(store, name, namespace=None, **document):
+    store.put(encoded({"metadata": metadata(name, namespace)} | document))
+
+
+@pytest.mark.parametrize(("hard", "moved", "surging"), [(10, 3, 3), (8, 3, 1), (7, 3, 0), (6, 0, 0)])
+async def test_a_plan_runs_no_more_pods_than_their_quota_allows(hard, moved, surging):
+    cluster = singles()
+    put(cluster.cluster_state.shared(SimulationBuilder).quotas, "q", "default", status={"hard": {"pods": str(hard)}})
+
+    proposal = await propose(cluster)  # with the waiting pod, there are seven
+
+    assert (len(proposal.moves), len(proposal.surging)) == (moved, surging)
+    assert moved or "ResourceQuota default/q has too little pods left" in reasons(proposal)
+
+
+async def test_no_pod_goes_to_a_node_that_cannot_attach_its_volume():
+    cluster = fleet(volumes=[{"persistentVolumeClaim": {"claimName": "data"}}])
+    storage = cluster.cluster_state.shared(SimulationBuilder).storage
+    put(storage.claims, "data", "default", spec={"volumeName": "data"})
+    put(storage.volumes, "data", spec={"csi": {"driver": "disk"}})
+    for node in "bc":
+        put(storage.limits, node, spec={"drivers": [{"name": "disk", "allocatable": {"count": 0}}]})
+
+    assert [target for _, target in moves(await propose(cluster, 2))] == ["d"]
+
+
+async def test_no_pod_leaves_a_neighbour_that_must_be_near_it():
+    cluster = fleet()
+    for number in (0, 1):
+        cluster.run(f"follower-{number}", "a", 0, bare=True, **asking(0) | near(f"small-{number}"))
+
+    assert [name for name, _ in moves(await propose(cluster, 2))] == ["small-2"]
+    assert (await propose(cluster, 3)).result is SearchResult.NO_MOVES
