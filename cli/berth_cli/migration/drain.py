@@ -17,7 +17,9 @@ from berth_cli.migration.scope import DrainedPod, DrainScope
 from berth_cli.migration.shortages import WorkloadWatch
 from berth_core import owners
 from berth_core.apis.podmigrationjob import drains
-from berth_core.apis.podmigrationjob.names import JobReason, Mode, Phase
+from berth_core.apis.podmigrationjob.intent import Intent
+from berth_core.apis.podmigrationjob.jobs import Job
+from berth_core.apis.podmigrationjob.names import TARGET_NODE, JobReason, Mode, Phase
 from berth_core.kube.client import Api
 from berth_core.runtime.store import Store
 
@@ -256,6 +258,9 @@ class Drain:
         elif job.reason in patience.ENDED_BY_IMPATIENCE and job.intent.drain and not job.intent.out_of_patience:
             move.switch_to(await self._jobs.lose_patience(job, pod))
             move.impatient_since = time.monotonic()
+        elif move.has_attempts_left and _own_job_may_do_better(job, delay, intent):
+            move.switch_to(await self._jobs.displace(job, pod))
+            move.attempt += 1
         else:
             await self._give_up(move, self._failure(move))
 
@@ -329,3 +334,12 @@ class Drain:
         """Whether the API shows other pods than the watch does, so that the drain must not end yet."""
         there = {pod.uid for pod in await self._scope.read_pods(self._api) if not self._scope.spares(pod)}
         return there != self._remaining().keys() or not there <= self._seen
+
+
+def _own_job_may_do_better(job: Job, delay: Delay, intent: Intent) -> bool:
+    """Whether the job is no drain's, and is stuck for a reason that need not stop this one."""
+    if drains.DRAINED_NODE in job.annotations:
+        return False
+    if job.reason == JobReason.FAILED_EVICT:
+        return intent.disable_eviction
+    return delay is not Delay.ROOM or intent.force or TARGET_NODE in job.annotations

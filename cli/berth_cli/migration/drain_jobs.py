@@ -102,6 +102,11 @@ class DrainJobs:
     async def evict_directly(self, job: Job, pod: Pod) -> Job:
         return await self._replace(job, pod, dataclasses.replace(self.options, mode=Mode.EVICT_DIRECTLY))
 
+    async def displace(self, job: Job, pod: Pod) -> Job:
+        """Fail someone else's job, unless it has begun to evict. Returns the job that moves the pod from now on."""
+        ended = await job_requests.give_up(self._api, job, f"the job kept its pod on {pod.node_name} for too long")
+        return await self.create(pod) if ended else job
+
     async def withdraw(self, job: Job) -> bool:
         """Delete the job if it is this drain's. False if it is, and has begun to evict."""
         return not self._owns(job) or await job_requests.withdraw(self._api, job)

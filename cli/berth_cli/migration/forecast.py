@@ -1,8 +1,8 @@
 """`--dry-run`: what a drain or a migration would do with each pod. It only reads."""
 
 import time
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 import msgspec
@@ -110,6 +110,23 @@ def verdict(reports: Collection[DryRunReport]) -> str:
     return "would not finish" if any(each.fails for each in reports) else "may not finish"
 
 
+@dataclass(slots=True)
+class EarlierWaves:
+    """What the waves before this one would have changed."""
+
+    moved: dict[str, Pod] = field(default_factory=dict)
+    """By key, each pod that would have moved, on its new node. It stands for its replacement."""
+    given_back: set[str] = field(default_factory=set)
+
+    def on(self, nodes: Collection[str]) -> list[Pod]:
+        return [pod for pod in self.moved.values() if pod.node_name in nodes]
+
+    def add(self, pods: Iterable[Pod], report: DryRunReport) -> None:
+        """Count a wave's moves. A pod with no planned node is taken to return to its own, once that is uncordoned."""
+        targets = {each.pod: each.target for each in report.predictions}
+        self.moved |= {p.key: msgspec.structs.replace(p, node_name=to) for p in pods if (to := targets.get(p.key))}
+
+
 async def predict(
     api: Api,
     pods: Sequence[Pod],
@@ -119,6 +136,7 @@ async def predict(
     *,
     patience_ends: bool = True,
     awaits_deletion: bool = False,
+    earlier: EarlierWaves | None = None,
 ) -> DryRunReport:
     """What moving these pods would do, under `settings` or else the operator's, once the nodes are `cordoned`.
 
@@ -135,6 +153,8 @@ async def predict(
     spared = [_spared(pod, operator.namespace) if options.intent.drain else None for pod in pods]
     victims = [pod for pod, prediction in zip(pods, spared, strict=True) if not prediction]
     dry_run = await offline.dry_run_for(api, settings, victims, operator.namespace)
+    if earlier is not None:
+        dry_run.suppose(earlier.moved.values(), earlier.given_back)
     found = await dry_run.forecast(victims, options.mode, options.intent, cordoned, patience_ends=patience_ends)
     if found.budgets_unread:
         notes.append(f"it is unknown what disruption budgets allow: {found.budgets_unread}")

@@ -7,16 +7,18 @@ from dataclasses import dataclass, replace
 
 from berth_cli.migration import forecast, job_requests, messages, scope, waves
 from berth_cli.migration.emptying import DrainRun
-from berth_cli.migration.forecast import DryRunReport
+from berth_cli.migration.forecast import DryRunReport, EarlierWaves
 from berth_cli.migration.job_requests import MoveOptions
 from berth_cli.migration.progress import DrainProgress
 from berth_cli.migration.scope import DrainScope
 from berth_cli.migration.shortages import WorkloadWatch
-from berth_cli.migration.waves import Forecaster, NodePool, WaveOptions, WaveRunner
+from berth_cli.migration.wave_marks import WaveStep
+from berth_cli.migration.waves import Forecaster, NodePool, Wave, WaveOptions, WaveRunner
 from berth_cli.options import Output
 from berth_core.apis.config.migration import MigrationSettings
 from berth_core.kube import published
 from berth_core.kube.client import Api
+from berth_core.objects.pods import Pod
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -97,27 +99,39 @@ class DrainRequest:
             messages.say(note, stderr=self.output is not Output.TEXT)
         return pool, replace(pool.covered, nodes=pool.to_drain)
 
-    def _sizer(self, api: Api) -> Forecaster:
+    def _sizer(self, api: Api, earlier: EarlierWaves | None = None) -> Forecaster:
         """The forecast by which waves are sized. A smaller wave is better than one that needs patience to run out."""
-        return functools.partial(replace(self, patience=0)._forecast, api)
+        return functools.partial(replace(self, patience=0)._forecast, api, earlier=earlier)
 
-    async def _forecast(self, api: Api, covered: DrainScope, options: MoveOptions) -> DryRunReport:
-        victims = [pod for pod in await covered.read_pods(api) if not covered.is_overdue(pod)]
+    async def _forecast(
+        self, api: Api, covered: DrainScope, options: MoveOptions, earlier: EarlierWaves | None = None
+    ) -> DryRunReport:
         return await forecast.predict(
             api,
-            victims,
+            await _victims(api, covered, earlier),
             options,
             self.settings,
             covered.nodes,
             patience_ends=bool(self.patience),
             awaits_deletion=not covered.skip_wait,
+            earlier=earlier,
         )
 
+    async def _forecast_waves(self, api: Api, pool: NodePool) -> list[tuple[Wave, DryRunReport]]:
+        """Each wave, sized and forecast on the cluster as those before it would leave it."""
+        earlier, found, left = EarlierWaves(), [], pool.to_drain
+        most, done = pool.options.most(len(pool.marks)), pool.at(WaveStep.PATCHED)
+        while left:
+            # A node that the run has yet to reach is left as it is found, cordoned or not.
+            earlier.given_back |= {name for name in done if (mark := pool.marks[name]).begun and not mark.kept_cordoned}
+            wave = await waves.next_wave(left, most, pool, self.options, self._sizer(api, earlier))
+            found.append((wave, report := await self._forecast(api, wave.covered, wave.options, earlier)))
+            earlier.add(await _victims(api, wave.covered, earlier), report)
+            done, left = list(wave.covered.nodes), left[len(wave.covered.nodes) :]
+        return found
+
     async def _foresee_waves(self, api: Api, pool: NodePool) -> bool:
-        found = [
-            (wave, await self._forecast(api, wave.covered, wave.options))
-            async for wave in waves.divide(pool, self.options, self._sizer(api))
-        ]
+        found = await self._forecast_waves(api, pool)
         succeeds = all(report.succeeds for _, report in found)
         if self.output is not Output.TEXT:
             listed = [{"nodes": list(wave.covered.nodes)} | report.document() for wave, report in found]
@@ -128,6 +142,11 @@ class DrainRequest:
             messages.say(f"wave {number} would empty {nodes}, and run {pool.options.program} for each:")
             for line in report.lines(of_wave=True):
                 messages.say(f"  {line}")
-        messages.say("each wave is foreseen with the pods where they are now, and is planned again when it begins")
+        messages.say("each wave is foreseen after the moves of those before it, and is planned again when it begins")
         messages.say(f"the run {forecast.verdict([report for _, report in found])}; nothing was changed")
         return succeeds
+
+
+async def _victims(api: Api, covered: DrainScope, earlier: EarlierWaves | None) -> list[Pod]:
+    own = [pod for pod in await covered.read_pods(api) if not covered.is_overdue(pod)]
+    return [*own, *(earlier.on(covered.nodes) if earlier else ())]

@@ -172,14 +172,6 @@ async def next_wave(left: Sequence[str], most: int, pool: NodePool, options: Mov
     return dataclasses.replace(Wave.first(fits, left, pool, options), why_smaller=why)
 
 
-async def divide(pool: NodePool, options: MoveOptions, forecast: Forecaster) -> AsyncIterator[Wave]:
-    """All the waves, as they would be if the pods stayed where they are now."""
-    left = pool.to_drain
-    while left:
-        yield (wave := await next_wave(left, pool.options.most(len(pool.marks)), pool, options, forecast))
-        left = left[len(wave.covered.nodes) :]
-
-
 class WaveRunner:
     """Takes a pool through its waves. `to_stderr` keeps the program's output out of a document on standard output."""
 

@@ -50,6 +50,11 @@ class Node(Record, frozen=True, kw_only=True, gc=False):
         """Whether the node's kubelet has stopped reporting. One that reports NotReady may still run its pods."""
         return self.conditions.get("Ready") == "Unknown"
 
+    def uncordoned(self) -> "Node":
+        """The node as it will be once it is uncordoned, and has lost the cordon's taint."""
+        others = tuple(taint for taint in self.taints if taint.key != _CORDON.key)
+        return msgspec.structs.replace(self, cordoned=False, taints=others)
+
     def selected_by(self, spec: PodSpec) -> bool:
         """Whether the pod's node selector and required node affinity match."""
         return all(self.labels.get(key) == value for key, value in spec.node_selector.items()) and (

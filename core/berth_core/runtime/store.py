@@ -107,6 +107,11 @@ class Store(Generic[R]):
         if (known := self._records.get(written.key)) is not None and known.uid == written.uid:
             self.put(encoded)
 
+    def suppose(self, record: R) -> None:
+        """Put a changed copy in its record's place, to forecast on a listing. Never call it on a store with a watch."""
+        if (old := self._records.get(record.key)) is not None and old.uid == record.uid:
+            self._change(old, record)
+
     def remove(self, key: str, uid: str) -> None:
         if (old := self._records.get(key)) is not None and old.uid == uid:
             self._change(old, None)

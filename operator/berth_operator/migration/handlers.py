@@ -11,6 +11,7 @@ from berth_core.kube.resources import MIGRATION_JOBS
 from berth_operator.framework import handling
 from berth_operator.framework.manager import Manager
 from berth_operator.migration.controller import MigrationController
+from berth_operator.migration.modes.reservation.sweeper import PlaceholderSweeper
 from berth_operator.migration.modes.surge.sweeper import SurgeSweeper
 from berth_operator.migration.node_marks import NodeMarks
 from berth_operator.migration.on_drain.controller import OnDrainController
@@ -30,6 +31,8 @@ def set_up(manager: Manager, settings: Settings) -> None:
             log.warning("%s: %s", problem, fix)
         MigrationController(manager, settings.migration)
         OnDrainController(manager, settings.migration)
+    else:
+        PlaceholderSweeper(manager)
     jobs = manager.migration_jobs if settings.migration.enabled else None
     SurgeSweeper(manager, jobs)
     NodeMarks(manager, jobs)

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from msgspec import structs
 from prometheus_client import Gauge
 
 from berth_core.apis import rebalance, reservation
@@ -94,6 +93,19 @@ class ConsolidatedNodes(Controller):
                 self.queue.add_after(_KEY, _GATHER)
 
 
+class CordonSweeper(Controller):
+    """Uncordons consolidation's nodes while migration is off, when nothing would empty them or give them back."""
+
+    name, workers = "cordons", 4
+
+    def start(self) -> None:
+        self.watch(self.manager.nodes, lambda node: [node.key] if CONSOLIDATED in node.annotations else [])
+
+    async def reconcile(self, name: str) -> None:
+        if (node := self.manager.nodes.get(name)) is not None and CONSOLIDATED in node.annotations:
+            await self.manager.patch(NODES, node, rebalance.UNCORDON, if_unchanged=True)
+
+
 def _needed(simulation: Simulation, waiting: Iterable[Pod], cordoned: list[str]) -> Steps[dict[str, Pod]]:
     """The cordoned nodes that would take pods for which no other has room, each with the first such pod."""
     needed: dict[str, Pod] = {}
@@ -107,9 +119,7 @@ def _needed(simulation: Simulation, waiting: Iterable[Pod], cordoned: list[str])
         if not (name := simulation.choose(pod)):
             rules = simulation.rules(pod)
             for each in (simulation.nodes[name] for name in (*opening, *needed, *cordoned) if name in simulation.nodes):
-                others = tuple(taint for taint in each.node.taints if taint.key != _CORDON)
-                uncordoned = replace(each, node=structs.replace(each.node, cordoned=False, taints=others))
-                if simulation.admits(pod, uncordoned, rules):
+                if simulation.admits(pod, replace(each, node=each.node.uncordoned()), rules):
                     needed.setdefault(name := each.name, pod)
                     break
                 yield

@@ -5,7 +5,7 @@ import logging
 from berth_core.apis.config.settings import Settings
 from berth_operator.framework.manager import Manager
 from berth_operator.rebalance.automatic import AutomaticBalance
-from berth_operator.rebalance.cordons import ConsolidatedNodes
+from berth_operator.rebalance.cordons import ConsolidatedNodes, CordonSweeper
 from berth_operator.rebalance.state import BalanceState
 
 log = logging.getLogger(__name__)
@@ -13,6 +13,7 @@ log = logging.getLogger(__name__)
 
 def set_up(manager: Manager, settings: Settings) -> None:
     if not settings.migration.enabled:
+        CordonSweeper(manager)
         return
     ConsolidatedNodes(manager)
     if settings.rebalance.automatic or settings.consolidation.automatic:

@@ -1,5 +1,6 @@
 """The dry run says yes only where the drain would finish."""
 
+import json
 import time
 from types import SimpleNamespace
 
@@ -10,6 +11,8 @@ from berth_cli.migration import forecast, scope
 from berth_cli.migration.job_requests import MoveOptions
 from berth_cli.migration.request import DrainRequest
 from berth_cli.migration.scope import DrainScope
+from berth_cli.migration.wave_marks import WaveMark, WaveStep
+from berth_cli.migration.waves import NodePool, WaveOptions
 from berth_cli.options import Output
 from berth_core.apis.config.migration import MigrationSettings
 from berth_core.apis.podmigrationjob import names
@@ -18,6 +21,20 @@ from berth_core.apis.podmigrationjob.jobs import JobAdmission
 from berth_core.apis.podmigrationjob.names import JobConditionType, Mode
 from tests.support.forecasts import Listing
 from tests.support.objects import encoded, node_document
+
+
+def request_for(covered, grace_period=None, patience=120):
+    return DrainRequest(
+        names=covered.nodes,
+        selector="",
+        which_pods=covered,
+        options=MoveOptions(mode=Mode.AUTO, ttl="30m", intent=Intent(Origin.DRAIN), grace_period=grace_period),
+        timeout=0,
+        patience=patience,
+        waves=None,
+        settings=None,
+        output=Output.JSON,
+    )
 
 
 @pytest.fixture
@@ -36,23 +53,13 @@ def succeeds(listing, monkeypatch):
     async def dry_run_for(*_):
         return listing.dry_run
 
-    async def run(*, deleted_at=float("inf"), skip_wait=0, grace_period=None):
+    async def run(*, deleted_at=float("inf"), skip_wait=0, grace_period=None, patience=120):
         async def read_pods(*_):
             fields = {"deleted_at": deleted_at, "terminating": deleted_at < float("inf")}
             return [scope.DrainedPod(**structs.asdict(pod) | fields) for pod in listing.state.pods_on_node["n1"]]
 
         monkeypatch.setattr(DrainScope, "read_pods", read_pods)
-        request = DrainRequest(
-            names=["n1"],
-            selector="",
-            which_pods=DrainScope(["n1"], skip_wait=skip_wait),
-            options=MoveOptions(mode=Mode.AUTO, ttl="30m", intent=Intent(Origin.DRAIN), grace_period=grace_period),
-            timeout=0,
-            patience=120,
-            waves=None,
-            settings=None,
-            output=Output.TEXT,
-        )
+        request = request_for(DrainScope(["n1"], skip_wait=skip_wait), grace_period, patience)
         return (await request._forecast(None, request.which_pods, request.options)).succeeds
 
     monkeypatch.setattr(forecast.published, "discover", discover)
@@ -78,10 +85,18 @@ async def test_a_pod_that_is_stuck_terminating_does_not_go_by_itself(listing, su
 
 
 @pytest.mark.parametrize(
-    ("cpu", "reason", "finishes"),
-    [(1, "WaitForPlaceholder", True), (3, "Unschedulable", False), (1, "FailedEvict", False)],
+    ("cpu", "reason", "patience", "finishes"),
+    [
+        (1, "WaitForPlaceholder", 120, True),
+        (3, "Unschedulable", 120, False),
+        (1, "FailedEvict", 120, False),
+        (1, "Gated", 120, True),
+        (1, "Gated", 0, False),
+    ],
 )
-async def test_a_job_that_is_stuck_does_not_count_as_a_move_that_will_end(listing, succeeds, cpu, reason, finishes):
+async def test_a_job_that_is_stuck_does_not_count_as_a_move_that_will_end(
+    listing, succeeds, cpu, reason, patience, finishes
+):
     listing.deploy("db", ["n1", "n2"], cpu, kind="StatefulSet")
     listing.budget("db", 2, 2 if reason == "FailedEvict" else 1)
     pod = listing.pod("db-0")
@@ -96,4 +111,70 @@ async def test_a_job_that_is_stuck_does_not_count_as_a_move_that_will_end(listin
     )
 
     assert listing.state.migration_jobs.get("move").running
-    assert await succeeds() is finishes
+    assert await succeeds(patience=patience) is finishes
+
+
+@pytest.fixture
+def foreseen(succeeds, monkeypatch, capsys):
+    async def run(fill, **steps):
+        """The dry run's document for waves of one node, on the cluster that `fill` describes."""
+
+        def listed():
+            fill(listing := Listing())
+            return listing
+
+        async def dry_run_for(*_):
+            return listed().dry_run
+
+        async def read_pods(covered, _):
+            pods = (pod for node in covered.nodes for pod in listed().state.pods_on_node[node])
+            return [scope.DrainedPod(**structs.asdict(pod), deleted_at=float("inf")) for pod in pods]
+
+        monkeypatch.setattr(forecast.offline, "dry_run_for", dry_run_for)
+        monkeypatch.setattr(DrainScope, "read_pods", read_pods)
+        covered, marks = DrainScope(list(steps)), {n: WaveMark(step=s, at=0, newest=0) for n, s in steps.items()}
+        await request_for(covered)._foresee_waves(None, NodePool(None, WaveOptions("1", ""), "run", covered, marks, []))
+        return json.loads(capsys.readouterr().out)
+
+    return run
+
+
+def targets(document):
+    return [{each["pod"].partition("/")[2]: each.get("target") for each in wave["pods"]} for wave in document["waves"]]
+
+
+@pytest.mark.parametrize("step", [WaveStep.WAITING, WaveStep.DRAINING])
+async def test_a_later_wave_has_the_room_that_an_earlier_one_gives_back(foreseen, step):
+    def fill(listing):
+        listing.node("n1", unschedulable=step is WaveStep.DRAINING)
+        listing.node("n2")
+        listing.node("spare", cpu=2)
+        listing.deploy("small", ["n1"], 2)
+        listing.deploy("large", ["n2"], 3)
+
+    found = await foreseen(fill, n1=step, n2=WaveStep.WAITING)
+
+    assert (found["wouldSucceed"], targets(found)) == (True, [{"small-0": "spare"}, {"large-0": "n1"}])
+
+
+async def test_a_later_wave_lacks_the_room_that_an_earlier_one_has_taken(foreseen):
+    def fill(listing):
+        listing.node("n1", unschedulable=True)  # so it stays cordoned
+        listing.node("n2", cpu=3)
+        listing.node("spare")
+        listing.deploy("web", ["n1", "n2"], 3)
+
+    found = await foreseen(fill, n1=WaveStep.WAITING, n2=WaveStep.WAITING)
+
+    assert [wave["wouldSucceed"] for wave in found["waves"]] == [True, False]
+
+
+async def test_a_pod_that_goes_to_a_later_waves_node_moves_again(foreseen):
+    def fill(listing):
+        listing.node("n1")
+        listing.node("n2")
+        listing.deploy("web", ["n1"])
+
+    found = await foreseen(fill, n1=WaveStep.WAITING, n2=WaveStep.WAITING)
+
+    assert targets(found) == [{"web-0": "n2"}, {"web-0": "n1"}]

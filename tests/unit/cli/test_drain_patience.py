@@ -56,6 +56,10 @@ class UnansweredJobs:
         self.done.append("evict")
         return job_of(FORCED.document(pod))
 
+    async def displace(self, _, pod):
+        self.done.append("displace")
+        return job_of(FORCED.document(pod))
+
     async def give_up(self, *_):
         self.done.append("give up")
         return True
@@ -138,3 +142,14 @@ async def test_force_evicts_only_if_a_scheduler_has_refused_the_replacement(done
 
     assert await done_at(job, 0, 100, 300) == [[], [], [done]]
     assert messages.hint(job, replacement).startswith(hint)
+
+
+@pytest.mark.parametrize(
+    ("reason", "done"), [("Gated", "displace"), ("Unschedulable", "displace"), ("FailedEvict", "give up")]
+)
+async def test_someone_elses_stuck_job_keeps_its_pod_only_if_a_budget_would_stop_the_drains_own(done_at, reason, done):
+    document = job_document("theirs", POD.namespace, POD.name, metadata=metadata("theirs"))
+    job = jobs.decode(encoded(document | {"status": {"phase": "Running", "reason": reason}}))
+    job = replace(job, admission=jobs.JobAdmission(POD.key, POD.uid, Mode.RESERVATION_FIRST))
+
+    assert await done_at(job, 0, 100, 300) == [[], [], [done]]

@@ -9,8 +9,9 @@ from msgspec import structs
 
 from berth_core import owners
 from berth_core.apis.config.migration import MigrationSettings
+from berth_core.apis.podmigrationjob import drains
 from berth_core.apis.podmigrationjob.intent import Intent
-from berth_core.apis.podmigrationjob.jobs import JobAdmission, ReasonMessage
+from berth_core.apis.podmigrationjob.jobs import Job, JobAdmission, ReasonMessage
 from berth_core.apis.podmigrationjob.names import EvictPolicy, JobReason, Mode
 from berth_core.errors import BerthError
 from berth_core.kube import reading
@@ -100,6 +101,11 @@ def plan(
         if changed:
             left |= {key: losses.after(c) for key, c in left.items() if c.workload and c.workload.uid in changed}
         active = ()
+
+
+def _is_halted(job: Job) -> bool:
+    """Whether the job goes on only if its maker says so."""
+    return not job.eviction_began and (job.paused or job.reason == JobReason.GATED)
 
 
 def _is_due(candidate: Candidate, left: Collection[str]) -> bool:
@@ -199,6 +205,15 @@ class DryRun:
             except BerthError as error:
                 self._budgets_unread = str(error)
 
+    def suppose(self, moved: Iterable[Pod], uncordoned: Iterable[str]) -> None:
+        """Change the listing as earlier waves would: each of these pods is on the node that its copy names."""
+        pods, nodes = self._cluster.pods, self._cluster.nodes
+        for each in moved:
+            if (pod := self._cluster.pod(each.key, each.uid)) is not None:
+                pods.suppose(structs.replace(pod, node_name=each.node_name))
+        for node in filter(None, map(nodes.get, uncordoned)):
+            nodes.suppose(node.uncordoned())
+
     async def forecast(
         self,
         victims: Sequence[Pod],
@@ -222,13 +237,20 @@ class DryRun:
         # A job that has started but is stuck promises nothing, so its pod is judged like any other.
         roomless = {c.key for c in candidates if c.pod and rounds.no_place(c, c.pod)}
         named = {pod.key for pod in victims}
+        running = [job for job in cluster.migration_jobs.values() if job.running]
+        halted = [job for job in running if intent.drain and job.pod_key in named and _is_halted(job)]
         active = [
             job.admission
-            for job in cluster.migration_jobs.values()
-            if job.running and job.admission
+            for job in running
+            if job.admission and job not in halted
             if not (job.pod_key in roomless or (job.pod_key in named and job.reason == JobReason.FAILED_EVICT))
         ]
         found = plan(settings, candidates, active, cluster.namespace, patience_ends=patience_ends)
+        for job in (each for each in halted if drains.MARKED_NODE not in each.annotations):  # those give way at once
+            if patience_ends:
+                found.after_patience.add(job.pod_key)
+            else:
+                found.stuck[job.pod_key] = ReasonMessage(JobReason.ALREADY_MIGRATING, f"job {job.key} holds it")
         found.budgets_unread = self._budgets_unread
         self._ask_budgets(found, {pod.key: pod for pod in victims}, intent)
         return found

@@ -6,5 +6,5 @@ The *claimant* is the pod that is to have the room. A pod that has no node is no
 
 `decisions` says what to do in each stage, in the types of `contract`, and does no I/O. `service` feeds it from `index`
 and makes the writes. `placeholder` builds the pod, `replacement_spec` says what it must be like, and `failover`
-replaces one whose subset has no room. `strategy` is the mode that a job runs.
+replaces one whose subset has no room. `strategy` is the mode that a job runs. `sweeper` clears up if migration is off.
 """
