@@ -120,7 +120,7 @@ class DrainRequest:
     async def _forecast_waves(self, api: Api, pool: NodePool) -> list[tuple[Wave, DryRunReport]]:
         """Each wave, sized and forecast on the cluster as those before it would leave it."""
         earlier, found, left = EarlierWaves(), [], pool.to_drain
-        most, done = pool.options.most(len(pool.marks)), pool.at(WaveStep.PATCHED)
+        most, done = pool.wave_size, pool.at(WaveStep.PATCHED)
         while left:
             # A node that the run has yet to reach is left as it is found, cordoned or not.
             earlier.given_back |= {name for name in done if (mark := pool.marks[name]).begun and not mark.kept_cordoned}

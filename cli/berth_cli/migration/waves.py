@@ -64,7 +64,7 @@ class NodePool:
     marks: dict[str, WaveMark]
     notes: list[str]
     as_read: dict[str, WaveMark | None] = dataclasses.field(default_factory=dict)
-    """The marks that the nodes had."""
+    """The marks that the nodes had, also those that joined after the run began."""
     _claim: WaveClaim | None = None
 
     @classmethod
@@ -94,6 +94,11 @@ class NodePool:
 
     def at(self, *steps: WaveStep) -> list[str]:
         return [name for name, mark in self.marks.items() if mark.step in steps]
+
+    @property
+    def wave_size(self) -> int:
+        """The most nodes of one wave. A percentage counts new nodes too, so it does not shrink on resuming."""
+        return self.options.most(len({*self.marks, *self.as_read}))
 
     @property
     def to_drain(self) -> list[str]:
@@ -188,7 +193,7 @@ class WaveRunner:
         while left := pool.to_drain:
             if not await self._given_back_are_up():
                 return False
-            most = min(self._waves.most(len(pool.marks)), len(left))
+            most = min(pool.wave_size, len(left))
             wave, number = await next_wave(left, most, pool, options, forecast), number + 1
             names = wave.covered.nodes
             self._say(
