@@ -123,7 +123,7 @@ class SurgeFirst(ModeStrategy):
             await self._replacements.dispose(new)
         if not pod_gone:
             return False
-        if new is not None and not new.terminating:
+        if new is not None and new.node_name and not new.terminating:
             await writer.succeed(f"pod {new.key} runs on {new.node_name}")
         else:
             await writer.succeed(f"pod {admission.pod} has left {admission.node}, and its replacement has gone since")
@@ -131,6 +131,8 @@ class SurgeFirst(ModeStrategy):
 
     async def outlives_pod(self, writer: StatusWriter, admission: JobAdmission) -> bool:
         """Whoever drains the node evicts the pod as soon as its budget opens, often before the job does."""
+        if writer.job.condition(JobConditionType.EVICTION).reason == JobReason.WAIT_FOR_REPLACEMENT:
+            return True  # the ReplicaSet was handed a replacement, and has removed the pod after all
         new = self._replacement(writer.job)
         if (
             new is None
