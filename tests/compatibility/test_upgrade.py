@@ -47,8 +47,9 @@ def apps(pods):
 
 
 def that_matter(pods):
-    """The pods' states, less those in which a surging app's pod is not Ready."""
-    return [pod for pod in pods if app_of(pod) not in SURGING or is_ready(pod)]
+    """The pods' states, less those of nomination pods, which never run, and of a surging app's unready pods."""
+    running = (pod for pod in pods if "berth.dev/nomination" not in pod["metadata"]["labels"])
+    return [pod for pod in running if app_of(pod) not in SURGING or is_ready(pod)]
 
 
 def reserving_jobs(upgrade):
@@ -97,6 +98,7 @@ def test_nothing_is_left_over(upgrade):
             owners = {each["kind"] for each in pod["metadata"].get("ownerReferences", ())}
             marks = {*pod["metadata"]["labels"], *annotations(pod), *owners}
             temporary = {"berth.dev/placeholder", "berth.dev/detached", "berth.dev/surge", "Deployment"}
+            temporary |= {"berth.dev/nomination", "berth.dev/replacement"}
             yield from ((key(pod), mark) for mark in marks & temporary)
             yield from [(key(pod), "is not Ready")] * (not is_ready(pod))
 

@@ -58,6 +58,9 @@ def upgraded(release):
             cluster[name].kill()
         before = restore(kube, record["objects"])
         forecasts = _forecast(cluster, release)
+        if kube.get("Node", "vacating-a"):
+            # A pod that lands here when the released taint goes would be Ready before it could be discarded.
+            kube.patch("Node", "vacating-a", {"metadata": {"annotations": {DELAYS[0]: "3600"}}})
         kube.delete_all("ConfigMap", labels="berth.dev/settings")  # to see today's operator write them
         with kube.record("Pod", namespace="") as pods, kube.record("Node") as nodes:
             for name in OTHERS:
@@ -90,10 +93,14 @@ def upgraded(release):
 def _forecast(cluster, release):
     """What today's commands say while the ConfigMaps are still the released operator's."""
     drain = ("drain", "united-b", "--dry-run", "--output", "json")
+    labels = cluster.kube.get("Node", "united-b")["metadata"]["labels"]
+    cluster.add_node("spare", labels=labels | {"kubernetes.io/hostname": "spare"})  # where the pods could go
     defrag, lenient = berth(cluster, "defrag", "-n", "united"), berth(cluster, *drain)
     data = {"migration.json": recorded(release, "stored_formats")["migration.json"]}
     cluster.kube.patch("ConfigMap", "berth-migration", {"data": data})
-    return SimpleNamespace(defrag=defrag, drain=lenient, strict_drain=berth(cluster, *drain))
+    strict = berth(cluster, *drain)
+    cluster.kube.delete("Node", "spare")
+    return SimpleNamespace(defrag=defrag, drain=lenient, strict_drain=strict)
 
 
 def _grow_the_united_deployments(kube):

@@ -39,7 +39,8 @@ def cluster(start_cluster, tmp_path_factory):
     cluster.add_node("system", labels={"pool": "system"}, topology={})
     parked = {"nodeSelector": {"kubernetes.io/os": None, "pool": "system"}}
     agent = parked | {"mountKubeletRoot": True}  # its kubelet here serves no /configz
-    chart.install(cluster, {"operator": parked, "scheduler": parked, "agent": agent})
+    settings = {"rebalance": {"automatic": True, "dryRun": True}}  # so that imbalance is measured
+    chart.install(cluster, {"operator": parked, "scheduler": parked, "agent": agent, "settings": settings})
     return cluster
 
 
