@@ -9,7 +9,7 @@ VERSIONS ?= 1.30.3 1.33.4
 # Only the sandbox needs these (the last two through cryptography), so the image's requirements.txt leaves them out.
 SANDBOX_ONLY := py-rattler cryptography cffi pycparser
 
-.PHONY: install demo test test-all test-versions soak lint bench generate lock
+.PHONY: install demo test test-all test-versions soak lint bench picture generate lock
 
 install: .venv/installed
 
@@ -44,13 +44,18 @@ test-versions: install
 	  $(BIN)/pytest tests/integration/numa -k 'with_the_extender or eks or older'; \
 	done
 
-# Every feature at once, under faults: see docs/soak.md.
+# Every feature at once, under faults: see CONTRIBUTING.md.
 soak: install
 	$(BIN)/python -m tests.soak --seed $(SEED) --minutes $(MINUTES)
 
 bench: install
 	$(BIN)/uv pip install --quiet --python $(BIN)/python -r requirements-bench.txt
 	$(BIN)/python -m benchmarks $(BENCH)
+
+# The README's picture, from a drain on the sandbox.
+picture: install
+	$(BIN)/uv pip install --quiet --python $(BIN)/python -r requirements-bench.txt
+	$(BIN)/python -m benchmarks.drain_picture benchmarks/drain.svg
 
 generate: install
 	$(BIN)/python -m berth_cli.crds

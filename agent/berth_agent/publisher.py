@@ -17,7 +17,7 @@ from berth_core.runtime.workqueue import Backoff
 
 log = logging.getLogger(__name__)
 WRITES = Counter("berth_agent_writes_total", "Writes of the NodeResourceTopology.")
-FAILURES = Counter("berth_agent_publish_failures_total", "Attempts to read or write it that failed.")
+FAILURES = Counter("berth_agent_publish_failures_total", "Failed attempts to read or write the topology.")
 
 _RETRY = Backoff(0.1, 5.0)
 _CONTENT = ("attributes", "zones", "topologyPolicies")

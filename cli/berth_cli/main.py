@@ -14,19 +14,19 @@ from berth_core.errors import BerthError
 from berth_core.runtime.process import Interrupted
 from berth_core.text import printable
 
-_USERS, _TRYING, _ROLES = "Commands", "Trying it out", "Roles, which run in a cluster"
+USERS, _TRYING, _ROLES = "Commands", "Trying it out", "Roles, which run in a cluster"
 COMMANDS = {
-    "status": _USERS,
-    "rollout": _USERS,
-    "drain": _USERS,
-    "migrate": _USERS,
-    "explain": _USERS,
-    "defrag": _USERS,
-    "rebalance": _USERS,
-    "consolidate": _USERS,
-    "topology": _USERS,
-    "doctor": _USERS,
-    "version": _USERS,
+    "status": USERS,
+    "rollout": USERS,
+    "drain": USERS,
+    "migrate": USERS,
+    "explain": USERS,
+    "defrag": USERS,
+    "rebalance": USERS,
+    "consolidate": USERS,
+    "topology": USERS,
+    "doctor": USERS,
+    "version": USERS,
     "demo": _TRYING,
     "sandbox": _TRYING,
     "operator": _ROLES,

@@ -130,4 +130,4 @@ def _suggestion(name: str, known: Iterable[str]) -> str:
     names = list(known)
     misplaced = [each for each in names if each.rpartition(".")[2] == name.rpartition(".")[2]]
     close = misplaced or difflib.get_close_matches(name, names, n=1)
-    return f"did you mean {close[0]!r}?" if close else "see docs/settings.md for the names"
+    return f"did you mean {close[0]!r}?" if close else "see docs/reference/settings.md for the names"

@@ -11,7 +11,7 @@ from deploy.generate import files
 
 _WARNING = """\
 # Berth with its default values. Applying this overwrites the CRDs of OpenKruise, Koordinator and topology exporters.
-# Do not `kubectl delete -f` it: deleting the CRDs deletes every UnitedDeployment's pods. See docs/install.md.
+# Do not `kubectl delete -f` it: deleting the CRDs deletes every UnitedDeployment's pods. See docs/uninstall.md.
 """
 
 

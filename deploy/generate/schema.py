@@ -137,7 +137,7 @@ def _settings() -> Document:
 
 
 def _inlined(schema: Document, definitions: Document) -> Document:
-    """Constraints alone: docs/settings.md has the descriptions and defaults."""
+    """Constraints alone: docs/reference/settings.md has the descriptions and defaults."""
     if "$ref" in schema:
         schema = definitions[schema["$ref"].rpartition("/")[2]]
     kept = {k: v for k, v in schema.items() if k not in ("$defs", "title", "description", "default", "format")}

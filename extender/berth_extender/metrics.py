@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 ASSUMED_PODS = Gauge(
     "berth_extender_ledger_charges", "Pods that are bound or being bound, and not yet in topology data."
 )
-OLDEST_ASSUMED = Gauge("berth_extender_oldest_charge_seconds", "How long the oldest of those has waited for data.")
+OLDEST_ASSUMED = Gauge("berth_extender_oldest_charge_seconds", "How long the oldest assumed pod has waited for data.")
 TOPOLOGIES = Gauge("berth_extender_topologies", "Nodes with topology data.")
 AGE = Gauge("berth_extender_topology_age_seconds", "Time since the least recently written topology was written.")
 UNUSABLE = Gauge("berth_extender_unusable_topologies", "Nodes whose topology data is unusable.", ["problem"])

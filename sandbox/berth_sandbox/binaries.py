@@ -17,7 +17,7 @@ from berth_core.errors import BerthError
 
 VERSION = "1.34.3"
 PROGRAMS = ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl")
-KIND_ROUTE = "use a kind cluster instead: run `make kind-up` in a checkout (see docs/sandbox.md)"
+KIND_ROUTE = "use a kind cluster instead: run `make kind-up` in a checkout (see docs/quickstart.md)"
 
 _console = Console(stderr=True)
 

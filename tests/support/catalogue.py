@@ -14,17 +14,14 @@ QUIET = {"berth_dispatcher_retries_total", "berth_watch_failures_total"}
 """Counters that have no series until something has failed."""
 # In a process of its own, where no test has defined a metric.
 _DEFINE_ALL = """
-import importlib, json, pkgutil
-from prometheus_client import REGISTRY, disable_created_metrics, generate_latest
-from prometheus_client.metrics import MetricWrapperBase
+import json
+from prometheus_client import disable_created_metrics, generate_latest
+from berth_cli import reference
 
 disable_created_metrics()
-for name in ("berth_core", "berth_operator", "berth_extender", "berth_agent"):
-    for module in pkgutil.walk_packages(importlib.import_module(name).__path__, name + "."):
-        importlib.import_module(module.name)
 labels = {}
-for metric in [each for each in REGISTRY._collector_to_names if isinstance(each, MetricWrapperBase)]:
-    labels[metric._name + ("_total" if metric._type == "counter" else "")] = metric._labelnames
+for name, metric in reference.defined_metrics().items():
+    labels[name] = metric._labelnames
     if metric._labelnames:
         metric.labels(*metric._labelnames)
 print(json.dumps([labels, generate_latest().decode()]))

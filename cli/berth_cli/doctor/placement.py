@@ -90,7 +90,7 @@ def topologies(facts: Facts) -> Iterator[Finding]:
     if unusable := [each for each in current if each.problem]:
         first = min(unusable, key=lambda each: each.key)
         message = f"the topology of {some(each.key for each in unusable)} is unusable ({first.key}: {first.detail})"
-        yield Finding(Level.PROBLEM, message, f"{exporter}; see Unusable data in docs/numa.md")
+        yield Finding(Level.PROBLEM, message, f"{exporter}; see Unusable data in docs/reference/numa.md")
     if orphans := [each.key for each in facts.topologies if each.key not in nodes]:
         fix = "kubectl delete noderesourcetopology NAME"
         yield Finding(Level.WARNING, f"no node goes with the topology {some(orphans)}", fix)

@@ -144,7 +144,7 @@ def _is_listed(evidence: Evidence, tracked: AssumedPod, spare: Amounts) -> bool:
 
 
 def _is_counted(evidence: Evidence, tracked: AssumedPod, spare: Amounts) -> bool:
-    """Whether the numbers show a pod that no fingerprint covers. docs/extender.md states these rules."""
+    """Whether the numbers show a pod that no fingerprint covers. docs/internals/ledger.md states these rules."""
     if tracked.started_at < evidence.changed_before:
         return True
     if tracked.found or tracked.started_at < evidence.seen_at:

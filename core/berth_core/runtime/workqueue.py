@@ -17,7 +17,7 @@ from berth_core.runtime.heaps import FairHeap, Heap
 
 log = logging.getLogger(__name__)
 DEPTH = Gauge("berth_queue_depth", "Keys in each part of a queue.", ["queue", "state"])
-WAKEUPS = Counter("berth_queue_wakeups_total", "Parked keys woken.", ["queue", "cause"])
+WAKEUPS = Counter("berth_queue_wakeups_total", "Unschedulable keys woken.", ["queue", "cause"])
 RUNS = Counter("berth_queue_runs_total", "Finished runs of a key.", ["queue", "outcome"])
 RESCUES = Counter(
     "berth_queue_sweep_rescues_total",

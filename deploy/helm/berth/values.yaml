@@ -14,7 +14,7 @@ image:
 # [{name: SECRET}], in the release's namespace. Placeholder pods use them too.
 imagePullSecrets: []
 
-# Any key of docs/settings.md but those that the chart sets itself (addresses, ports, paths, namespace).
+# Any key of docs/reference/settings.md but those that the chart sets itself (addresses, ports, paths, namespace).
 # A change restarts the parts that read it.
 settings:
   schedulerName: berth
@@ -23,9 +23,9 @@ settings:
   # workloadSpread.enabled follows unitedDeployment.enabled unless it is set.
   migration:
     enabled: true  # off where Koordinator's descheduler runs
-    # `drain` says which limits and filters a drain obeys: see docs/migration.md.
+    # `drain` says which limits and filters a drain obeys: see docs/reference/migration.md.
   rebalance:
-    automatic: false  # `policy` takes a DeschedulerPolicy: see docs/rebalance.md
+    automatic: false  # `policy` takes a DeschedulerPolicy: see docs/from-descheduler.md
   consolidation:
     automatic: false
 
@@ -87,7 +87,7 @@ scheduler:
     digest: ""
     pullPolicy: IfNotPresent
   extraArgs: []
-  shortlist: true  # the extender passes only the best nodes: see docs/extender.md
+  shortlist: true  # the extender passes only the best nodes: see docs/reference/extender.md
   percentageOfNodesToScore: 0  # 0 lets kube-scheduler decide; docs/performance.md has the trade-off
   resources:
     requests: {cpu: 100m, memory: 128Mi}  # for a small cluster: add 25 MB for each 1,000 pods

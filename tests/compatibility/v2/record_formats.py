@@ -60,7 +60,7 @@ def status_words():
     modules = [importlib.import_module(each.name) for each in pkgutil.walk_packages(apis.__path__, "berth_core.apis.")]
     values = [value for module in modules for value in vars(module).values()]
     enums = [each for each in values if isinstance(each, enum.EnumMeta) and each.__module__.startswith(apis.__name__)]
-    manual = " ".join(page.read_text() for page in (surface.ROOT / "docs").glob("*.md"))
+    manual = " ".join(page.read_text() for page in (surface.ROOT / "docs").rglob("*.md"))
     conditions = re.findall(r'"(?:type|reason)": "([A-Z]\w+)"', Path(__file__).with_name("cluster.json").read_text())
     seen = {*re.findall(r"`((?:[A-Z][a-z]+)+)[`=]", manual), *conditions} & surface.words()
     return sorted(seen | {word.value for each in enums for word in each if isinstance(word.value, str)})

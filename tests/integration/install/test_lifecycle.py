@@ -221,7 +221,9 @@ def test_the_manuals_last_uninstall_step_lifts_berths_gate_and_no_other(cluster)
     for name, names in gates.items():
         spec = {"schedulingGates": [{"name": each} for each in names], "containers": [{"name": "c", "image": "c"}]}
         kube.create({"kind": "Pod", "metadata": {"name": name}, "spec": spec})
-    script = re.search(r"(?s)kubectl get pods --all-namespaces.*?done", (chart.ROOT / "docs/install.md").read_text())[0]
+    script = re.search(r"(?s)kubectl get pods --all-namespaces.*?done", (chart.ROOT / "docs/uninstall.md").read_text())[
+        0
+    ]
     env = {"PATH": f"{cluster.plane.bin_dir}:{os.defpath}", "KUBECONFIG": cluster.kubeconfig}
 
     subprocess.run(script, shell=True, check=True, cwd=cluster.supervisor.folder, env=env)

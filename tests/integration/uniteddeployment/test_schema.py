@@ -15,7 +15,6 @@ from tests.support.cluster import API_SERVER_ALONE
 from tests.support.united import adaptive, manifest, subset
 from tests.support.waiting import wait_until
 
-PAGE = "uniteddeployment.md"
 TWO = [subset("a"), subset("b")]
 
 
@@ -142,7 +141,7 @@ def test_openkruise_manifests_apply_unchanged(cluster, kube, how):
 
 
 def test_the_manuals_staged_rollout_is_accepted_and_must_name_subsets(kube):
-    [staged] = [yaml.safe_load(each) for each in manual.blocks(PAGE, "yaml") if "type: Sequential" in each]
+    [staged] = [yaml.safe_load(each) for each in manual.blocks("zones.md", "yaml") if "type: Sequential" in each]
 
     kube.create(manifest(1, [subset("zone-a")], patch={"spec": staged}))
 
@@ -163,8 +162,7 @@ def test_kubectl_scales_it_and_prints_its_columns(cluster, kube):
 
 
 def test_the_documented_policy_protects_from_deletion(cluster, kube):
-    [policy] = [block for block in manual.blocks(PAGE, "yaml") if "ValidatingAdmissionPolicy" in block]
-    cluster.kubectl("apply", "-f", "-", stdin=policy)
+    cluster.kubectl("apply", "-f", manual.ROOT / "examples/delete-protection.yaml")
     for name, replicas, mode in (("always", 0, "Always"), ("busy", 1, "Cascading"), ("idle", 0, "Cascading")):
         labelled = {"metadata": {"labels": {"policy.kruise.io/delete-protection": mode}}}
         kube.create(manifest(replicas, TWO, name=name, patch=labelled))
@@ -188,7 +186,7 @@ def test_the_documented_command_replaces_openkruises_crd_and_keeps_the_objects(c
     conversion = {"strategy": "Webhook", "webhook": webhook}
     kube.patch("CustomResourceDefinition", name, {"spec": {"versions": theirs, "conversion": conversion}})
 
-    cluster.kubectl(*manual.kubectl_arguments(PAGE, "replace"))
+    cluster.kubectl(*manual.kubectl_arguments("from-openkruise.md", "replace"))
 
     assert kube.get("CustomResourceDefinition", name)["spec"]["conversion"] == {"strategy": "None"}
     found = wait_until(lambda: kube.http.get(kube.path(UNITED_DEPLOYMENTS, "web")).json()["metadata"]["uid"])

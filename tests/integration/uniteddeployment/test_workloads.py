@@ -16,7 +16,6 @@ from tests.support.proxy import FaultyProxy
 from tests.support.united import United, is_ready, manifest, pod_template, subset
 from tests.support.waiting import stays, wait_until
 
-PAGE = "uniteddeployment.md"
 TWO = [subset("a"), subset("b")]
 
 
@@ -48,7 +47,8 @@ def revisions(kube):
 
 
 def test_the_examples_in_the_manual_run_as_they_say(cluster, kube):
-    examples = [block for block in manual.blocks(PAGE, "yaml") if "kind: UnitedDeployment" in block]
+    pages = ("reference/uniteddeployment.md", "zones.md")
+    examples = [block for page in pages for block in manual.blocks(page, "yaml") if "kind: UnitedDeployment" in block]
 
     cluster.kubectl("apply", "-n", kube.namespace, "-f", "-", stdin="---\n".join(examples))
 
@@ -305,7 +305,7 @@ def test_orphans_are_adopted_without_a_restart_and_released_again(cluster, kube,
     web.settle(a=1, b=1)
     assert (owners(), revisions(kube)) == ([[uid]] * 2, {revision: 1})
 
-    cluster.kubectl(*manual.kubectl_arguments(PAGE, "delete"), "--timeout=30s")
+    cluster.kubectl(*manual.kubectl_arguments("from-openkruise.md", "delete"), "--timeout=30s")
     assert (web.get(), owners()) == (None, [[]] * 2)
     kube.create(document)
     web.settle(a=1, b=1)

@@ -1,5 +1,8 @@
 """What is generated from the models has not drifted from them. `make generate` mends a failure."""
 
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 from berth_cli import crds, reference
@@ -14,6 +17,11 @@ def test_the_crds_equal_the_models():
     assert stored == crds.files()
 
 
-def test_the_settings_reference_equals_the_models():
-    stored = (ROOT / reference.PAGE).read_text()
-    assert stored == reference.page(stored)
+def test_the_reference_pages_equal_the_code(tmp_path):
+    shutil.copytree(ROOT / "docs/reference", tmp_path / "docs/reference")
+
+    # In a process of its own, where no test has defined a metric.
+    subprocess.run([sys.executable, "-m", reference.__name__], cwd=tmp_path, check=True)
+
+    for page in (tmp_path / "docs/reference").iterdir():
+        assert (ROOT / "docs/reference" / page.name).read_text() == page.read_text()

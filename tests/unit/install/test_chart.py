@@ -64,7 +64,9 @@ def test_the_kustomization_gives_the_charts_objects_and_their_namespace():
 def test_the_manuals_patch_fits_the_kustomization_to_1_30(tmp_path):
     overlay = shutil.copytree(files.DEPLOY / "kustomize", tmp_path / "overlay")
     with (overlay / "kustomization.yaml").open("a") as file:
-        file.write(re.search(r"```yaml\n(patches:.*?)```", (chart.ROOT / "docs/install.md").read_text(), re.DOTALL)[1])
+        file.write(
+            re.search(r"```yaml\n(patches:.*?)```", (chart.ROOT / "docs/reference/chart.md").read_text(), re.DOTALL)[1]
+        )
 
     built = chart.objects(subprocess.check_output([binaries.control_plane() / "kubectl", "kustomize", overlay]))
 

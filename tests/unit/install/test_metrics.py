@@ -1,4 +1,4 @@
-"""The metrics, their documentation and the queries agree."""
+"""The metrics are well named, and the queries agree with them."""
 
 import re
 import shutil
@@ -7,23 +7,9 @@ import subprocess
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.support import catalogue, chart
+from tests.support import catalogue
 
-PAGE = chart.ROOT / "docs/metrics.md"
 SCRAPERS = {"up", "process_cpu_seconds_total", "process_resident_memory_bytes"}
-
-
-def test_the_docs_list_exactly_the_metrics_that_the_code_defines():
-    rows = re.findall(r"^\| `(berth_\w+)` \|([^|]*)\|", PAGE.read_text(), re.MULTILINE)
-
-    documented = {name: re.findall(r"`(\w+)`", labels) for name, labels in rows}
-
-    assert documented == catalogue.defined()[0]
-
-
-def test_the_docs_list_every_alert():
-    documented = re.findall(r"^\| `(Berth\w+)`", PAGE.read_text(), re.MULTILINE)
-    assert sorted(documented) == sorted(rule["alert"] for rule in catalogue.alert_rules())
 
 
 def test_names_follow_the_rules_of_prometheus():

@@ -20,7 +20,7 @@ from berth_operator.makeroom.defrag.state import DefragState
 from berth_operator.makeroom.waiting import RETRY, RoomMethod, SearchPacer
 
 SEARCHES = Counter("berth_defrag_searches_total", "Searches that the automatic mode has made.", ["result"])
-SECONDS = Histogram("berth_defrag_search_seconds", "Time taken by such a search.")
+SECONDS = Histogram("berth_defrag_search_seconds", "Time taken by one search for a plan.")
 for _result in SearchResult:
     SEARCHES.labels(_result)
 

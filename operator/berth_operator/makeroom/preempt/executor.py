@@ -28,7 +28,7 @@ from berth_operator.makeroom.steps import RECHECK, End, LookAgain
 
 log = logging.getLogger(__name__)
 FINISHED = Counter("berth_preemptions_total", "Preemptions by zone that have ended.", ["outcome"])
-VICTIMS = Counter("berth_preemption_victims_total", "Pods evicted by them.")
+VICTIMS = Counter("berth_preemption_victims_total", "Pods that preemptions by zone evicted.")
 for _outcome in PreemptionOutcome:
     FINISHED.labels(_outcome)
 

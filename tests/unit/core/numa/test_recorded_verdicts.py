@@ -97,7 +97,7 @@ def test_releasing_a_pod_undoes_it(recorded):
 
 
 def test_precision_with_only_what_stock_exporters_write():
-    """The figures in docs/numa.md."""
+    """The figures in docs/reference/numa.md."""
     errors = Counter()
     for case in (case for file in FILES for case in verdicts.load(file)):
         kubelet, stock = case.scenario["kubelet"], case.topology

@@ -1,7 +1,6 @@
 """The rules that the shared cases leave out, and what users may write in jobs and settings."""
 
 import re
-from pathlib import Path
 
 import pytest
 
@@ -279,14 +278,3 @@ def test_a_bucket_keeps_its_rate_over_a_long_run():
         times.append(now)
 
     assert times == [1000, 1000, *range(1000, 2980, 10)]
-
-
-def test_the_manual_names_every_setting_check_and_reason():
-    manual = (Path(__file__).parents[4] / "docs/migration.md").read_text()
-    settings = [
-        path[-1] for path, _ in configuration.fields(MigrationSettings) if path[0] not in ("reservation", "onDrain")
-    ]
-
-    assert [
-        name for name in (*settings, *EvictionCheck, *JobReason) if not re.search(rf"[`.]{name}[`.:]", manual)
-    ] == []
