@@ -57,7 +57,7 @@ def _settings() -> Iterator[Entry]:
 
 def _commands() -> Iterator[Entry]:
     """The commands that act on a cluster. A flag that several take, with one meaning, is described once."""
-    commands: dict[str, Any] = typer.main.get_group(main.application()).commands
+    commands = typer.main.get_group(main.application()).commands
     leaves: dict[str, Any] = {}
     for name in (each for each, section in main.COMMANDS.items() if section == main.USERS):
         inner = getattr(commands[name], "commands", {"": commands[name]})
