@@ -194,7 +194,8 @@ rules:
   # To hand a surge's pod to a ReplicaSet that lacks one, also where owner references are checked or migration is off.
   - {apiGroups: [apps], resources: [replicasets], verbs: [get]}
   - {apiGroups: [apps], resources: [replicasets/finalizers], verbs: [update]}
-  - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+  # Also to remove what a feature left before it was switched off. node-policy.yaml then allows nothing else.
+  - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
   # To hear of a CRD that is installed later.
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list, watch]}
@@ -213,7 +214,6 @@ rules:
   - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
   - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [get]}
-  - {apiGroups: [""], resources: [nodes], verbs: [get, patch]}
   - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
   - {apiGroups: [scheduling.k8s.io], resources: [podgroups], verbs: [get]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}

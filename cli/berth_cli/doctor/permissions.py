@@ -35,7 +35,7 @@ def _operator(settings: Settings) -> Iterator[Permission]:
     yield from _each(f"{_READ} patch delete", "", "pods")
     yield from _each("get", "apps", "replicasets")
     yield from _each("update", "apps", "replicasets/finalizers")
-    yield from _each("list watch", "", "nodes")
+    yield from _each(f"{_READ} patch", "", "nodes")
     yield from _each("create", "", "events")
     yield from _each("list watch", "apiextensions.k8s.io", "customresourcedefinitions")
     yield from _lease(settings.leader_election.lease_name)
@@ -60,7 +60,6 @@ def _operator(settings: Settings) -> Iterator[Permission]:
     if settings.preemption.enabled or settings.migration.enabled:
         yield from _each("patch", "", "pods/status")
         yield from _each("get", "", "persistentvolumeclaims persistentvolumes")
-        yield from _each("get patch", "", "nodes")
         yield from _each("create", "", "pods", own_namespace=True)
         yield from _each("list watch", "", "namespaces")
         yield from _each("get", "scheduling.k8s.io", "podgroups")

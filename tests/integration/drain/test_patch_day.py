@@ -5,7 +5,7 @@ import pytest
 from berth_core.apis.config.on_drain import OPT_IN
 from berth_core.kube.resources import MIGRATION_JOBS, NODES, PODS
 from tests.support import patch_day
-from tests.support.migrations import READY_AFTER, Moves
+from tests.support.migrations import READY_AFTER, Moves, job_document
 from tests.support.waiting import stays, wait_until
 
 SCRATCH = {"spec": {"volumes": [{"name": "tmp", "emptyDir": {}}]}}
@@ -79,6 +79,23 @@ def test_berth_drain_takes_over_from_the_operators_own_job(cluster, kube, moves)
 
     assert (done.returncode, patch_day.shortfalls(seen, {"mesh": 1})) == (0, {}), done.stdout
     wait_until(lambda: nodes_of(moves, "mesh"), equals=["new"])
+
+
+@pytest.mark.slow
+def test_berth_drain_ends_a_job_that_would_keep_its_pod_for_good(cluster, kube, moves):
+    (pod,) = moves.deploy("web", 1)
+    cluster.add_node("new")
+    waiting = {"annotations": {"berth.dev/wait-before": "Eviction"}}
+    kube.create(job_document("theirs", kube.namespace, pod, mode="SurgeFirst", metadata=waiting))
+    wait_until(lambda: kube.get(MIGRATION_JOBS, "theirs").get("status", {}).get("reason"), equals="Gated")
+
+    arguments = "old", "--pod-selector=app=web", "--patience=5s"
+    foreseen = patch_day.run(cluster, patch_day.drain_command("berth", *arguments, "--dry-run", "--exec=true"))
+    done = patch_day.run(cluster, patch_day.drain_command("berth", *arguments))
+
+    assert (foreseen.returncode, "once --patience has run out" in foreseen.stdout) == (0, True), foreseen.stdout
+    assert (done.returncode, kube.get(MIGRATION_JOBS, "theirs")["status"]["reason"]) == (0, "GivenUp"), done.stdout
+    wait_until(lambda: nodes_of(moves, "web"), equals=["new"])
 
 
 @pytest.mark.slow

@@ -467,6 +467,25 @@ def test_a_job_that_ends_behind_its_taint_frees_the_node_and_the_replacement(sce
     scene.ends(job, "Failed", "Timeout")
 
 
+@pytest.mark.slow
+def test_a_replacement_that_cannot_use_its_room_does_not_keep_the_node_closed(scene):
+    def taints():
+        return scene.kube.get(NODES, scene["b"])["spec"].get("taints", [])
+
+    victim = alone_on_a(scene)
+    scene.node("b", patch={"metadata": {"annotations": {DELETE_AFTER: "never"}}})
+    job = scene.migrate(victim)
+    wait_until(lambda: scene.placeholder(job) and scene.placeholder(job)["metadata"]["deletionTimestamp"])
+
+    scene.kube.patch(NODES, scene["b"], {"spec": {"taints": [*taints(), {"key": "gpu", "effect": "NoSchedule"}]}})
+    scene.annotate("b", DELETE_AFTER, None)
+
+    wait_until(
+        lambda: [each["effect"] for each in taints() if each["key"] == RESERVED.key], equals=["PreferNoSchedule"]
+    )
+    scene.ends(job, "Failed", "Unschedulable")
+
+
 def test_the_temporary_taint_leaves_other_taints_as_they_were(scene):
     victim = alone_on_a(scene, tolerations=[{"key": "spot", "operator": "Exists"}])
     spot = {"key": "spot", "effect": "NoExecute", "timeAdded": "2026-01-01T00:00:00Z"}

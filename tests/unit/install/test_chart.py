@@ -209,6 +209,15 @@ def test_each_role_is_granted_exactly_what_it_needs(off, tmp_path):
     assert ("ClusterRole/berth-edit" in rendered) == (off != "unitedDeployment")
 
 
+def test_an_operator_that_marks_no_nodes_may_still_clear_them(tmp_path):
+    rendered = chart.render({"settings": {"migration": {"enabled": False}, "preemption": {"enabled": False}}})
+    rights, policy = granted(rendered, "berth-operator"), "ValidatingAdmissionPolicyBinding/berth-operator-clears-nodes"
+
+    assert {Permission("get", "", "nodes"), Permission("patch", "", "nodes")} <= rights
+    assert rights == permissions.needed("operator", settings_of(rendered, "operator", tmp_path))
+    assert (policy in rendered, policy in stock()) == (True, False)
+
+
 def test_no_role_has_a_wildcard_or_secrets_and_only_moves_create_pods_elsewhere():
     everything = {each for name in stock() for each in granted(stock(), name.partition("/")[2])}
 

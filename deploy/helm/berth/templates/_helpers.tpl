@@ -260,3 +260,9 @@ agent: {host: agent, port: 8082}
 {{- define "berth.seesCluster" -}}
 {{- if lookup "v1" "Namespace" "" "kube-system" }}true{{ end -}}
 {{- end }}
+
+{{/* Not empty if migration or preemption is on. Both put temporary taints on nodes. */}}
+{{- define "berth.marksNodes" -}}
+{{- $settings := .Values.settings }}
+{{- if or $settings.migration.enabled (ne (toString ($settings.preemption | default dict).enabled) "false") }}true{{ end }}
+{{- end }}

@@ -11,7 +11,8 @@ rules:
   # To hand a surge's pod to a ReplicaSet that lacks one, also where owner references are checked or migration is off.
   - {apiGroups: [apps], resources: [replicasets], verbs: [get]}
   - {apiGroups: [apps], resources: [replicasets/finalizers], verbs: [update]}
-  - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+  # Also to remove what a feature left before it was switched off. node-policy.yaml then allows nothing else.
+  - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
   # To hear of a CRD that is installed later.
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list, watch]}
@@ -32,11 +33,9 @@ rules:
   - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [get]}
   - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
   {{- end }}
-  {{- $preempts := ne (toString ($settings.preemption | default dict).enabled) "false" }}
-  {{- if or $preempts $settings.migration.enabled }}
+  {{- if include "berth.marksNodes" . }}
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
   - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [get]}
-  - {apiGroups: [""], resources: [nodes], verbs: [get, patch]}
   - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
   - {apiGroups: [scheduling.k8s.io], resources: [podgroups], verbs: [get]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
@@ -78,7 +77,7 @@ rules:
     resources: [leases]
     resourceNames: [{{ ($settings.leaderElection | default dict).leaseName | default "berth-operator" | quote }}]
     verbs: [get, update]
-  {{- if or $preempts $settings.migration.enabled }}
+  {{- if include "berth.marksNodes" . }}
   # Nomination pods, which live in this namespace alone.
   - {apiGroups: [""], resources: [pods], verbs: [create]}
   {{- end }}
