@@ -14,6 +14,7 @@ from benchmarks.figures import Figure, Run
 
 SECTIONS = (
     "drain",
+    "hold",
     "forecast",
     "truth",
     "throughput",

@@ -43,3 +43,5 @@ def contents() -> Iterator[tuple[Path, str]]:
     )
     yield DEPLOY / "kind/scheduler-config.yaml", _HEADER + yaml.safe_dump(wiring, sort_keys=False)
     yield DEPLOY / "kustomize/berth.yaml", _HEADER + rendered(CHART)
+    on_drain = "--set", "settings.migration.onDrain.enabled=true", "--show-only", "templates/hold-policy.yaml"
+    yield DEPLOY / "kustomize/hold-policy.yaml", _HEADER + rendered(CHART, *on_drain)

@@ -4,6 +4,7 @@ kind: Kustomization
 resources:
   - namespace.yaml
   - berth.yaml
+  # - hold-policy.yaml  # with migration.onDrain.enabled
 # Name your own image, and your cluster's version of kube-scheduler, here or in an overlay:
 # images:
 #   - {name: berth, newName: registry.example.com/berth}

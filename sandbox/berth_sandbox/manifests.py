@@ -8,3 +8,4 @@ _ROOT = _PACKAGE / "shipped" if (_PACKAGE / "shipped").is_dir() else _PACKAGE.pa
 CRDS = _ROOT / "crds"
 EXAMPLES = _ROOT / "examples"
 RENDERED_CHART = _ROOT / "deploy/kustomize/berth.yaml"
+HOLD_POLICY = _ROOT / "deploy/kustomize/hold-policy.yaml"

@@ -7,6 +7,8 @@ import json
 
 import yaml
 
+from berth_core.apis.config.migration import MigrationSettings
+from berth_core.apis.config.on_drain import OnDrainSettings
 from berth_core.objects.records import Document
 from berth_sandbox import manifests
 
@@ -18,9 +20,10 @@ _OPERATOR_ACCOUNT = f"system:serviceaccount:{_CHART_NAMESPACE}:berth-operator"
 _PREFIX = "sandbox-"  # so that the chart can still be installed
 
 
-def of_the_chart(namespace: str, lease: str) -> list[Document]:
+def of_the_chart(namespace: str, lease: str, migration: MigrationSettings) -> list[Document]:
     """The roles of `USERS` with their bindings, and the admission policies that name the operator's account."""
-    chart = [each for each in yaml.safe_load_all(manifests.RENDERED_CHART.read_text()) if each]
+    rendered = manifests.RENDERED_CHART.read_text() + _hold_policy(migration)
+    chart = [each for each in yaml.safe_load_all(rendered) if each]
     policies = {
         each["metadata"]["name"]
         for each in chart
@@ -43,6 +46,14 @@ def of_the_chart(namespace: str, lease: str) -> list[Document]:
             document["spec"]["policyName"] = _PREFIX + each["spec"]["policyName"]
             found.append(document)
     return found
+
+
+def _hold_policy(migration: MigrationSettings) -> str:
+    """The YAML that the chart adds for these settings."""
+    default, wanted = (
+        json.dumps(each.autoscaler_accounts, separators=(",", ":")) for each in (OnDrainSettings(), migration.on_drain)
+    )
+    return manifests.HOLD_POLICY.read_text().replace(default, wanted) if migration.holds_evictions else ""
 
 
 def _binding(role: Document, user: str) -> Document:

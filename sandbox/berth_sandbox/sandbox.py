@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Self
 
 from berth_core.apis.config.election import ElectionSettings
+from berth_core.apis.config.migration import MigrationSettings
 from berth_core.errors import BerthError
 from berth_core.objects.records import Document
 from berth_sandbox import children, controlplane, manifests, rights
@@ -126,7 +127,9 @@ class Sandbox:
 
     def _grant_rights(self) -> None:
         lease = ElectionSettings.model_validate(self.parts.settings.get("leaderElection", {})).lease_name
-        granted = {"apiVersion": "v1", "kind": "List", "items": rights.of_the_chart(controlplane.NAMESPACE, lease)}
+        migration = MigrationSettings.model_validate(self.parts.settings.get("migration", {}))
+        items = rights.of_the_chart(controlplane.NAMESPACE, lease, migration)
+        granted = {"apiVersion": "v1", "kind": "List", "items": items}
         self.plane.kubectl("create", "--validate=false", "-f", "-", stdin=json.dumps(granted))
 
     def _add_simulator(self) -> Child:

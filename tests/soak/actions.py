@@ -6,7 +6,10 @@ cluster from converging. It asserts nothing: the judges do.
 
 import contextlib
 
+import httpx
+
 from tests.soak import fleet, reading
+from tests.support.node_removers import CLUSTER_AUTOSCALER, evict
 
 _DRAIN = ("--timeout=40s", "--patience=12s", "--output=json")
 
@@ -97,6 +100,21 @@ def cordon(stage, rng):
         stage.pause(rng.uniform(1, 10))
 
 
+def scale_a_node_down(stage, rng):
+    """Taint and evict as cluster-autoscaler does, which may give up before the pods have surged."""
+    node, taint = rng.choice(fleet.WORKERS), "ToBeDeletedByClusterAutoscaler"
+    left = {reading.key(pod) for pod in stage.pods() if reading.node_name(pod) == node}
+    with _patching(stage, [node]), stage.during(f"scale {node} down"):
+        stage.taint(node, taint)
+        try:
+            for _ in range(rng.randint(2, 12)):
+                stage.pause(1)
+                with contextlib.suppress(httpx.TransportError):
+                    left = {key for key in left if evict(stage.kube, key, CLUSTER_AUTOSCALER) not in (201, 404)}
+        finally:
+            stage.taint(node, taint, False)
+
+
 def return_a_zone(stage, rng):
     """Roll a workload out while a zone is closed, which leaves it for automatic rebalancing to fill."""
     zone = rng.choice("abc")
@@ -141,6 +159,7 @@ ACTIONS = [
     (drain_in_waves, 2),
     (drain_with_kubectl, 2),
     (cordon, 2),
+    (scale_a_node_down, 2),
     (return_a_zone, 2),
     (preempt, 2),
     (defragment, 2),

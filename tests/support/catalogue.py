@@ -10,7 +10,9 @@ import yaml
 
 from deploy.generate import files
 
-QUIET = {"berth_dispatcher_retries_total", "berth_watch_failures_total"}
+REFUSALS = "apiserver_validating_admission_policy_check_total"
+"""The API server's own counter."""
+QUIET = {"berth_dispatcher_retries_total", "berth_watch_failures_total", REFUSALS}
 """Counters that have no series until something has failed."""
 # In a process of its own, where no test has defined a metric.
 _DEFINE_ALL = """

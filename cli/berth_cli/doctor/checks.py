@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from berth_cli.doctor import claims, installation, placement, spreads, surges, versions
+from berth_cli.doctor import claims, evictions, installation, placement, spreads, surges, versions
 from berth_cli.doctor.facts import Facts, Finding, Level
 
 
@@ -35,6 +35,9 @@ CHECKS = {
     "gates": Check(spreads.gated, "pods", "no pod waits at WorkloadSpread's scheduling gate"),
     "leftovers": Check(installation.leftovers, "pods nodes operator_leases", "no taint or placeholder is abandoned"),
     "surges": Check(surges.left_over, "settings pods operator_leases", "no surge has left a pod behind"),
+    "evictions": Check(
+        evictions.held, "workloads settings pods operator_leases hold_binding", "no autoscaler is held back for ever"
+    ),
 }
 
 Report = dict[str, list[Finding]]

@@ -109,6 +109,8 @@ class Facts:
     operator_leases: Sequence[LeaseStatus] = ()
     scheduler_leases: Sequence[LeaseStatus] = ()
     scheduler_config: str | None = None
+    hold_binding: str = ""
+    """The name of the binding of the policy that holds evictions, if there is one."""
     pods: Sequence[Pod] = ()
     nodes: Sequence[Node] = ()
     claims: Sequence[ResourceClaim] = ()
@@ -119,6 +121,11 @@ class Facts:
     @property
     def own(self) -> list[InstalledWorkload]:
         return [each for each in self.workloads if each.part_of_berth and each.namespace == self.namespace]
+
+    @property
+    def operator_acts(self) -> bool:
+        elected = any(lease.owned(self.now) for lease in self.operator_leases)
+        return elected or (not self.settings.leader_election.enabled and self.runs("operator"))
 
     def runs(self, role: str) -> bool:
         return any(role in each.images and each.wanted for each in self.own)

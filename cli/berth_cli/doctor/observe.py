@@ -15,6 +15,7 @@ from berth_cli import crds
 from berth_cli.doctor import permissions
 from berth_cli.doctor.facts import Facts, InstalledWorkload, LeaseStatus, some
 from berth_cli.doctor.permissions import Permission
+from berth_core.apis import eviction_hold
 from berth_core.apis.config.settings import Settings
 from berth_core.errors import BerthError
 from berth_core.kube.client import Api, ApiError, decode
@@ -37,6 +38,9 @@ from berth_extender import scheduler_config
 
 T = TypeVar("T")
 _REVIEWS = Resource("authorization.k8s.io", "v1", "subjectaccessreviews", "SubjectAccessReview")
+_BINDINGS = Resource(
+    "admissionregistration.k8s.io", "v1", "validatingadmissionpolicybindings", "ValidatingAdmissionPolicyBinding"
+)
 _AT_ONCE = 16
 
 
@@ -61,6 +65,10 @@ async def gather(api: Api, given: Settings) -> Facts:
         facts.crds = {name: found for name in names if (found := await api.get(CRDS, name))}
     with _unless_forbidden(facts, "denied"):
         facts.denied = {each.account: await _denied(api, each, facts.settings) for each in facts.own}
+    with _unless_forbidden(facts, "hold_binding"):
+        bindings = (each["metadata"]["name"] for each in await api.documents(_BINDINGS))
+        # The sandbox's has a prefix.
+        facts.hold_binding = next((name for name in bindings if name.endswith(eviction_hold.POLICY)), "")
     with _unless_forbidden(facts, "nodes"):
         facts.nodes = await _listed(api, NODES, nodes.decode)
     with _unless_forbidden(facts, "pods"):

@@ -13,8 +13,7 @@ _GIVE_BACK = (
 
 def left_over(facts: Facts) -> Iterator[Finding]:
     """No scale-down or rollout removes such a pod, so it must not outlast the operator."""
-    elected = any(lease.owned(facts.now) for lease in facts.operator_leases)
-    if elected or (not facts.settings.leader_election.enabled and facts.runs("operator")):
+    if facts.operator_acts:
         return
     pods = [pod for pod in facts.pods if not pod.terminating]
     if extra := [pod.key for pod in pods if surge.surge_of(pod)]:

@@ -24,6 +24,7 @@ settings:
   migration:
     enabled: true  # off where Koordinator's descheduler runs
     # `drain` says which limits and filters a drain obeys: see docs/reference/migration.md.
+    # `onDrain.enabled` also installs the policy that holds the evictions of `onDrain.autoscalerAccounts`.
   rebalance:
     automatic: false  # `policy` takes a DeschedulerPolicy: see docs/from-descheduler.md
   consolidation:

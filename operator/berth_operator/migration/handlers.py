@@ -15,6 +15,7 @@ from berth_operator.migration.modes.reservation.sweeper import PlaceholderSweepe
 from berth_operator.migration.modes.surge.sweeper import SurgeSweeper
 from berth_operator.migration.node_marks import NodeMarks
 from berth_operator.migration.on_drain.controller import OnDrainController
+from berth_operator.migration.on_drain.hold_labels import HoldLabels
 
 log = logging.getLogger(__name__)
 
@@ -26,13 +27,15 @@ async def migration_job_changed(*, event: kopf.RawEvent, memo: Any, **_: Any) ->
 
 
 def set_up(manager: Manager, settings: Settings) -> None:
+    on_drain = None
     if settings.migration.enabled:
         for problem, fix in restated.warnings(settings.migration):
             log.warning("%s: %s", problem, fix)
         MigrationController(manager, settings.migration)
-        OnDrainController(manager, settings.migration)
+        on_drain = OnDrainController(manager, settings.migration)
     else:
         PlaceholderSweeper(manager)
+    HoldLabels(manager, settings.migration.on_drain, on_drain if settings.migration.holds_evictions else None)
     jobs = manager.migration_jobs if settings.migration.enabled else None
     SurgeSweeper(manager, jobs)
     NodeMarks(manager, jobs)

@@ -1,5 +1,6 @@
 """Finds what protects a pod from a move: another tool's annotation, or a batch Job that the move would fail."""
 
+from berth_core.apis import eviction_hold
 from berth_core.apis.podmigrationjob import names
 from berth_core.apis.podmigrationjob.names import DO_NOT_DISRUPT, PREFER_NO_EVICTION, SAFE_TO_EVICT
 from berth_core.objects import durations
@@ -12,7 +13,7 @@ _INDEX_FAILURES = "batch.kubernetes.io/job-index-failure-count"
 
 def mark(pod: Pod, now: float) -> str | None:
     """The annotation by which the pod asks another tool to leave it alone, if it has one."""
-    annotations = pod.annotations
+    annotations = eviction_hold.own_annotations(pod)
     until_finished = annotations.get(SAFE_TO_EVICT, "").strip().lower() == "on-completion" and not pod.finished
     if until_finished or (SAFE_TO_EVICT in annotations and not names.says_yes(annotations, SAFE_TO_EVICT)):
         return SAFE_TO_EVICT

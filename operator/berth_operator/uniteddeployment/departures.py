@@ -7,6 +7,7 @@ until a replacement is available. Deletion costs tell the workload which pods to
 from collections.abc import Iterator, Mapping
 from itertools import count, takewhile
 
+from berth_core.apis import eviction_hold
 from berth_core.apis.podmigrationjob.names import DO_NOT_DISRUPT
 from berth_core.apis.uniteddeployment import kinds
 from berth_core.apis.workloadspread.names import DELETION_COST
@@ -46,7 +47,7 @@ def _removable(state: SubsetState) -> int:
 
 
 def _is_protected(pod: Pod) -> bool:
-    return pod.annotations.get(DO_NOT_DISRUPT) == "true"
+    return eviction_hold.own_annotations(pod).get(DO_NOT_DISRUPT) == "true"
 
 
 def deletion_costs(

@@ -7,6 +7,8 @@ from tests.soak.violation import Violation
 LEFTOVER_SECONDS = 12
 _AUTOSCALER_MARKS = ("karpenter.sh/do-not-disrupt", "cluster-autoscaler.kubernetes.io/")
 _WAVE_MARKS = ("berth.dev/drain-run", "berth.dev/drain-wave")  # a run that fails leaves them, to be resumed
+_HOLD_MARKS = ("the mark berth.dev/eviction", "the mark karpenter.sh/do-not-disrupt")
+_REMOVAL_TAINTS = ("karpenter.sh/disrupted", "ToBeDeletedByClusterAutoscaler")
 _COST = "of a low deletion cost"
 _LASTING = (
     "berth.dev/claim",
@@ -103,12 +105,14 @@ def _in_words(marks):
 
 
 def _causes(history, life, trace, jobs):
-    """The jobs and waiting pods for whose sake the object may have the trace."""
+    """The jobs, waiting pods and marked nodes for whose sake the object may have the trace."""
     if life.kind == "Node":
         owner = history.by_uid.get(trace.partition("=")[2])
         return [owner] if owner and owner.kind != "Node" else [job for job in jobs if _touches(history, job, life.key)]
     if reading.is_placeholder(life.first):
         return [each for each in (*jobs, *history.lives("Pod")) if life.key.endswith(each.uid) and each is not life]
+    if trace in _HOLD_MARKS:
+        return history.lives("Node", reading.node_name(life.states()[-1]))
     olds = [each for each in history.of(life.workload) if any(reading.mentions(x, each.uid) for x in life.states())]
     keys = {life.key, *(each.key for each in olds)}
     return [life, *(job for job in jobs if reading.pod_of(job.first) in keys)]
@@ -128,5 +132,9 @@ def _touches(history, job, node):
 
 
 def _is_under_way(cause):
-    """Whether a job has yet to end, or a pod to get a node."""
+    """Whether a job has yet to end, a pod to get a node, or a node to lose the mark of a drain."""
+    if cause["kind"] == "Node":
+        return cause["spec"].get("unschedulable") or any(
+            each["key"] in _REMOVAL_TAINTS for each in reading.taints(cause)
+        )
     return reading.is_active(cause) and not (cause["kind"] == "Pod" and reading.node_name(cause))

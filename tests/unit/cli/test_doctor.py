@@ -114,8 +114,14 @@ ERRED = {"status": {"conditions": [{"type": "PodScheduled", "status": "False", "
 REFUSED = {"status": {"phase": "Failed", "reason": "TopologyAffinityError"}}
 GATED = {"status": {"conditions": [{"type": "PodScheduled", "status": "False", "reason": "SchedulingGated"}]}}
 AT_BERTHS_GATE = GATED | {"spec": {"schedulingGates": [{"name": "berth.dev/spread"}]}}
+SURGING = {
+    "metadata": {"labels": {"berth.dev/eviction": "surging"}, "annotations": {"karpenter.sh/do-not-disrupt": "true"}}
+}
+ON_DRAIN = Settings.model_validate({"migration": {"onDrain": {"enabled": True}}})
 
 FAULTS = [
+    ("evictions", "problem", "settings do not ask for it", {"hold_binding": "b"}),
+    ("evictions", "warning", "is not bound", {"settings": ON_DRAIN}),
     ("crds", "problem", "is missing", {"crds": stored_crds(None)}),
     ("crds", "problem", "does not serve v1alpha1", {"crds": stored_crds({"spec": {"versions": []}})}),
     ("crds", "warning", "another version", {"crds": stored_crds(OLDER)}),
@@ -210,9 +216,20 @@ def test_what_could_not_be_read_is_not_called_healthy():
         "gates",
         "leftovers",
         "surges",
+        "evictions",
     }
     assert not checks.has_problem(report)
     assert checks.summary(report)["skipped"] == sum(each.level is Level.SKIPPED for (each,) in report.values()) > 0
+
+
+def test_with_no_operator_the_hold_and_its_annotation_are_problems():
+    held = {"settings": ON_DRAIN, "hold_binding": "b", "pods": [pod(patch=SURGING)]}
+
+    policy, annotation = examine(**held, operator_leases=[])["evictions"]
+
+    assert [each.level for each in examine(**held)["evictions"]] == [Level.OK]
+    assert (policy.level, annotation.level) == (Level.PROBLEM, Level.PROBLEM)
+    assert (policy.fix.endswith("binding b"), "default/web" in annotation.message) == (True, True)
 
 
 def test_a_long_list_of_names_is_cut():

@@ -16,7 +16,9 @@ FILTER = 'berth_extender_verb_duration_seconds_bucket{verb="filter",le="%s"}'
 PODS = '{job="berth-operator",resource="pods"}'
 FAILED = 'berth_migration_jobs_finished_total{phase="Failed",reason="%s"}'
 WAITING = 'berth_migration_jobs_blocked{reason="%s"}'
+HELD = catalogue.REFUSALS + '{policy="berth-operator-holds-evictions",enforcement_action="deny"}'
 HEALTHY = {
+    HELD: RISING,
     'berth_leader{instance="leader"}': ON,
     'berth_leader{instance="standby"}': OFF,
     'up{job="berth-extender",instance="one"}': ON,
@@ -53,7 +55,8 @@ FAULTS = [
     ("BerthMigrationsFailing", {FAILED % "Timeout": "1+1x90"}),
     ("BerthDrainGaveUp", {FAILED % "GivenUp": "0x70 1x20"}),
     ("BerthMigrationStuck", {WAITING % "FailedEvict": ON}),
-    ("BerthMigrationStuck", {name: "9x90" for name in HEALTHY if "jobs_finished" in name}),
+    ("BerthMigrationStuck", {name: "9x90" for name in HEALTHY if "jobs_finished" in name} | {HELD: OFF}),
+    ("BerthEvictionsHeld", {name: None for name in HEALTHY if "migration_jobs" in name}),
     ("BerthWorkloadSpreadStalled", {"berth_workloadspread_stalled": ON}),
     ("BerthGatedPodsWaiting", {"berth_workloadspread_oldest_gated_seconds": "0+60x90"}),
     ("BerthExtenderDown", {'up{job="berth-extender",instance="one"}': OFF}),

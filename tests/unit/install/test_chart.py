@@ -1,5 +1,6 @@
 """What the chart renders, and which values it refuses."""
 
+import json
 import re
 import shutil
 import subprocess
@@ -11,9 +12,10 @@ import yaml
 from berth_cli.doctor import permissions
 from berth_cli.doctor.permissions import Permission
 from berth_core import configuration
+from berth_core.apis import eviction_hold
 from berth_core.apis.config.settings import Settings
 from berth_extender import scheduler_config
-from berth_sandbox import binaries
+from berth_sandbox import binaries, rights
 from deploy.generate import files
 from tests.support import chart
 
@@ -42,6 +44,30 @@ def granted(rendered, name):
 def test_the_generated_files_are_current():
     """`make generate` mends a failure."""
     assert [path.name for path, content in files.contents() if path.read_text() != content] == []
+
+
+@pytest.mark.parametrize(
+    ("on_drain", "objects"),
+    [
+        ({}, 0),
+        ({"enabled": True}, 2),
+        ({"enabled": True, "autoscalerAccounts": ["system:cluster-autoscaler"]}, 2),
+        ({"enabled": True, "autoscalerAccounts": []}, 0),
+    ],
+)
+def test_the_sandbox_holds_the_evictions_that_the_chart_does(on_drain, objects):
+    settings = Settings.model_validate({"migration": {"onDrain": on_drain}}).migration
+
+    def specs(documents):
+        found = (each["spec"] for each in documents if each["metadata"]["name"].endswith(eviction_hold.POLICY))
+        return [re.sub(r"sandbox-|system:serviceaccount:berth-system:", "", json.dumps(each)) for each in found]
+
+    rendered = specs(chart.render({"settings": {"migration": {"onDrain": on_drain}}}).values())
+
+    assert (len(rendered), rendered) == (objects, specs(rights.of_the_chart("default", "lease", settings)))
+    for policy in map(json.loads, rendered[:1]):
+        accounts = re.search(r"\[.*\]", policy["matchConditions"][0]["expression"])[0]
+        assert tuple(json.loads(accounts)) == settings.on_drain.autoscaler_accounts
 
 
 def test_the_chart_passes_lint_and_has_the_packages_version():

@@ -35,8 +35,10 @@ def test_every_metric_passes_promtools_lint():
 @pytest.mark.parametrize("query", catalogue.queries())
 def test_a_query_names_only_metrics_and_labels_that_exist(query):
     names, known = catalogue.metrics_in(query), catalogue.defined()[0] | dict.fromkeys(SCRAPERS, ())
+    known[catalogue.REFUSALS] = "policy", "enforcement_action"
 
     assert names
     for name in names:
         labels = [*known[name.removesuffix("_bucket")], *(["le"] if name.endswith("_bucket") else [])]
-        assert catalogue.labels_in(query) <= {"job", "instance", *labels}
+        asked = " ".join(re.findall(rf"\bby \([^)]*\)|{name}\{{[^}}]*\}}", query))
+        assert catalogue.labels_in(asked) <= {"job", "instance", *labels}

@@ -173,6 +173,11 @@ class MigrationSettings(Section):
     reservation: ReservationSettings = Field(default_factory=ReservationSettings)
 
     @property
+    def holds_evictions(self) -> bool:
+        """Whether the chart installs the policy that holds autoscalers' evictions."""
+        return self.enabled and self.on_drain.enabled and bool(self.on_drain.autoscaler_accounts)
+
+    @property
     def drain_obeys(self) -> ObeyedLimits:
         """`drain.obey` with no switch left unset: such a one is on if its limit differs from the default."""
         return ObeyedLimits.model_validate(

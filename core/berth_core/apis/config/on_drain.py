@@ -7,7 +7,8 @@ from pydantic import AfterValidator, Field
 from berth_core.apis.config.common import Section
 from berth_core.objects import selectors
 
-AUTOSCALER_TAINTS = ("karpenter.sh/disrupted", "ToBeDeletedByClusterAutoscaler")
+KARPENTER_TAINT, CLUSTER_AUTOSCALER_TAINT = "karpenter.sh/disrupted", "ToBeDeletedByClusterAutoscaler"
+AUTOSCALER_TAINTS = (KARPENTER_TAINT, CLUSTER_AUTOSCALER_TAINT)
 """The taints of a node that a node autoscaler is removing."""
 OPT_IN = "berth.dev/move-on-drain"
 """The label, with the value `enabled`, of the namespaces whose pods move for anyone's drain."""
@@ -20,6 +21,7 @@ def _taint_key(text: str) -> str:
 
 
 TaintKey = Annotated[str, AfterValidator(_taint_key)]
+_UserName = Annotated[str, Field(pattern=r"^[A-Za-z0-9:@/._=+-]+$")]
 
 
 class OnDrainSettings(Section):
@@ -35,3 +37,12 @@ class OnDrainSettings(Section):
         AUTOSCALER_TAINTS,
         description="The keys of the taints that mark a node as being drained, as a cordon does.",
     )
+    autoscaler_accounts: tuple[_UserName, ...] = Field(
+        (
+            "system:serviceaccount:kube-system:karpenter",
+            "system:serviceaccount:karpenter:karpenter",
+            "system:serviceaccount:kube-system:cluster-autoscaler",
+        ),
+        description="The users whose evictions an admission policy holds until the pod has surged; `[]` holds none.",
+    )
+    max_hold_seconds: float = Field(600, gt=0, description="The longest that a pod's eviction is held.")

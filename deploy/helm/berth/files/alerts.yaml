@@ -24,8 +24,18 @@ groups:
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: No operator leads, so nothing fails over or migrates, and pods with the gate berth.dev/spread cannot start.
+          summary: No operator leads, so nothing fails over or migrates, pods with the gate berth.dev/spread cannot start, and held evictions stay held.
           runbook_url: docs/troubleshooting.md#berthoperatorhasnoleader
+      - alert: BerthEvictionsHeld
+        # The API server counts the refusals, so this fires with no operator too.
+        expr: >-
+          sum(increase(apiserver_validating_admission_policy_check_total{policy="berth-operator-holds-evictions",enforcement_action="deny"}[15m])) > 0
+          unless on () sum(increase(berth_migration_jobs_finished_total[15m])) > 0
+        for: 20m
+        labels: {severity: warning}
+        annotations:
+          summary: An autoscaler's evictions are being refused while no pod moves, so it cannot remove nodes.
+          runbook_url: docs/troubleshooting.md#berthevictionsheld
       - alert: BerthClusterOutage
         expr: max(berth_cluster_outage) > 0
         for: 2m

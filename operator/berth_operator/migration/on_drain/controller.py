@@ -4,13 +4,13 @@ import math
 
 from berth_core.apis import surge
 from berth_core.apis.config.migration import MigrationSettings
-from berth_core.apis.config.on_drain import OPT_IN
 from berth_core.apis.podmigrationjob import drains
 from berth_core.apis.podmigrationjob.jobs import Job
-from berth_core.apis.podmigrationjob.names import Mode
+from berth_core.apis.podmigrationjob.names import WAIT_BEFORE, Mode
 from berth_core.kube import writes
 from berth_core.kube.client import ApiError
-from berth_core.kube.resources import MIGRATION_JOBS, PODS
+from berth_core.kube.resources import MIGRATION_JOBS, NODE_CLAIMS, PODS
+from berth_core.objects import nodeclaims
 from berth_core.objects.namespaces import Namespace
 from berth_core.objects.nodes import Node
 from berth_core.objects.pods import Pod
@@ -22,7 +22,7 @@ from berth_operator.migration.on_drain import decisions
 from berth_operator.moves import mode_choice
 from berth_operator.moves.filters import Filters
 
-_LOOK_AGAIN = 10.0  # seconds until a pod that cannot surge is checked again, as its Deployment may change
+LOOK_AGAIN = 10.0  # seconds until a pod that cannot surge is checked again, as its Deployment may change
 _NEXT_SLOT = 2.0
 _WATCH_LAG = 3.0
 
@@ -41,6 +41,8 @@ class OnDrainController(Controller):
         self._drains = self._jobs.index(lambda job: (job.pod_key.partition("/")[0],) if _of_berth_drain(job) else ())
         self._ours = self._jobs.index(lambda job: (node, True) if (node := _marked_node(job)) else ())
         """This controller's jobs by their node's name, and all of them under True."""
+        claims = manager.informer(NODE_CLAIMS, nodeclaims.decode, optional=True) if settings.on_drain.enabled else None
+        self._claims = claims.index(lambda claim: (claim.node,)) if claims is not None else None
         self._started: dict[str, float] = {}
         """When each node last got jobs, which the watch may not show yet."""
         self._told: dict[str, str] = {}
@@ -54,7 +56,8 @@ class OnDrainController(Controller):
 
     async def reconcile(self, name: str) -> None:
         node, now = self.manager.nodes.get(name), self.manager.now()
-        wanted_off = [pod for pod in self.manager.pods_on_node[name] if node and self._is_ours_to_move(pod, node)]
+        ours_to_move = (pod for pod in self.manager.pods_on_node[name] if node and self._is_ours_to_move(pod, node))
+        wanted_off = [pod for pod in ours_to_move if not self._yields(pod)]
         ours = self._ours[name]
         steps = decisions.decide(wanted_off, ours, {job.pod_uid for job in ours if self._has_left(job)}, now)
         if steps.again_at < math.inf:
@@ -62,6 +65,8 @@ class OnDrainController(Controller):
         for job in steps.withdraw:
             # The precondition fails if the job has just begun to evict.
             await self.manager.write(writes.delete(MIGRATION_JOBS, job, if_unchanged=True))
+        for job in (each for each in ours if node and decisions.need_not_wait(each, node)):
+            await self.manager.patch(MIGRATION_JOBS, job, {"metadata": {"annotations": {WAIT_BEFORE: None}}})
         movable = [pod for pod in steps.start if await self._can_surge(pod)]
         if node is None or not movable:
             return
@@ -69,7 +74,15 @@ class OnDrainController(Controller):
             self.queue.add_after(name, _NEXT_SLOT)
             return
         for pod in movable:
-            await self._start(pod)
+            await self._start(pod, node)
+
+    async def will_start(self, pod: Pod, node: Node) -> bool:
+        """Whether the pod, which has no unfinished job, is about to get one."""
+        has_had_one = any(job.pod_uid == pod.uid for job in self._ours[node.key])
+        return not has_had_one and self._is_ours_to_move(pod, node) and not await self._why_no_job(pod)
+
+    def is_reclaimed(self, node: Node) -> bool:
+        return decisions.is_reclaimed(node, self._claims[node.key] if self._claims is not None else ())
 
     def _take_slot(self, node: Node, now: float) -> bool:
         """Whether the node's pods may move now. It does not await, or two nodes could take the last slot."""
@@ -85,14 +98,15 @@ class OnDrainController(Controller):
     async def _can_surge(self, pod: Pod) -> bool:
         """Whether the pod can surge. If not, an event says why."""
         if why := await self._why_no_job(pod):
-            self.queue.add_after(pod.node_name, _LOOK_AGAIN)
+            self.queue.add_after(pod.node_name, LOOK_AGAIN)
             if self._told.get(pod.uid) != why:
                 self._told[pod.uid] = why
                 self.manager.events.normal(PODS, pod, "NotSurged", f"left to whoever drains {pod.node_name}: {why}")
         return not why
 
-    async def _start(self, pod: Pod) -> None:
-        write = writes.create(MIGRATION_JOBS, decisions.document(pod, self._settings))
+    async def _start(self, pod: Pod, node: Node) -> None:
+        document = decisions.document(pod, node, self._settings, reclaimed=self.is_reclaimed(node))
+        write = writes.create(MIGRATION_JOBS, document)
         if (error := (await self.manager.dispatcher.submit(write)).error) and error.reason != "AlreadyExists":
             raise error
 
@@ -109,16 +123,11 @@ class OnDrainController(Controller):
         return self._settings.on_drain.enabled and decisions.is_marked(node, self._settings.on_drain)
 
     def _is_ours_to_move(self, pod: Pod, node: Node) -> bool:
-        namespace = self._namespaces.get(pod.namespace)
-        opted_in = namespace is not None and namespace.labels.get(OPT_IN) == "enabled"
-        taken = any(job.targets(pod) for job in self.manager.live_jobs_of_pod[pod.key] if not _marked_node(job))
-        return (
-            opted_in
-            and not taken
-            and self._is_marked(node)
-            and decisions.is_wanted_off(pod, node)
-            and not self._yields(pod)
-        )
+        jobs = [job for job in self.manager.live_jobs_of_pod[pod.key] if job.targets(pod)]
+        if not (self._settings.on_drain.enabled and decisions.opts_in(self._namespaces.get(pod.namespace))):
+            return False
+        wanted = self._is_marked(node) and decisions.is_wanted_off(pod, node)
+        return all(map(_marked_node, jobs)) and (wanted or any(map(decisions.outlasts_mark, jobs)))
 
     def _yields(self, pod: Pod) -> bool:
         """Whether a drain is moving a sibling, and needs the `maxSurge` slot and the room that this pod's job keeps."""
@@ -126,7 +135,7 @@ class OnDrainController(Controller):
             return False
         moving = (self.manager.pods.get(job.pod_key) for job in self._drains[pod.namespace])
         if yields := any(each and surge.controller_of(each) == surge.controller_of(pod) for each in moving):
-            self.queue.add_after(pod.node_name, _LOOK_AGAIN)
+            self.queue.add_after(pod.node_name, LOOK_AGAIN)
         return yields
 
     def _has_left(self, job: Job) -> bool:
@@ -155,7 +164,7 @@ class OnDrainController(Controller):
             self._told.pop(old.uid, None)
 
     def _namespace_changed(self, old: Namespace | None, new: Namespace | None) -> None:
-        if (old and old.labels.get(OPT_IN)) != (new and new.labels.get(OPT_IN)):
+        if decisions.opts_in(old) != decisions.opts_in(new):
             for node in filter(self._is_marked, self.manager.nodes.values()):
                 self.queue.add(node.key)
 

@@ -1,16 +1,20 @@
 """Which jobs a node should have while another tool drains it. No I/O."""
 
 import math
-from collections.abc import Collection, Container
+from collections.abc import Collection, Container, Iterable
 from dataclasses import dataclass, field
 
+from msgspec import structs
+
 from berth_core.apis.config.migration import MigrationSettings
-from berth_core.apis.config.on_drain import OnDrainSettings
+from berth_core.apis.config.on_drain import CLUSTER_AUTOSCALER_TAINT, OPT_IN, OnDrainSettings
 from berth_core.apis.podmigrationjob import drains, jobs, names
 from berth_core.apis.podmigrationjob.intent import Intent, Origin
 from berth_core.apis.podmigrationjob.jobs import Job
 from berth_core.apis.podmigrationjob.names import JobReason, Mode, Phase, WaitPoint
 from berth_core.objects import pods
+from berth_core.objects.namespaces import Namespace
+from berth_core.objects.nodeclaims import NodeClaim
 from berth_core.objects.nodes import Node
 from berth_core.objects.pods import Pod
 from berth_core.objects.records import Document
@@ -33,13 +37,37 @@ class Steps:
     again_at: float = math.inf
 
 
+def opts_in(namespace: Namespace | None) -> bool:
+    return namespace is not None and namespace.labels.get(OPT_IN) == "enabled"
+
+
+def has_taint(node: Node, *keys: str) -> bool:
+    return any(taint.key in keys for taint in node.taints)
+
+
 def is_marked(node: Node, settings: OnDrainSettings) -> bool:
     return node.cordoned or is_being_removed(node, settings)
 
 
 def is_being_removed(node: Node, settings: OnDrainSettings) -> bool:
     """Whether a tool has tainted the node. Such a tool picks few nodes by itself, and evicts within seconds."""
-    return any(taint.key in settings.taints for taint in node.taints)
+    return has_taint(node, *settings.taints)
+
+
+def is_reclaimed(node: Node, claims: Iterable[NodeClaim]) -> bool:
+    """Whether Karpenter deletes a spot node for no reason of its own. That is all that an interruption looks like."""
+    is_spot = node.labels.get("karpenter.sh/capacity-type") == "spot"
+    return is_spot and node.terminating and not any(claim.retired for claim in claims)
+
+
+def outlasts_mark(job: Job) -> bool:
+    """Whether the job goes on with no mark on its node, since its replacement is already starting."""
+    return drains.OUTLASTS_MARK in job.annotations and job.running and bool(job.status.get("nodeName"))
+
+
+def need_not_wait(job: Job, node: Node) -> bool:
+    """Whether the job would leave its eviction to the drainer, although the pod's data goes with the node anyway."""
+    return node.terminating and job.live and job.annotations.get(names.WAIT_BEFORE) == WaitPoint.EVICTION
 
 
 def takes_a_slot(job: Job, now: float) -> bool:
@@ -94,13 +122,17 @@ def waits_for_drainer(pod: Pod, settings: MigrationSettings) -> bool:
     return pod.spec.has_empty_dir and not settings.evict_local_storage_pods
 
 
-def document(pod: Pod, settings: MigrationSettings) -> Document:
+def document(pod: Pod, node: Node, settings: MigrationSettings, *, reclaimed: bool = False) -> Document:
     """A new job for the pod. It is named after the pod's UID, so a lagging cache or a new leader cannot make two."""
     annotations = {drains.MARKED_NODE: pod.node_name, names.EVICT_TRIGGER: "migration.onDrain"}
     # A cordon is no consent to losing data. The replacement opens the budget, and the drainer's own flags decide.
     if waits_for_drainer(pod, settings):
         annotations[names.WAIT_BEFORE] = WaitPoint.EVICTION
+    # It lifts its taint after two minutes and tries again later, so a slower pod would start afresh each time.
+    elif has_taint(node, CLUSTER_AUTOSCALER_TAINT):
+        annotations[drains.OUTLASTS_MARK] = "true"
+    intent = structs.replace(INTENT, node_going=reclaimed)
     name = f"{pod.name[:54].rstrip('.-')}-{pod.uid[:8]}"
     return jobs.document(
-        name, pod.key, pod.uid, ttl=_TTL, mode=Mode.SURGE_FIRST, intent=INTENT, annotations=annotations
+        name, pod.key, pod.uid, ttl=_TTL, mode=Mode.SURGE_FIRST, intent=intent, annotations=annotations
     )

@@ -27,7 +27,7 @@ def pod(**spec):
 
 
 def job(**status):
-    document = decisions.document(pod(), MigrationSettings())
+    document = decisions.document(pod(), node(), MigrationSettings())
     stored = {"metadata": metadata("job") | {"creationTimestamp": timestamp(NOW)}, "status": status}
     return jobs.decode(encoded(mergepatch.apply(document, stored)))
 
@@ -83,7 +83,7 @@ def test_a_failed_job_makes_way_for_another_after_a_while_but_an_aborted_one_sta
 def test_an_emptydir_is_the_drainers_to_delete_unless_the_settings_allow_it(allowed, wait_before):
     scratch = pod(volumes=[{"name": "tmp", "emptyDir": {}}])
 
-    document = decisions.document(scratch, MigrationSettings(evict_local_storage_pods=allowed))
+    document = decisions.document(scratch, node(), MigrationSettings(evict_local_storage_pods=allowed))
 
     assert document["metadata"]["annotations"].get(names.WAIT_BEFORE) == wait_before
 
