@@ -12,7 +12,7 @@ A step costs time in proportion to the pod's node and to the pods that its rules
 
 from bisect import bisect_left, insort
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
@@ -78,11 +78,11 @@ class Simulation:
         self._unplaced: dict[str, dict[str, Pod]] = {}
         for pod in unplaced:
             self._unplaced.setdefault(pod.namespace, {})[pod.uid] = pod
-        self.quotas = QuotaUsage(
-            quotas, lambda name: (*self.pod_index.pods(name).values(), *self._unplaced.get(name, {}).values())
-        )
+        # Nothing in here refers back to `self`: such a cycle would keep megabytes until a rare full collection.
+        index, pending = self.pod_index, self._unplaced
+        self.quotas = QuotaUsage(quotas, lambda name: (*index.pods(name).values(), *pending.get(name, {}).values()))
         self._by_free_cpu = sorted(map(_rank, self._nodes.values()))
-        self._journal: list[Callable[[], object]] = []
+        self._journal: list[Callable[[Simulation], object]] = []
 
     @property
     def nodes(self) -> Mapping[str, NodeSnapshot]:
@@ -99,7 +99,7 @@ class Simulation:
 
     def rollback(self, mark: int) -> None:
         while len(self._journal) > mark:
-            self._journal.pop()()
+            self._journal.pop()(self)
 
     def remove(self, pod: Pod, *, keep_room: bool = False) -> None:
         """Take a pod off its node. With `keep_room` it counts for no rule and no quota, but its room stays taken."""
@@ -121,7 +121,7 @@ class Simulation:
         if pod.uid in (pending := self._unplaced.get(pod.namespace, {})):
             self.quotas.count(pod, -1)
             del pending[pod.uid]
-            self._journal += (partial(pending.__setitem__, pod.uid, pod), partial(self.quotas.count, pod, +1))
+            self._journal += (lambda _: pending.update({pod.uid: pod}), lambda own: own.quotas.count(pod, +1))
         self._count(placed, +1)
         if not has_room:
             self._change_node(self._nodes[node_name].with_pod(placed))
@@ -217,18 +217,18 @@ class Simulation:
         self.quotas.count(pod, change)
         (self.pod_index.add if change > 0 else self.pod_index.remove)(pod)
         if not undoing:
-            self._journal.append(partial(self._count, pod, -change, undoing=True))
+            self._journal.append(lambda own: own._count(pod, -change, undoing=True))
 
     def _change_node(self, node: NodeSnapshot, *, undoing: bool = False) -> None:
         before, self._nodes[node.name] = self._nodes[node.name], node
         del self._by_free_cpu[bisect_left(self._by_free_cpu, _rank(before))]
         insort(self._by_free_cpu, _rank(node))
         if not undoing:
-            self._journal.append(partial(self._change_node, before, undoing=True))
+            self._journal.append(lambda own: own._change_node(before, undoing=True))
 
     def _changed_devices(self) -> DevicePool:
-        self._journal.append(partial(setattr, self, "devices", self.devices))
-        self.devices = self.devices.copy()
+        before, self.devices = self.devices, self.devices.copy()
+        self._journal.append(lambda own: setattr(own, "devices", before))
         return self.devices
 
 

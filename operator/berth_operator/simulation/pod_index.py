@@ -32,10 +32,14 @@ class PodIndex:
         for pod in with_terms if far else ():
             if id(pod.spec) in far and self._stays(pod):
                 self._file_terms(pod, present=True)
-        self.world: Snapshot = _IndexedSnapshot(
-            nodes=nodes.values(),
-            node=nodes.get,
-            namespaces=placed.namespaces,
+
+    @property
+    def world(self) -> Snapshot:
+        """These pods, for the functions of `interpod`. It is not kept, since it refers back to the index."""
+        return _IndexedSnapshot(
+            nodes=self._nodes.values(),
+            node=self._nodes.get,
+            namespaces=self._placed.namespaces,
             placed_in=lambda namespace: self.pods(namespace).values(),
             repelling=tuple,
             index=self,
