@@ -254,7 +254,7 @@ def from_wire(wire: WireSpec, statuses: tuple[WireContainerStatus, ...] = (), *,
     greatest of wanted, allocated and actual, leaving out the wanted ones if the resize is `infeasible`.
     """
     # Each pod of a StatefulSet has claims of its own, and they should share one spec nonetheless.
-    volumes = tuple(_ANY_CLAIM if each.persistent_volume_claim else each for each in wire.volumes)
+    volumes = tuple([_ANY_CLAIM if each.persistent_volume_claim else each for each in wire.volumes])
     try:
         packed = msgspec.msgpack.encode(
             msgspec.structs.replace(wire, node_name="", scheduling_gates=(), volumes=volumes)
@@ -345,7 +345,7 @@ def _preferences(affinity: _Affinity, spread: tuple[Spread, ...]) -> Preferences
 
 def volume_claims(wire: WireSpec) -> tuple[str, ...]:
     """The names of the volume claims that a replacement mounts again. Ephemeral ones are made anew."""
-    return tuple(claim.claim_name for each in wire.volumes if (claim := each.persistent_volume_claim))
+    return tuple([claim.claim_name for each in wire.volumes if (claim := each.persistent_volume_claim)])
 
 
 def peak_limits(spec: PodSpec) -> dict[str, int]:

@@ -152,6 +152,6 @@ def from_wire(wire: WirePod) -> Pod:
         ready=ready,
         ready_since=ready_since,
         unscheduled=unscheduled,
-        gates=tuple(gate.name for gate in wire.spec.scheduling_gates),
+        gates=tuple([gate.name for gate in wire.spec.scheduling_gates]),
         volume_claims=podspec.volume_claims(wire.spec),
     )

@@ -85,7 +85,10 @@ class Metadata(Struct, rename="camel", gc=False):
 
     @property
     def controller(self) -> Owner | None:
-        return next((_shared_owner(owner) for owner in self.owner_references if owner.controller), None)
+        for owner in self.owner_references:
+            if owner.controller:
+                return _shared_owner(owner)
+        return None
 
 
 class _Name(Struct, rename="camel"):

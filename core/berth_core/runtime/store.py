@@ -94,10 +94,11 @@ class Store(Generic[R]):
         except Exception as error:
             return self._skip(encoded, error)
         old = self._records.get(record.key)
+        if old is not None and record.version <= old.version:
+            return old.key  # a list keeps every key until its end, and this one takes no more memory
         if old is not None and old.uid == record.uid:
-            if record.version > old.version:
-                self._change(old, record)
-        elif old is None or record.version > old.version:
+            self._change(old, record)
+        else:
             self._replace(old, record)
         return record.key
 
