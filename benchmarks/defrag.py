@@ -8,14 +8,15 @@ from collections.abc import Callable
 from benchmarks.figures import Figure, Run, table
 from tests.support.churn import CHURNS, NODES, PATIENCE, Tally, compare
 
+_SEEDS = 5  # each is another workload, and no repeat
+
 
 def measure(run: Run) -> list[Figure]:
-    """One seed for each repeat."""
     return [figure for churn in CHURNS for figure in _figures(churn, run)]
 
 
 def _figures(churn: str, run: Run) -> list[Figure]:
-    pairs = [compare(churn, seed, max(4, run.scaled(NODES))) for seed in range(run.repeats)]
+    pairs = [compare(churn, seed, max(4, run.scaled(NODES))) for seed in range(run.scaled(_SEEDS))]
 
     def figure(name: str, unit: str, of: Callable[[Tally], float], *, compared: bool = True) -> Figure:
         on, off = ([of(tally) for tally in side] for side in zip(*pairs, strict=True))
@@ -38,4 +39,4 @@ def _figures(churn: str, run: Run) -> list[Figure]:
 
 
 if __name__ == "__main__":
-    print(table(measure(Run(repeats=5, scale=1))), end="")
+    print(table(measure(Run(repeats=1, scale=1))), end="")

@@ -13,6 +13,7 @@ from berth_core.objects.records import identify
 from tests.support.scale import seeding
 
 CHANGES, DELAY = 1000, 0.1
+_IN_TURN = 50  # the baseline is all waiting, so a few changes give its rate
 
 
 class _Delayed:
@@ -30,7 +31,6 @@ def measure(run: Run) -> list[Figure]:
     jobs = [kind | {"metadata": {"name": f"job-{number}"}, "spec": spec} for number in range(run.scaled(CHANGES))]
 
     async def compare(api: Api) -> list[Figure]:
-        # Once is enough for the baseline, which is all waiting.
         in_turn, _ = await _change_all(api, "in turn", wait_for_each=True)
         repeats = [await _change_all(api, f"dispatched {number}") for number in range(run.repeats)]
         rates, lost = map(list, zip(*repeats, strict=True))
@@ -48,6 +48,7 @@ def measure(run: Run) -> list[Figure]:
 async def _change_all(api: Api, message: str, *, wait_for_each: bool = False) -> tuple[float, int]:
     """Changes per second, and how many the API server does not show afterwards."""
     records = [identify(item) async for page in api.pages(MIGRATION_JOBS) for item in page.items or ()]
+    records = records[:_IN_TURN] if wait_for_each else records
     dispatcher, outcomes, began = Dispatcher(_Delayed(api)), [], time.perf_counter()
     for record in records:
         outcomes.append(dispatcher.set_status(MIGRATION_JOBS, record, None, {"message": message}))

@@ -1,4 +1,4 @@
-"""As `throughput`, for the pods that cost Berth least and most, and against a scheduler with no extender."""
+"""As `throughput`, for the pods that cost Berth least and most."""
 
 from benchmarks import throughput
 from benchmarks.figures import Figure, Run
@@ -6,7 +6,6 @@ from benchmarks.throughput import MIXED, QUEUED, Scenario
 from tests.support.scale import fleet
 
 SCENARIOS = (
-    Scenario("12 shapes", fleet.twelve_shapes, baseline="none"),
     Scenario("no alignment", fleet.unaligned),
     Scenario("new shapes, all wide", fleet.two_zones, *MIXED, queued=QUEUED // 5),
 )

@@ -10,7 +10,9 @@ import httpx
 
 from benchmarks.figures import Figure, Run
 from benchmarks.support import rig
-from berth_core.kube import resources
+from berth_core.apis.podmigrationjob import jobs
+from berth_core.apis.rebalance import PLANNED_BY, Purpose
+from berth_core.kube import resources, writes
 from berth_core.kube.client import MERGE_PATCH, Api
 from berth_core.kube.resources import Resource
 from berth_core.numa.machine import Policy
@@ -22,8 +24,16 @@ from tests.support.scale import fleet, seeding
 from tests.support.waiting import wait_until
 
 NODES, PODS_PER_NODE, CHURN_EVENTS = 5000, 30, 24_000
-_PROTOBUF = "application/vnd.kubernetes.protobuf"
-_SETTINGS = {"defrag": {"automatic": True}}  # so that the operator holds the topologies too
+_PLANS = {"automatic": True, "dryRun": True}
+# Every feature is on, and the planners need not wait for the nodes to settle.
+_SETTINGS = {
+    "leaderElection": {"enabled": False},  # a Lease would end the operator while the API server restarts
+    "migration": {"onDrain": {"enabled": True}},
+    "defrag": {"automatic": True},
+    "rebalance": _PLANS | {"settleSeconds": 0, "intervalSeconds": 1},
+    "consolidation": _PLANS | {"consolidateAfter": "0s"},
+}
+_LAST_ROUND = "last-round"
 _SHAPES = 80  # more than the extender keeps verdicts for
 LISTS = {
     "operator": (resources.PODS, resources.NODES, resources.DEPLOYMENTS, resources.REPLICA_SETS, resources.TOPOLOGIES),
@@ -35,6 +45,7 @@ def measure(run: Run) -> list[Figure]:
     nodes, figures = run.scaled(NODES), []
     with rig.bare_cluster() as sandbox:
         residents = _fill(sandbox, nodes)
+        rig.with_api(sandbox, partial(_delay_plans, min(residents[0])))
         size = rig.with_api(sandbox, _pod_size)
         figures.append(Figure(measure="size of a pod", unit="bytes", samples=[size]))
         for role, lists in LISTS.items():
@@ -53,12 +64,38 @@ def measure(run: Run) -> list[Figure]:
             raise RuntimeError(f"{skipped:.0f} objects were undecodable, and so took no memory")
         _judge_every_node(sandbox["extender"], nodes)
         figures += rig.with_api(sandbox, partial(_under_churn, roles, residents, run.scaled(CHURN_EVENTS)))
+        figures.append(_peak(sandbox["operator"], ", before it plans"))
+        _plan(sandbox)
         _relist(sandbox, roles)
-        for child in roles:
-            peak = [rig.megabytes(child, "VmHWM")]
-            figures.append(Figure(measure=f"peak memory: {child.name}", unit="MB", samples=peak))
+        figures += map(_peak, roles)
+        sandbox["operator"].kill()
         figures.append(Figure(measure="peak memory: kube-scheduler", unit="MB", samples=[_scheduler_memory(sandbox)]))
     return figures
+
+
+def _peak(child: Child, when: str = "") -> Figure:
+    return Figure(measure=f"peak memory: {child.name}{when}", unit="MB", samples=[rig.megabytes(child, "VmHWM")])
+
+
+async def _delay_plans(pod: str, api: Api) -> None:
+    """The planners wait for this paused job, so that their CPU does not count as that of a start or a pod event."""
+    job = jobs.document(_LAST_ROUND, pod, "", ttl="24h", labels={PLANNED_BY: Purpose.REBALANCE.value})
+    job["spec"]["paused"] = True
+    await api.request(*writes.create(resources.MIGRATION_JOBS, job).request())
+
+
+def _plan(sandbox: Sandbox) -> None:
+    """Let the planners go on, and wait for their first plan, which frees all the nodes that it may."""
+
+    def value(name: str) -> float:
+        return metrics.scrape(sandbox["operator"].url).value(name)
+
+    if value("berth_balance_plan_seconds_count"):
+        raise RuntimeError("the operator planned during the churn")
+    rig.with_api(sandbox, lambda api: api.request("DELETE", resources.MIGRATION_JOBS.path(_LAST_ROUND)))
+    wait_until(lambda: value("berth_balance_plan_seconds_count"), timeout=600, every=2)
+    if not value("berth_freeable_nodes"):
+        raise RuntimeError("the plan freed no node, and so took little memory")
 
 
 def _fill(sandbox: Sandbox, nodes: int) -> list[set[str]]:
@@ -77,10 +114,7 @@ def _fill(sandbox: Sandbox, nodes: int) -> list[set[str]]:
 
     seeding.seed(sandbox, documents())
     # A real etcd holds pods as protobuf. JSON would slow the API server's lists, and flatter the time to ready.
-    headers = {"Authorization": f"Bearer {sandbox.plane.tokens['admin']}", "Accept": _PROTOBUF}
-    with httpx.Client(base_url=sandbox.plane.server, verify=sandbox.plane.tls, headers=headers, timeout=60) as client:
-        paths = (resources.PODS.path(f"default/{each.name}") for each in placed[:nodes])
-        firsts = [client.get(path).raise_for_status().content for path in paths]
+    firsts = list(seeding.stored_pods(sandbox, (each.name for each in placed[:nodes])).values())
 
     def replica(number: int) -> tuple[str, bytes]:
         encoded = firsts[number % nodes]

@@ -7,7 +7,7 @@ from benchmarks.support import rig
 from berth_core.kube.client import MERGE_PATCH, Api
 from berth_core.kube.resources import MIGRATION_JOBS, NODES, PODS, UNITED_DEPLOYMENTS
 from berth_core.objects.records import timestamp
-from tests.support.cluster import Cluster
+from tests.support.cluster import API_SERVER_ALONE, Cluster
 from tests.support.scale import fleet, seeding
 from tests.support.waiting import wait_until
 
@@ -18,9 +18,8 @@ _ROLES = ("operator", "extender")
 def measure(run: Run) -> list[Figure]:
     count = run.scaled(COUNT)
     settings = {"leaderElection": {"enabled": True}}
-    with Cluster(controller_manager=False, scheduler=False, simulator=False, settings=settings) as cluster:
-        cluster.plane.start_api_server(service_accounts=False)
-        cluster.install_crds()
+    with Cluster(settings=settings, **API_SERVER_ALONE) as cluster:
+        cluster.start()
         seeding.seed(cluster, fleet.nodes(count))
         for role in _ROLES:
             cluster.run(role)
@@ -44,10 +43,9 @@ def measure(run: Run) -> list[Figure]:
             paths = (NODES.path(fleet.node_name(number), "status") for number in range(count))
             await rig.each(api.request("PATCH", path, body, content_type=MERGE_PATCH) for path in paths)
 
-        for _ in range(run.repeats):
-            rig.with_api(cluster, heartbeat)
+        rig.with_api(cluster, heartbeat)
         writes, runs = (after - before for before, after in zip(at_first, settled(), strict=True))
-    during = f"during {count * run.repeats:,} heartbeats"
+    during = f"during {count:,} heartbeats"
     return [
         Figure(measure=f"writes other than leases {during}", unit="", samples=[writes]),
         Figure(measure=f"reconciles {during}", unit="", samples=[runs]),

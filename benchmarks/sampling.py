@@ -24,8 +24,7 @@ _CHOICES: dict[str, Document] = {
 def measure(run: Run) -> list[Figure]:
     """Each choice is run once."""
     rates, fills = {}, {}
-    with rig.bare_cluster() as sandbox:
-        pods = throughput.prepare(sandbox, _SCENARIO, run)
+    with rig.bare_cluster() as sandbox, throughput.queued(sandbox, _SCENARIO, run) as pods:
         for name, options in _CHOICES.items():
             bound = throughput.bind(sandbox, pods, sandbox.add_role("extender"), **options)
             rates[name], fills[name] = bound.rate, _mean_fill(bound.pods)

@@ -23,7 +23,7 @@ from berth_operator.uniteddeployment.controller import UnitedDeploymentControlle
 from tests.support.scale import fleet
 
 FEW, MANY, PARKED = 1000, 10_000, 3
-_REPLICAS, _SAMPLES = 10, 3
+_REPLICAS = 10
 _QUIET = 0.7  # longer than any controller gathers changes
 
 
@@ -33,9 +33,9 @@ def measure(run: Run) -> list[Figure]:
         ("arbitration round", "jobs", _rounds),
         (f"node event that wakes {PARKED}", "of each kind", _node_events),
     ):
-        times: dict[int, list[float]] = {few: [], many: []}
-        for count in (few, many) * run.repeats:
-            times[count] += asyncio.run(timed(count, _SAMPLES))
+        times = {}
+        for count in (few, many):
+            times[count] = asyncio.run(timed(count, run.repeats))
             gc.unfreeze()
         baseline = {"baseline": f"{few:,}", "baseline_samples": times[few]}
         figures.append(Figure(measure=f"{name}, {many:,} {objects}", unit="ms", samples=times[many], **baseline))

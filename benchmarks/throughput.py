@@ -1,9 +1,10 @@
-"""Pods bound per second by the real kube-scheduler, with Berth and with the do-nothing extender."""
+"""Pods bound per second by the real kube-scheduler, with Berth, with the do-nothing extender and with none."""
 
 import asyncio
+import contextlib
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -17,9 +18,12 @@ from berth_extender import scheduler_config
 from berth_sandbox.children import Child
 from berth_sandbox.sandbox import Sandbox
 from tests.support.scale import fleet, seeding
+from tests.support.waiting import wait_until
 
 NODES, QUEUED = 5000, 1500
 _BASELINES = {"idle": "do-nothing extender", "none": "no extender"}
+_QUEUE = PODS.collection("default")
+StoredPods = dict[str, bytes]
 
 
 @dataclass(frozen=True)
@@ -28,7 +32,7 @@ class Scenario:
     resources: Callable[[int], list[Document]]
     widths: tuple[int, ...] = (2,)
     policy: Policy = Policy.SINGLE_NUMA_NODE
-    baseline: str = "idle"
+    baselines: tuple[str, ...] = ("idle",)
     queued: int = QUEUED
 
 
@@ -42,7 +46,10 @@ class Bound(NamedTuple):
 
 
 MIXED = (2, 4, 8), Policy.RESTRICTED
-SCENARIOS = (Scenario("12 shapes", fleet.twelve_shapes), Scenario("new shapes", fleet.new_shape, *MIXED))
+SCENARIOS = (
+    Scenario("12 shapes", fleet.twelve_shapes, baselines=("idle", "none")),
+    Scenario("new shapes", fleet.new_shape, *MIXED),
+)
 
 
 def measure(run: Run, scenarios: Sequence[Scenario] = SCENARIOS) -> list[Figure]:
@@ -50,19 +57,24 @@ def measure(run: Run, scenarios: Sequence[Scenario] = SCENARIOS) -> list[Figure]
         return [figure for scenario in scenarios for figure in _compare(sandbox, scenario, run)]
 
 
-def prepare(sandbox: Sandbox, scenario: Scenario, run: Run) -> list[Document]:
-    """Seed the nodes, and return the pods to bind."""
+@contextlib.contextmanager
+def queued(sandbox: Sandbox, scenario: Scenario, run: Run) -> Iterator[StoredPods]:
+    """A block with the scenario's nodes, and its pods as etcd holds them before they are bound."""
     seeding.seed(sandbox, fleet.nodes(run.scaled(NODES), scenario.widths, scenario.policy))
-    numbers = range(run.scaled(scenario.queued))
-    return [fleet.pod(f"pod-{number}", scenario.resources(number), schedulerName="berth") for number in numbers]
+    names = [f"pod-{number}" for number in range(run.scaled(scenario.queued))]
+    documents = (fleet.pod(name, scenario.resources(nth), schedulerName="berth") for nth, name in enumerate(names))
+    rig.with_api(sandbox, lambda api: rig.each(api.request("POST", _QUEUE, each) for each in documents))
+    pods = seeding.stored_pods(sandbox, names)
+    yield pods
+    seeding.delete(sandbox, pods)
 
 
 def _compare(sandbox: Sandbox, scenario: Scenario, run: Run) -> list[Figure]:
-    pods, aligned = prepare(sandbox, scenario, run), scenario.resources is not fleet.unaligned
-    rates: dict[str, list[float]] = {"berth": [], scenario.baseline: []}
+    aligned = scenario.resources is not fleet.unaligned
+    rates: dict[str, list[float]] = {name: [] for name in ("berth", *scenario.baselines)}
     costs: dict[str, list[float]] = {name: [] for name in rates}
-    for repeat in range(run.repeats):
-        for name in list(rates)[:: -1 if repeat % 2 else 1]:
+    with queued(sandbox, scenario, run) as pods:
+        for name in (name for repeat in range(run.repeats) for name in list(rates)[:: -1 if repeat % 2 else 1]):
             berth = name == "berth"
             bound = bind(sandbox, pods, _extender(sandbox, name, aligned), filters=aligned and berth, shortlist=berth)
             rates[name].append(bound.rate)
@@ -74,11 +86,12 @@ def _compare(sandbox: Sandbox, scenario: Scenario, run: Run) -> list[Figure]:
             measure=f"{what}: {scenario.name}",
             unit=unit,
             samples=samples["berth"],
-            baseline=_BASELINES[scenario.baseline],
-            baseline_samples=samples[scenario.baseline],
+            baseline=_BASELINES[baseline],
+            baseline_samples=samples[baseline],
         )
         for what, unit, samples in measures
-        if any(samples[scenario.baseline])
+        for baseline in scenario.baselines
+        if any(samples[baseline])
     ]
 
 
@@ -89,9 +102,7 @@ def _extender(sandbox: Sandbox, name: str, aligned: bool) -> Child | None:
     return rig.add_idle_extender(sandbox, *["--no-scores"] * (not aligned))
 
 
-def bind(
-    sandbox: Sandbox, pods: list[Document], extender: Child | None, *, filters: bool = True, **options: Any
-) -> Bound:
+def bind(sandbox: Sandbox, pods: StoredPods, extender: Child | None, *, filters: bool = True, **options: Any) -> Bound:
     """It starts afresh, with no verdict of an earlier repeat. `options` are those of `scheduler_config.build`."""
     configuration = scheduler_config.build(extender.url if extender else "http://127.0.0.1:1", **options)
     scheduler = sandbox.plane.add_scheduler("berth-scheduler", configuration | ({} if extender else {"extenders": []}))
@@ -100,7 +111,6 @@ def bind(
         return rig.cpu_seconds(extender) if extender else 0
 
     async def bind_all(api: Api) -> Bound:
-        await rig.each(api.request("POST", PODS.collection("default"), pod) for pod in pods)
         if extender:
             await asyncio.to_thread(extender.start)
         (page,) = [page async for page in api.pages(PODS, fields="metadata.name=none")]
@@ -116,13 +126,17 @@ def bind(
                     return Bound(rate, 1000 * (cpu_seconds() - cpu_before) / len(pods), list(map(decode, bound)))
         raise TimeoutError(f"only {len(bound_at)} of {len(pods)} pods were bound")
 
-    async def clear(api: Api) -> None:
-        await rig.each(api.request("DELETE", PODS.path(f"default/{p['metadata']['name']}"), rig.AT_ONCE) for p in pods)
-
+    wait_until(lambda: rig.with_api(sandbox, _none_is_bound))
     measured = rig.with_api(sandbox, bind_all)
     if extender and filters:
         rig.check_judged(extender)
     for child in filter(None, (scheduler, extender)):
         child.kill()
-    rig.with_api(sandbox, clear)
+    seeding.put(sandbox, pods.items())  # unbound again, in a fraction of the time that deleting and creating them takes
     return measured
+
+
+async def _none_is_bound(api: Api) -> bool:
+    """Version 0 reads the API server's cache, as the scheduler will."""
+    reply = await api.request("GET", _QUEUE, params={"resourceVersion": "0", "fieldSelector": "spec.nodeName!="})
+    return not decode(reply)["items"]

@@ -22,7 +22,7 @@ from tests.support.scale import fleet
 T = TypeVar("T")
 _FIRST_CHURNED = 1_000_000  # above the number of any seeded pod
 cpu_seconds, megabytes = vitals.cpu_seconds, vitals.megabytes
-AT_ONCE = {"gracePeriodSeconds": 0}
+_AT_ONCE = {"gracePeriodSeconds": 0}
 Agent = Callable[[int, str], Awaitable[None]]
 """Told a node's number and the key of a pod that has come or gone there."""
 
@@ -67,7 +67,7 @@ async def each(requests: Iterable[Awaitable[object]], width: int = 16) -> None:
 
 
 async def churn(api: Api, nodes: int, events_per_second: float, sent: list[int], agent: Agent | None = None) -> None:
-    """Creates bound pods and deletes each 200 creations later, until cancelled. `sent[0]` counts the events."""
+    """Creates bound pods and deletes each again, until cancelled. `sent[0]` counts the events."""
     began, first = time.monotonic(), _FIRST_CHURNED
     live: list[tuple[int, str]] = []
 
@@ -86,9 +86,9 @@ async def churn(api: Api, nodes: int, events_per_second: float, sent: list[int],
         await api.request("POST", PODS.collection("default"), document)
         live.append((node, f"default/{document['metadata']['name']}"))
         await happened(*live[-1])
-        if len(live) > 200:
+        if len(live) > nodes // 25:  # so that most nodes have none
             node, key = live.pop(0)
-            await api.request("DELETE", PODS.path(key), AT_ONCE)
+            await api.request("DELETE", PODS.path(key), _AT_ONCE)
             await happened(node, key)
 
     await each(map(replace, itertools.count()), width=8)
