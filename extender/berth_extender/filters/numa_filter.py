@@ -145,7 +145,7 @@ class NumaFilter:
     def _judge(self, wanted: Shape, name: str, slot: int, paths: dict[Layout, FastPath]) -> NodeVerdict | _IfInOrder:
         fit = None
         if node := self._cache.simple[slot] or self._simplify(name, slot):
-            outline, counts, machine, spare = node
+            outline, counts, machine, bounds, spare = node
             if (path := paths.get(outline)) is None:
                 if shared_verdicts.is_too_costly(outline, wanted):
                     return TOO_COSTLY
@@ -153,7 +153,7 @@ class NumaFilter:
             fit = path.fit(counts)
             if fit is not None and (spare is None or path.fits_beside(spare)):
                 return fit
-            if fit is None and (first := first_container.of(machine.layout.bounds, wanted)):
+            if fit is None and (first := first_container.of(bounds, wanted)):
                 settled = first.verdict(machine)
                 if settled is not None and (spare is None or type(settled) is Refusal):
                     return _verdict(settled)
@@ -192,7 +192,7 @@ class NumaFilter:
 
 
 def _simple_node(machine: Machine, spare: "Counts | None" = None) -> SimpleNode:
-    return SimpleNode(machine.layout.outline, fast_path.counts_of(machine), machine, spare)
+    return SimpleNode(machine.layout.outline, fast_path.counts_of(machine), machine, machine.layout.bounds, spare)
 
 
 def _verdict(verdict: Admission | Refusal) -> NodeVerdict:

@@ -25,6 +25,8 @@ class SimpleNode(NamedTuple):
     outline: Layout
     counts: Counts
     machine: Machine
+    bounds: tuple[Layout, Layout]
+    """The layout's, worked out ahead of the first pod that needs them."""
     spare: "Counts | None" = None
     """The `spare_room` beside the pods on their way, if a new pod could overtake one of them."""
 
