@@ -22,6 +22,7 @@ from berth_core.kube.client import ApiError
 from berth_core.kube.resources import CRDS, Resource
 from berth_core.runtime.workqueue import Backoff
 from berth_operator.framework.custom_resources import HANDLED
+from berth_operator.framework.fair_events import fairly
 from berth_operator.framework.manager import Manager
 
 log = logging.getLogger(__name__)
@@ -125,7 +126,7 @@ class KopfSession:
         """The events after `version`. When it ends, kopf watches again from the last one."""
         store = self._stores.get(resource)
         try:
-            async with self._api.watch(resource, version) as events:
+            async with self._api.watch(resource, version) as stream, contextlib.aclosing(fairly(stream)) as events:
                 with contextlib.nullcontext() if store is None else store.lister.watched_by_kopf():
                     async for event in events:
                         self._failures.pop(resource.collection(), None)
