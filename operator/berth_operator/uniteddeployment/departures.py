@@ -27,10 +27,13 @@ def lingering(total: int, states: Mapping[str, SubsetState], targets: allocation
         return found
     staying = {name: max(0, s.available - sum(pod.ready for pod in s.departing)) for name, s in states.items()}
     lacking = total - sum(min(staying[name], targets[name]) for name in states)
+    starting = {name for name, each in states.items() if min(each.share.placed, targets[name]) > each.share.ready}
+    # All go in one step. A scale-down opens the budget for a moment, and a drainer could evict the pods meant to stay.
+    too_early = lacking > 0 and bool(starting)
     for name, state in states.items():
         # A workload removes its unready pods first, whatever their cost, and those may be the replacements.
-        starting = min(state.share.placed, targets[name]) > state.share.ready or state.share.placed < targets[name]
-        removable = 0 if starting else _removable(state)
+        incomplete = name in starting or state.share.placed < targets[name]
+        removable = 0 if too_early or incomplete else _removable(state)
         found[name] = min(len(state.departing), max(lacking, len(state.departing) - removable))
         lacking -= found[name]
     return found

@@ -37,6 +37,17 @@ def test_all_replicas_start_in_the_next_subset_at_once_and_the_old_ones_serve_un
     assert (world.run(4, whole(world)).split(), world.health()) == ((0, 10), ("Ready", "Ready"))
 
 
+def test_the_old_pods_go_in_one_step_so_that_a_drainer_finds_the_budget_closed_until_then():
+    world = running({"a1": 8, "b1": 16})
+    world.taint("a1", NOTICE)
+    world.run(1).tick()
+
+    next(pod for pod in world.running() if pod.node == "b1" and not pod.ready).since += 5
+
+    assert (world.run(3).ready(), world.split()) == (16, (7, 10))
+    assert world.run(6, whole(world)).split() == (0, 10)
+
+
 @pytest.mark.parametrize("restarts", [False, True])
 @pytest.mark.parametrize(("other", "split"), [(8, (7, 3)), (5, (5, 5)), (3, (3, 7))])
 def test_as_many_as_fit_stay_in_their_subset_and_no_other_pod_goes(other, split, restarts):
