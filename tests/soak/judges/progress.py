@@ -124,6 +124,9 @@ def _closed_in_vain(history, pod, version):
         awaited = [each for each in pods if _waits(each) and each is not pod and _is_awaited(each, name, locks)]
         staying = sum(reading.millicpus(each) for each in (*filter(reading.is_active, on_it), *awaited))
         used = max(staying, sum(map(reading.millicpus, on_it)))
+        if all(_tolerates(pod, each) for each in locks):
+            # As after its own preemptions, kube-scheduler counts a nominated pod beside the pods that are leaving.
+            used = sum(map(reading.millicpus, (*on_it, *awaited)))
         left_it = any(reading.mentions(pod, reading.uid(each)) for each in on_it)  # a replacement, and this its source
         if used + reading.millicpus(pod) <= reading.milli(node["status"]["allocatable"]["cpu"]) and not left_it:
             closed.append(name)
