@@ -76,7 +76,7 @@ class Scenario:
         assert len({pod["metadata"]["name"] for _, pod in seen.events} - before) == 30
 
     def _turn_adaptive(self):
-        adaptive = {"rescheduleCriticalSeconds": 2, "failback": {"afterSeconds": 0}}
+        adaptive = {"rescheduleCriticalSeconds": 2, "failback": {"afterSeconds": 0, "deleteEmptyDirData": True}}
         self._kube.patch("WorkloadSpread", "web", {"spec": spread(*self._subsets(), adaptive=adaptive)["spec"]})
         counted = ("name", "replicas", "missingReplicas")
         self._wait(
