@@ -35,6 +35,12 @@ def test_the_descheduler_charts_policy_loads_in_each_form_and_names_what_is_not_
     assert [note.partition(":")[0] for note in found.notes] == ["RemovePodsHavingTooManyRestarts is not run"]
 
 
+def test_a_plugin_that_is_configured_and_not_enabled_is_named():
+    given = policy(RemoveDuplicates={}, LowNodeUtilization=LOW)
+    given["profiles"][0]["plugins"]["balance"]["enabled"] = ["DefaultEvictor", "RemoveDuplicates"]
+    assert [note.partition(":")[0] for note in descheduler.read(given).notes] == ["LowNodeUtilization is not run"]
+
+
 def test_utilization_by_metrics_is_named_and_not_run_by_requests_instead():
     found = descheduler.read(policy(LowNodeUtilization=LOW | {"metricsUtilization": {"source": "Prometheus"}}))
     assert (found.enabled, "metricsUtilization" in found.notes[0]) == ([], True)
@@ -58,6 +64,7 @@ def test_utilization_by_metrics_is_named_and_not_run_by_requests_instead():
         (policy(LowNodeUtilization=LOW | {"thresholds": {"cpu": 120}}), "args.thresholds.cpu: Input should be less"),
         (policy(LowNodeUtilization=LOW | {"thresholds": {"cpu": 60}}), "thresholds.cpu must not be above"),
         (policy(LowNodeUtilization=LOW | {"thresholds": {"pods": 6}}), "must name the same resources"),
+        (policy(HighNodeUtilization={"thresholds": {"cpus": 20}}), "no node has a resource 'cpus': did you mean 'cpu'"),
         ({"kind": "Pod", "metadata": {}}, "has no DeschedulerPolicy"),
     ],
 )

@@ -17,6 +17,7 @@ from berth_core.objects.records import Document
 S = TypeVar("S", bound=Section)
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+_RESOURCES = ("cpu", "memory", "pods", "ephemeral-storage")
 
 
 def _selector_text(text: str) -> str:
@@ -24,9 +25,17 @@ def _selector_text(text: str) -> str:
     return text
 
 
+def _resources(shares: dict[str, float]) -> dict[str, float]:
+    for name in shares:
+        if name not in _RESOURCES and "/" not in name and not name.startswith("hugepages-"):
+            raise ValueError(f"no node has a resource {name[:80]!r}{_guess(name, _RESOURCES)}")
+    return shares
+
+
 SelectorText = Annotated[str, AfterValidator(_selector_text)]
 _Count = Annotated[int, Field(ge=0)]
-_Percentages = Annotated[dict[str, Annotated[float, Field(ge=0, le=100, strict=True)]], Field(min_length=1)]
+_Percentage = Annotated[float, Field(ge=0, le=100, strict=True)]
+_Percentages = Annotated[dict[str, _Percentage], Field(min_length=1), AfterValidator(_resources)]
 
 
 class Plugin(StrEnum):
@@ -268,7 +277,7 @@ DEFAULT: Document = {
 def read(document: Document | None) -> DeschedulerPolicy:
     """The checked policy, or the default one for None. Raises `ValueError`, which names the field that is wrong."""
     top = _validated(PolicyTop, DEFAULT if document is None else document, "")
-    policy = DeschedulerPolicy(top, [], [], [])
+    policy, idle = DeschedulerPolicy(top, [], [], []), list[str]()
     for number, profile in enumerate(top.profiles):
         given: dict[str, tuple[Document, str]] = {}
         for place, each in enumerate(profile.plugin_config):
@@ -280,8 +289,9 @@ def read(document: Document | None) -> DeschedulerPolicy:
         policy.evictors.append(evictor)
         policy.notes.extend(_not_lifted(evictor))
         points = profile.plugins.deschedule, profile.plugins.balance
-        names = (name for point in points for name in point.enabled if name not in point.disabled)
-        for plugin in map(Plugin, dict.fromkeys(names)):
+        names = [name for point in points for name in point.enabled if name not in point.disabled]
+        idle += (name for name in given if name not in (*names, Plugin.EVICTOR))
+        for plugin in (Plugin(name) for name in dict.fromkeys(names) if name != Plugin.EVICTOR):
             if plugin not in _RUN:
                 policy.notes.append(f"{plugin} is not run: Berth moves a pod only to a better node")
                 continue
@@ -293,6 +303,7 @@ def read(document: Document | None) -> DeschedulerPolicy:
                 policy.enabled.append(EnabledPlugin(plugin, arguments, evictor))
     if not (policy.enabled or policy.notes):
         raise ValueError("profiles[0].plugins: no plugin is enabled under balance or deschedule")
+    policy.notes.extend(f"{name} is not run: its profile configures it, but does not enable it" for name in idle)
     policy.notes[:] = dict.fromkeys(policy.notes)
     return policy
 
