@@ -18,10 +18,12 @@ from berth_operator.makeroom.forecasts import forecast_plan, forecast_preemption
 from berth_operator.makeroom.preempt.search import ChoiceResult
 from berth_operator.migration.arbitration.dry_run import DrainForecast, DryRun, ShortWorkload
 from berth_operator.rebalance.crowding import use as node_use
-from berth_operator.rebalance.eligibility import controller_key
+from berth_operator.rebalance.draft import CUT_SHORT
+from berth_operator.rebalance.eligibility import ControllerKey, controller_key
 from berth_operator.rebalance.mending import BalancePlan
-from berth_operator.rebalance.state import BalanceState, PlanScope
+from berth_operator.rebalance.state import SPREADS, BalanceState, PlanScope
 from berth_operator.rebalance.state import failure as move_failure
+from berth_operator.rebalance.state import miss as move_miss
 from berth_operator.simulation.builder import SimulationBuilder
 from berth_operator.simulation.cluster import Goal, Simulation
 from berth_operator.simulation.node_snapshot import NodeSnapshot
@@ -33,10 +35,13 @@ from berth_operator.workloadspread.migration_failover import ListedSpreads
 from berth_operator.workloadspread.preview import subsets as preview_spread
 
 __all__ = [
+    "CUT_SHORT",
+    "SPREADS",
     "ZONE",
     "BalancePlan",
     "BalanceState",
     "ChoiceResult",
+    "ControllerKey",
     "DefragState",
     "DrainForecast",
     "Goal",
@@ -55,6 +60,7 @@ __all__ = [
     "forecast_plan",
     "forecast_preemption",
     "move_failure",
+    "move_miss",
     "node_use",
     "preview_spread",
     "preview_subsets",

@@ -11,12 +11,12 @@ from enum import StrEnum
 import msgspec
 from msgspec import Struct
 
+from berth_core.apis.podmigrationjob import drains
 from berth_core.objects import nodes
 from berth_core.objects.nodes import Node
 from berth_core.objects.records import Document, Encoded, Metadata, from_document
 
-RUN = "berth.dev/drain-run"
-"""A node's label: the digest of the command that drains it in waves."""
+RUN = drains.RUN
 MARK = "berth.dev/drain-wave"
 """A node's annotation: its `WaveMark`."""
 CLAIM = f"{MARK}-claim-"

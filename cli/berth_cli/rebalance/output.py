@@ -7,7 +7,7 @@ from berth_cli.migration.messages import count
 from berth_core.apis.podmigrationjob.names import Mode
 from berth_core.apis.rebalance import Purpose
 from berth_core.objects.records import Document
-from berth_operator.offline import ZONE, BalancePlan, NodeSnapshot, node_use
+from berth_operator.offline import CUT_SHORT, ZONE, BalancePlan, NodeSnapshot, node_use
 
 _BAR, _MOST_LINES = 10, 40
 
@@ -34,7 +34,13 @@ def document(plan: BalancePlan, purpose: Purpose, notes: Sequence[str]) -> Docum
         for move in plan.moves
     ]
     found["nodes"] = [
-        {"name": name, "zone": node.node.labels.get(ZONE, ""), "before": _use(node), "after": _use(plan.after[name])}
+        {
+            "name": name,
+            "zone": node.node.labels.get(ZONE, ""),
+            "cordoned": node.node.cordoned,
+            "before": _use(node),
+            "after": _use(plan.after[name]),
+        }
         for name, node in sorted(plan.before.items())
     ]
     return found
@@ -51,17 +57,19 @@ def lines(found: Document) -> Iterator[str]:
         yield f"{count(len(moves), 'move')}:"
         rows = [(each["pod"], f"{each['from']} -> {each['to']}", each["mode"], each["for"]) for each in moves]
         yield from _some(_table(rows))
+        if held := sum(each["mode"] != Mode.SURGE_FIRST for each in moves):
+            yield f"{count(held, 'pod')} cannot surge: each stops before its replacement starts, at the limiter's pace"
     yield from _zones(found["nodes"])
     yield from _nodes(found["nodes"], found.get("freed", ()))
-    stuck = [each for each in found.get("imbalance", ()) if each["obstacle"]]
+    stuck = [each for each in found.get("imbalance", ()) if each["obstacle"] not in ("", CUT_SHORT)]
     if stuck:
         yield f"{len(stuck)} cannot be mended:"
         yield from _some([f"  {each['subject']} ({each['measure']}): {each['obstacle']}" for each in stuck])
-    if kept := found.get("kept"):
+    if kept := {name: why for name, why in found.get("kept", {}).items() if why != CUT_SHORT}:
         yield f"{count(len(kept), 'node')} must stay:"
         yield from _some(_table(list(kept.items())))
     if found["cutShort"]:
-        yield "the plan is as large as one may be: more may be possible once it has run"
+        yield "the plan is as large as one may be, and leaves the rest to later ones: --apply --wait goes on to the end"
 
 
 def _imbalance(found: list[Document]) -> Iterator[str]:
@@ -89,10 +97,9 @@ def _nodes(nodes: list[Document], freed: Sequence[str]) -> Iterator[str]:
     yield "requests by node, before and after:"
     if len(nodes) > _MOST_LINES:
         nodes = sorted(nodes, key=lambda node: node["before"] == node["after"])
-    going = set(freed)
+    words = {node["name"]: "cordoned" for node in nodes if node["cordoned"]} | dict.fromkeys(freed, "freed")
     rows = [
-        (node["name"], _bars(node["before"]), "->", "freed" if node["name"] in going else _bars(node["after"]))
-        for node in nodes
+        (node["name"], _bars(node["before"]), "->", words.get(node["name"]) or _bars(node["after"])) for node in nodes
     ]
     yield from _some(_table(rows))
 

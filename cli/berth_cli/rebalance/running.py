@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, NoReturn
@@ -34,7 +35,16 @@ from berth_core.runtime import process
 from berth_core.runtime.informer import Informer
 from berth_core.state import ClusterState
 from berth_core.text import printable
-from berth_operator.offline import BalancePlan, BalanceState, PlanScope, controller_key, move_failure
+from berth_operator.offline import (
+    SPREADS,
+    BalancePlan,
+    BalanceState,
+    ControllerKey,
+    PlanScope,
+    controller_key,
+    move_failure,
+    move_miss,
+)
 
 PolicyFile = Annotated[
     Path | None,
@@ -51,7 +61,7 @@ Wait = Annotated[
 ]
 SettingsFile = Annotated[Path | None, typer.Option("--config", help="Settings to plan with instead of the operator's.")]
 
-_MOST_ROUNDS = 1000
+_DISPENSABLE = (NODE_CLAIMS.group, RESOURCE_CLAIMS.group)  # without these, a plan only moves less
 _POD_STOPS = 120.0  # seconds for which the next round waits for the room of a moved pod
 
 
@@ -120,7 +130,7 @@ class _Run:
         state, plan = await self._plan()
         if self._frees and not state.selects_a_node():
             raise BerthError(f"no node matches {self._settings.consolidation.node_selector!r}: check the selector")
-        report = output.document(plan, request.purpose, state.notes(request.purpose))
+        report = output.document(plan, request.purpose, state.notes(request.purpose, request.chooses))
         for line in output.lines(report) if request.output is Output.TEXT else ():
             self._say(line)
         if request.wait:
@@ -136,15 +146,25 @@ class _Run:
         return not self._failed
 
     async def _rounds(self, state: BalanceState, plan: BalancePlan) -> Document:
-        for _ in range(_MOST_ROUNDS):
+        while True:
+            missed = {}
             if others := [job.key for purpose in Purpose for job in state.jobs[purpose] if job.live]:
                 self._say(f"waiting for {messages.count(len(others), 'job')} of another run")
                 await self._follow(others)
             elif plan.next_moves or plan.next_nodes:
-                await self._finish(plan, await self._follow(await self._begin(state, plan)))
-            else:
+                try:
+                    ended = await self._follow(await self._begin(state, plan))
+                    await self._finish(plan, ended)
+                except asyncio.CancelledError:
+                    stop = f"kubectl annotate pmj -l {self._label} {names.ABORT}=stopped"
+                    self._say(f"the jobs go on: stop them with `{stop}`")
+                    raise
+                pairs = zip(plan.next_moves, ended, strict=True)
+                missed = {controller_key(move.pod): why for move, job in pairs if (why := move_miss(job))}
+            elif not plan.known:
                 break
-            state, plan = await self._plan()
+            self._scope = replace(self._scope, known=plan.known)
+            state, plan = await self._next_plan(plan, missed)
         moved, left = len(self._jobs) - len(self._failed), [each for each in plan.violations if each.obstacle]
         for each in left if self._jobs else ():
             self._say(f"{each.subject} ({each.kind}) is not mended: {each.obstacle}")
@@ -152,12 +172,24 @@ class _Run:
         self._say(f"{messages.count(moved, 'pod')} moved, {len(self._failed)} failed, {outcome}")
         return {"moved": moved, "failed": self._failed} | ({"freed": self._emptied} if self._frees else {})
 
+    async def _next_plan(
+        self, last: BalancePlan, missed: Mapping[ControllerKey, str]
+    ) -> tuple[BalanceState, BalancePlan]:
+        """The next plan. It leaves out a workload whose pod has missed its target, and that needs no fewer moves."""
+        state, plan = await self._plan()
+        before, now = (Counter(controller_key(move.pod) for move in each.moves) for each in (last, plan))
+        if in_vain := {key: why for key, why in missed.items() if now[key] >= before[key]}:
+            self._scope = replace(self._scope, failed={**in_vain, **self._scope.failed})
+            return await self._plan()
+        return state, plan
+
     async def _plan(self) -> tuple[BalanceState, BalancePlan]:
         operator = self._operator
         cluster = ClusterState(self._api, namespace=operator.namespace, scheduler_name=operator.scheduler_name)
-        state = BalanceState(cluster, self._settings, operator.migration, drift=self._frees)
+        spreads = SPREADS if self._frees else ()
+        state = BalanceState(cluster, self._settings, operator.migration, drift=self._frees, spreads=spreads)
         for resource, error in (await cluster.list_readable()).items():
-            if resource.group not in (NODE_CLAIMS.group, RESOURCE_CLAIMS.group):  # without these, it only moves less
+            if resource not in SPREADS and resource.group not in _DISPENSABLE:
                 raise error
         return state, await (state.consolidation if self._frees else state.rebalancing)(self._scope)
 
@@ -165,12 +197,13 @@ class _Run:
         """Cordon the next nodes, and create the next jobs. Returns the names of those."""
         purpose, made = self._request.purpose, []
         try:
-            for name in plan.next_nodes:
-                await self._cordon(name)
-            for move in plan.next_moves:
-                document = state.document(move, purpose)
-                await self._api.request(*writes.create(MIGRATION_JOBS, document).request())
-                made.append(document["metadata"]["name"])
+            for name, moves in plan.next_steps():
+                if name:
+                    await self._cordon(name)
+                for move in moves:
+                    document = state.document(move, purpose)
+                    await self._api.request(*writes.create(MIGRATION_JOBS, document).request())
+                    made.append(document["metadata"]["name"])
         except ApiError as error:
             raise BerthError(f"cannot begin the moves ({error}): check this user's RBAC") from error
         if made:
@@ -190,31 +223,28 @@ class _Run:
         """Report until the jobs have ended, and return them. None stands for one that was deleted."""
         informer = Informer(self._api, MIGRATION_JOBS, jobs.decode, labels=rebalance.PLANNED_BY)
         printed, silence_ends = dict[str, str](), time.monotonic() + messages.SILENCE
-        try:
-            async with following(informer) as changes:
-                while True:
-                    found = [informer.get(name) for name in job_names]
-                    for job in filter(None, found):
-                        if (line := messages.state(job)) != printed.get(job.key, ""):
-                            printed[job.key] = line
-                            self._say(f"{job.pod_key} {line}")
-                    if not any(job and job.live for job in found):
-                        return found
-                    if not printed and time.monotonic() >= silence_ends:
-                        self._say(printed.setdefault("", messages.NO_OPERATOR))
-                    await changes.wait(None if printed else silence_ends - time.monotonic())
-        except asyncio.CancelledError:
-            self._say(f"the jobs go on: stop them with `kubectl annotate pmj -l {self._label} {names.ABORT}=stopped`")
-            raise
+        async with following(informer) as changes:
+            while True:
+                found = [informer.get(name) for name in job_names]
+                for job in filter(None, found):
+                    if (line := messages.state(job)) != printed.get(job.key, ""):
+                        printed[job.key] = line
+                        self._say(f"{job.pod_key} {line}")
+                if not any(job and job.live for job in found):
+                    return found
+                if not printed and time.monotonic() >= silence_ends:
+                    self._say(printed.setdefault("", messages.NO_OPERATOR))
+                await changes.wait(None if printed else silence_ends - time.monotonic())
 
     async def _finish(self, plan: BalancePlan, ended: Sequence[Job | None]) -> None:
         failed, kept, deadline = dict(self._scope.failed), set(), time.monotonic() + _POD_STOPS
         for move, job in zip(plan.next_moves, ended, strict=True):
+            if why := move_failure(job):
+                failed[controller_key(move.pod)] = why
             if job is not None and job.phase == Phase.SUCCEEDED:
                 while time.monotonic() < deadline and await self._exists(move.pod):  # noqa: ASYNC110 (no watch is open)
                     await asyncio.sleep(0.5)
             else:
-                failed[controller_key(move.pod)] = move_failure(job)
                 self._failed[move.pod.key] = messages.explanation(job) if job else "its job was deleted"
                 kept.add(move.pod.node_name)
         for name in plan.next_nodes:

@@ -2,6 +2,7 @@
 
 state           observes: reads the workloads, builds a `Draft` on the one simulation, and words the jobs
   eligibility     which pods may move, and why the others stay
+  awaited         the pods that will soon need a node, as after a drain or in a failback
 draft           a plan in the making: moves that are tried on the simulation, and can be taken back
 measures        what a measure of imbalance is, and the measures of one pod's place
   spreads         the measure of topology spread

@@ -1,5 +1,6 @@
-"""Runs both planners in the operator: one round of moves at a time, rebalancing before consolidation."""
+"""Runs both planners in the operator: round by round, rebalancing before consolidation."""
 
+import gc
 import logging
 import math
 from typing import NamedTuple
@@ -7,7 +8,6 @@ from typing import NamedTuple
 from prometheus_client import Counter, Gauge, Histogram
 
 from berth_core.apis import rebalance, taints
-from berth_core.apis.podmigrationjob.names import Phase
 from berth_core.apis.rebalance import Purpose
 from berth_core.kube import writes
 from berth_core.kube.resources import MIGRATION_JOBS, NODES, PODS
@@ -18,10 +18,11 @@ from berth_core.runtime.workqueue import Backoff
 from berth_core.scheduling.capacity import Change, node_changes
 from berth_operator.framework.controller import Controller
 from berth_operator.framework.manager import Manager
+from berth_operator.rebalance.draft import Obstacles
 from berth_operator.rebalance.eligibility import ControllerKey, controller_key
 from berth_operator.rebalance.measures import Imbalance
 from berth_operator.rebalance.mending import BalancePlan
-from berth_operator.rebalance.state import BalanceState, PlanScope, failure
+from berth_operator.rebalance.state import BalanceState, PlanScope, failure, miss
 
 log = logging.getLogger(__name__)
 IMBALANCE = Gauge(
@@ -37,6 +38,7 @@ _KEY = "cluster"
 _AFTER_FAILURE = Backoff(60.0, 3600.0)
 _LOOK_AGAIN = 300.0  # some obstacles end with no event, such as minPodAge
 _CACHE_LAG = 30.0
+_ROUND = 120.0  # a job that takes longer, as its replacement never turns Ready, holds no other workload up
 _REST = 4  # after a plan, this many times its duration passes before the next
 
 
@@ -63,13 +65,16 @@ class AutomaticBalance(Controller):
         """By name, the jobs whose end has not been seen yet."""
         self._failures: dict[ControllerKey, _Failure] = {}
         self._told: dict[Purpose, set[str]] = {}
+        self._live_since: dict[str, float] = {}
+        """By name, when each of the planners' live jobs was first seen. A command may have made it."""
+        self._known: Obstacles = {}
 
     def start(self) -> None:
         manager = self.manager
         self._led_since = manager.clock()
         manager.nodes.subscribe(self._node_changed)
         manager.pods.subscribe(self._pod_changed)
-        for store in (manager.migration_jobs, manager.disruption_budgets, self._state.claims):
+        for store in (manager.migration_jobs, manager.disruption_budgets, self._state.claims, *self._state.spreads):
             if store is not None:
                 store.subscribe(self._plan_soon)
         self._plan_soon()
@@ -80,6 +85,7 @@ class AutomaticBalance(Controller):
             self.queue.add_after(key, self._rested_at - began)
         elif self._round_has_ended():
             await self._plan(self._scope(began))
+            gc.collect()  # a simulation has cycles, and many would pile up before the collector's own next full run
             self._rested_at = (now := self.manager.clock()) + _REST * (now - began)
 
     async def _plan(self, scope: PlanScope) -> None:
@@ -91,14 +97,18 @@ class AutomaticBalance(Controller):
             else:
                 mending, packing = await self._state.rebalancing(scope), None
         for kind in Imbalance:
-            found = [not each.obstacle for each in mending.violations if each.kind is kind]
+            found = [not each.stuck for each in mending.violations if each.kind is kind]
             for mendable in (True, False):
                 IMBALANCE.labels(kind, str(mendable).lower()).set(found.count(mendable))
+        self._known = {**mending.known, **(packing.known if packing else {})}
+        if self._known:
+            self._plan_soon()
         if mending.violations or (packing and packing.kept):
             self.queue.add_after(_KEY, _LOOK_AGAIN)
+        started = len(self._started)
         if mends.automatic:
             await self._carry_out(mending, Purpose.REBALANCE, dry_run=mends.dry_run)
-        if packing is not None and not self._started:
+        if packing is not None and len(self._started) == started:
             await self._carry_out(packing, Purpose.CONSOLIDATION, dry_run=frees.dry_run)
 
     async def _carry_out(self, plan: BalancePlan, purpose: Purpose, *, dry_run: bool) -> None:
@@ -106,18 +116,19 @@ class AutomaticBalance(Controller):
             self._tell(plan, purpose)
             return
         manager = self.manager
-        for name in plan.next_nodes:
-            if (node := manager.nodes.get(name)) is None or node.cordoned:  # since the plan began
-                return
-            await manager.patch(NODES, node, rebalance.cordon(manager.now()), if_unchanged=True)
-            manager.events.normal(NODES, node, "Consolidating", "cordoned, as other nodes can take its pods")
-            log.info("consolidation has cordoned node %s", name)
-        for move in plan.next_moves:
-            document = self._state.document(move, purpose)
-            await manager.write(writes.create(MIGRATION_JOBS, document))
-            self._started[document["metadata"]["name"]] = move.pod, manager.clock()
-            MOVES.labels(purpose).inc()
-            manager.events.normal(PODS, move.pod, "MovePlanned", f"moves to {move.target}, for the {move.why}")
+        for name, moves in plan.next_steps():
+            if name:
+                if (node := manager.nodes.get(name)) is None or node.cordoned:  # since the plan began
+                    return
+                await manager.patch(NODES, node, rebalance.cordon(manager.now()), if_unchanged=True)
+                manager.events.normal(NODES, node, "Consolidating", "cordoned, as other nodes can take its pods")
+                log.info("consolidation has cordoned node %s", name)
+            for move in moves:
+                document = self._state.document(move, purpose)
+                await manager.write(writes.create(MIGRATION_JOBS, document))
+                self._started[document["metadata"]["name"]] = move.pod, manager.clock()
+                MOVES.labels(purpose).inc()
+                manager.events.normal(PODS, move.pod, "MovePlanned", f"moves to {move.target}, for the {move.why}")
 
     def _tell(self, plan: BalancePlan, purpose: Purpose) -> None:
         """Post an event for each node and move that the last dry run did not have."""
@@ -129,7 +140,7 @@ class AutomaticBalance(Controller):
         self._told[purpose] = {*plan.next_nodes, *(move.pod.uid for move in plan.next_moves)}
 
     def _round_has_ended(self) -> bool:
-        """Whether no planner's job is left. It notes the failures, so that their workloads wait before another try."""
+        """Whether the planners' jobs have ended, or had their time. After one in vain, its workload waits."""
         now, jobs = self.manager.clock(), self.manager.migration_jobs
         for name, (pod, created) in list(self._started.items()):
             if (job := jobs.get(name)) is None and now < created + _CACHE_LAG:
@@ -137,10 +148,14 @@ class AutomaticBalance(Controller):
             elif job is None or not job.live:
                 del self._started[name]
                 before = self._failures.get(key := controller_key(pod), _Failure(0, 0.0, ""))
-                if (job is None or job.phase != Phase.SUCCEEDED) and before.until <= now:
+                if (why := failure(job) or miss(job)) and before.until <= now:
                     until = now + _AFTER_FAILURE.delay(before.times + 1)
-                    self._failures[key] = _Failure(before.times + 1, until, failure(job))
-        return not (self._started or any(job.live for purpose in Purpose for job in self._state.jobs[purpose]))
+                    self._failures[key] = _Failure(before.times + 1, until, why)
+        live = {job.key for purpose in Purpose for job in self._state.jobs[purpose] if job.live}
+        self._live_since = {name: self._live_since.get(name, now) for name in live | self._started.keys()}
+        if (left := max(self._live_since.values(), default=-math.inf) + _ROUND - now) > 0:
+            self.queue.add_after(_KEY, left)
+        return left <= 0
 
     def _scope(self, now: float) -> PlanScope:
         """What to leave alone for now. It also has the plan made again when the first of that ends."""
@@ -158,6 +173,7 @@ class AutomaticBalance(Controller):
             failed={key: each.why for key, each in self._failures.items() if each.until > now},
             new_nodes={name for name in names if settled[name] > now},
             restless={name for name in names if rested[name] > now},
+            known=self._known,
         )
 
     def _plan_soon(self, *_: object) -> None:

@@ -8,17 +8,20 @@ from collections import Counter
 from collections.abc import Collection, Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from berth_core.apis import taints
 from berth_core.apis.config.descheduler import EnabledPlugin, HighUtilizationArguments, Plugin, PluginArguments
 from berth_core.apis.config.rebalance import ConsolidationSettings
-from berth_core.apis.podmigrationjob import names
+from berth_core.apis.podmigrationjob import drains, names
 from berth_core.apis.rebalance import Purpose
 from berth_core.objects import pods, quantity
 from berth_core.objects.nodes import KEEP_MARKS, MOVE_MARKS
 from berth_core.objects.pods import Pod
 from berth_operator.rebalance import crowding, mending, order
-from berth_operator.rebalance.draft import Destination, Draft, DraftMove
+from berth_operator.rebalance.awaited import AwaitedPod
+from berth_operator.rebalance.draft import CUT_SHORT, Destination, Draft, DraftMove
 from berth_operator.rebalance.mending import BalancePlan
 from berth_operator.rebalance.order import Order
+from berth_operator.simulation.cluster import Goal
 from berth_operator.simulation.node_snapshot import NodeSnapshot
 from berth_operator.simulation.time_slices import Steps
 
@@ -37,42 +40,48 @@ class NodeFacts:
     """The nodes that may be planned for, but whose emptying must not begin yet."""
     drifted: Container[str] = ()
     """The nodes that Karpenter wants to replace, and cannot for a disruption budget."""
-    waiting: Sequence[Pod] = ()
-    """Unschedulable pods. A node that seems to fit one stays, or it would be uncordoned again at once."""
+    awaited: Sequence[AwaitedPod] = ()
+    """The pods whose room is kept, on nodes that stay."""
     emptying: int = 0
     """How many nodes are being emptied already."""
 
 
 def plan(draft: Draft, measures: Order, settings: ConsolidationSettings, facts: NodeFacts) -> Steps[BalancePlan]:
     """The plan that frees the most nodes. The draft is reset afterwards."""
-    yield from mending.mend(draft, measures, [each for each in measures.enabled if not each.favours_more_nodes])
+    lasting = [each for each in measures.enabled if not each.favours_more_nodes]
+    obstacles = yield from mending.mend(draft, measures, lasting)
     needed = {move.target: f"rebalancing needs it for the {move.why}" for move in draft.moves}
-    if needed and draft.exhausted:
+    known = draft.handed_on(obstacles)
+    if unfinished := draft.exhausted:
         needed = dict.fromkeys(draft.before, "rebalancing has much to do first, and may need it")
     yield from draft.reset()
-    simulation, mark = draft.simulation, draft.simulation.mark()
-    for pod in facts.waiting:
-        if name := simulation.choose(pod):
-            simulation.place(pod, name)
-            needed[name] = f"pod {pod.key} may need its room"
+    simulation, mark, arrived = draft.simulation, draft.simulation.mark(), dict[str, list[Pod]]()
+    for pod, why in facts.awaited:
+        simulation.remove(pod, keep_room=True)
+        if name := simulation.choose(pod, Goal(pack=True)):
+            arrived.setdefault(name, []).append(simulation.place(pod, name))
+            needed[name] = why
         yield
+    found = yield from _Packing(draft, measures, settings, replace(facts, busy={**facts.busy, **needed})).best()
     simulation.rollback(mark)
-    packing = _Packing(draft, measures, settings, replace(facts, busy={**facts.busy, **needed}))
-    return (yield from packing.best())
+    after = {**found.after, **{name: found.after[name].without(each) for name, each in arrived.items()}}
+    return replace(found, after=after, cut_short=unfinished or found.cut_short, known=known or found.known)
 
 
 class _Packing:
     def __init__(self, draft: Draft, measures: Order, settings: ConsolidationSettings, facts: NodeFacts) -> None:
         self._draft, self._guards, self._settings, self._facts = draft, measures.guards(None), settings, facts
-        high = (each for each in draft.policy.enabled if each.plugin is Plugin.HIGH_UTILIZATION)
-        self._enabled = next(high, EnabledPlugin(Plugin.HIGH_UTILIZATION, PluginArguments(), draft.policy.evictors[0]))
+        high = [each for each in draft.policy.enabled if each.plugin is Plugin.HIGH_UTILIZATION]
+        plain = EnabledPlugin(Plugin.HIGH_UTILIZATION, PluginArguments(), draft.policy.evictors[0])
+        self._plugins = high[:1] or draft.policy.enabled or [plain]
+        """A pod may move if one of these may move it."""
         chosen = (draft.before[name] for name in sorted(draft.nodes & draft.selected(settings.node_selector)))
         self._nodes = [node for node in chosen if node.node.ready and not node.node.cordoned]
         self._total = quantity.total(*(node.node.allocatable for node in self._nodes))
         self._in_service = sum(each.node.ready and not each.node.cordoned for each in draft.before.values())
         self._kept: dict[str, str] = {}
         self._spare: Counter[object] = Counter()
-        """By a set of taints and a resource, what the nodes with those taints have free beyond the headroom."""
+        """By a `_pool` and a resource, what its nodes have free beyond the headroom."""
         for node in self._nodes:
             self._spare.update(self._spare_of(node))
 
@@ -98,15 +107,17 @@ class _Packing:
 
     def _stays(self, node: NodeSnapshot) -> str:
         """Why the node is kept, whatever room the others have."""
-        record, arguments = node.node, self._enabled.arguments
+        record, arguments = node.node, self._plugins[0].arguments
         if _CONTROL_PLANE in record.labels:
             return "it runs the control plane"
         berths = record.annotations.get(MOVE_MARKS, "").split(",")
         if mark := next((k for k in KEEP_MARKS if names.says_yes(record.annotations, k) and k not in berths), None):
             return f"its annotation {mark} asks that it be kept"
+        if drains.RUN in record.labels:
+            return "a drain in waves has it, and has not ended"
         if node.name in self._draft.filled:
             return "consolidation has just moved pods to it"
-        if why := self._facts.busy.get(node.name) or node.cannot_free:
+        if why := self._facts.busy.get(node.name) or node.cannot_free or self._draft.known.get(node.name):
             return why
         if isinstance(arguments, HighUtilizationArguments) and node.name not in self._facts.drifted:
             if not crowding.is_below(node, arguments.thresholds):
@@ -118,7 +129,7 @@ class _Packing:
 
     def _orders(self, nodes: list[NodeSnapshot], *, several: bool) -> list[list[str]]:
         """The nodes with the least to move first; the smallest first; those with the smallest pods first."""
-        arguments = self._enabled.arguments
+        arguments = self._plugins[0].arguments
         if isinstance(arguments, HighUtilizationArguments) and len(nodes) <= arguments.number_of_nodes:
             self._kept |= dict.fromkeys((node.name for node in nodes), "too few nodes are underused for numberOfNodes")
             return [[]]
@@ -139,7 +150,7 @@ class _Packing:
         draft, freed, kept, spare = self._draft, list[str](), dict[str, str](), self._spare
         for name in nodes:
             if draft.exhausted:
-                kept[name] = "the plan is as large as one may be, so a later one will look at it"
+                kept[name] = CUT_SHORT
                 continue
             yield
             if why := self._immovable(name) or self._no_headroom(name, spare):
@@ -168,6 +179,7 @@ class _Packing:
             before=draft.before,
             after=dict(draft.simulation.nodes),
             cut_short=draft.exhausted,
+            known=draft.handed_on({name: why for name, why in kept.items() if why != CUT_SHORT}),
             freed=freed,
             kept=dict(sorted((self._kept | kept).items())),
         )
@@ -193,9 +205,10 @@ class _Packing:
         for pod in sorted(leaving, key=lambda pod: (bool(pod.spec.pod_affinity), -self._share(pod.spec.requests))):
             target = Destination([order.raises_none(order.effects(pod, self._guards))], pack=True)
             planned = [target._replace(among=[targets[pod.uid]])] if targets and pod.uid in targets else []
-            if not (why := draft.obstacle(pod, self._enabled)):
+            enabled, why = self._permission(pod)
+            if not why:
                 for each in (*planned, target):
-                    if not (why := draft.relocate(pod, self._enabled, each, Purpose.CONSOLIDATION)):
+                    if not (why := draft.relocate(pod, enabled, each, Purpose.CONSOLIDATION)):
                         break
             yield
             if why:
@@ -203,17 +216,25 @@ class _Packing:
                 return f"pod {pod.key} stays: {why}"
         return ""
 
+    def _permission(self, pod: Pod) -> tuple[EnabledPlugin, str]:
+        """The first plugin that may move the pod. If none may, one that covers it, and why the pod stays."""
+        covering = [each for each in self._plugins if self._draft.eligibility.covers(pod, each)] or self._plugins
+        for enabled in {id(each.evictor): each for each in covering}.values():
+            if not (why := self._draft.obstacle(pod, enabled)):
+                break
+        return enabled, why
+
     def _movable(self, name: str) -> list[Pod]:
         return [pod for pod in self._draft.pods_on(name) if not pods.bound_to_node(pod)]
 
     def _immovable(self, name: str) -> str:
-        found = ((pod, self._draft.obstacle(pod, self._enabled)) for pod in self._movable(name))
+        found = ((pod, self._permission(pod)[1]) for pod in self._movable(name))
         return next((f"pod {pod.key} stays: {why}" for pod, why in found if why), "")
 
     def _no_headroom(self, name: str, spare: Counter[object]) -> str:
         """Why the nodes with the same taints cannot do without it. Karpenter replaces a drifted one."""
         node, left = self._draft.before[name], self._spare_without(name, spare)
-        short = next((each for each in _RESOURCES if left[node.node.taints, each] < 0), None)
+        short = next((each for each in _RESOURCES if left[_pool(node), each] < 0), None)
         if short and name not in self._facts.drifted:
             return f"the other nodes would keep less than {self._settings.headroom_percent:g}% of their {short} free"
         return "it is the last node" if len(self._draft.closed) + 1 == self._in_service else ""
@@ -221,7 +242,7 @@ class _Packing:
     def _spare_of(self, node: NodeSnapshot) -> dict[object, int]:
         headroom, allocatable = self._settings.headroom_percent / 100, node.node.allocatable
         return {
-            (node.node.taints, name): node.free.get(name, 0) - round(headroom * allocatable.get(name, 0))
+            (_pool(node), name): node.free.get(name, 0) - round(headroom * allocatable.get(name, 0))
             for name in _RESOURCES
         }
 
@@ -230,12 +251,17 @@ class _Packing:
         staying = (pod for pod in node.pods if not (pod.terminating or pods.bound_to_node(pod)))
         moving = quantity.total(*(pod.spec.requests for pod in staying))
         left.subtract(self._spare_of(node))
-        left.subtract({(node.node.taints, each): moving.get(each, 0) for each in _RESOURCES})
+        left.subtract({(_pool(node), each): moving.get(each, 0) for each in _RESOURCES})
         return left
 
     def _share(self, amounts: quantity.Amounts, less: quantity.Amounts | None = None) -> float:
         """The amounts as a share of all the nodes' CPU and memory."""
         return sum((amounts.get(r, 0) - (less or {}).get(r, 0)) / (self._total.get(r) or 1) for r in _RESOURCES)
+
+
+def _pool(node: NodeSnapshot) -> object:
+    """The node's lasting taints that keep pods off. The room of nodes with other such taints is no headroom for it."""
+    return frozenset(each for each in node.node.taints if each.effect != taints.OPEN and each.key not in taints.BY_KEY)
 
 
 def _each_once(moves: Sequence[DraftMove]) -> list[DraftMove]:

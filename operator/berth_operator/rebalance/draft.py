@@ -1,7 +1,7 @@
 """A plan in the making: moves that are tried on the simulation, and can be taken back. No I/O."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -19,6 +19,11 @@ from berth_operator.simulation.node_snapshot import NodeSnapshot
 Objection = Callable[[NodeSnapshot], str]
 """Why a pod should not go to a node; empty if it may."""
 
+Obstacles = Mapping[Hashable, str]
+"""Why nothing could be done for a subject of a measure, or why a node could not be emptied."""
+
+CUT_SHORT = "the plan is as large as one may be, so a later one will see to it"
+WORSENS = "its move would worsen the "
 NO_ROOM = "no node that would help has room for it"
 NO_NODE = "the nodes that would help are cordoned, tainted, not Ready or not selected by the pod"
 _MOST_EFFORT = 250_000  # counted in looks at one node, so that a plan does not depend on the machine's load
@@ -54,6 +59,7 @@ class Draft:
     """The simulation, with the moves that are planned so far.
 
     `controlled` has one pod of each controller. `earlier` are the moves that the same command has made already.
+    `known` are the obstacles that the last plan found before it was cut short. This one does not try those again.
     """
 
     def __init__(
@@ -66,6 +72,7 @@ class Draft:
         new_nodes: Collection[str] = (),
         filled: Collection[str] = (),
         earlier: Iterable[DraftMove] = (),
+        known: Obstacles | None = None,
     ) -> None:
         self.simulation, self.eligibility, self.policy, self.controlled = simulation, eligibility, policy, controlled
         self.before = dict(simulation.nodes)
@@ -77,6 +84,7 @@ class Draft:
         self.closings = 0
         """Rises with each change of `closed`."""
         self.effort = 0
+        self.known: Obstacles = known or {}
         self._selected: dict[str, frozenset[str]] = {}
         self.nodes = self.selected(policy.top.node_selector)
         """The nodes that the policy is for."""
@@ -91,6 +99,14 @@ class Draft:
     def exhausted(self) -> bool:
         """Whether the plan has taken as much work as one may."""
         return self.effort > _MOST_EFFORT
+
+    @property
+    def half_spent(self) -> bool:
+        return self.effort > _MOST_EFFORT // 2
+
+    def handed_on(self, found: Obstacles) -> Obstacles:
+        """What the next plan is to take as `known`: nothing, unless this one was cut short and has found more."""
+        return {**self.known, **found} if self.exhausted and found.keys() - self.known.keys() else {}
 
     def selected(self, selector: str) -> frozenset[str]:
         """The nodes that a selector such as `pool=web` matches."""
@@ -173,7 +189,7 @@ class Draft:
                 return ""
             if not objected:
                 break
-        reason = objected.most_common(1)[0][0] if objected else self._no_node(pod, target, rules)
+        reason = _commonest(objected) if objected else self._no_node(pod, target, rules)
         simulation.rollback(mark)
         return reason
 
@@ -243,6 +259,13 @@ class Draft:
         freed.update({name: change * amount for name, amount in _takes(pod).items()})
         # A move by held room takes a replica away, so the workload's next one waits for it.
         self._waits[controller_key(pod)] += change * (move.later or not move.surges)
+
+
+def _commonest(objected: Counter[str]) -> str:
+    """The commonest objection. It names each measure in the way, as the rarest may be that of the best nodes."""
+    first, *others = (why for why, _ in objected.most_common())
+    measures = [why.removeprefix(WORSENS) for why in others if why.startswith(WORSENS) and first.startswith(WORSENS)]
+    return " or the ".join((first, *measures))
 
 
 def _takes(pod: Pod) -> dict[str, int]:

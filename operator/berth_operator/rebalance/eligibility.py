@@ -91,6 +91,8 @@ class Eligibility:
             "PodsWithoutPDB": "PodsWithoutPDB" in on and not self.budgets_of(pod),
         }
         if name := next((name for name in applies if applies[name] and name in on), None):
+            if name == "PodsWithLocalStorage":  # it is on even with no policy
+                return f"it has an emptyDir or a hostPath: list {name} under a policy's podProtections.defaultDisabled"
             return f"the policy protects {name}: see DefaultEvictor's podProtections"
         least = self.priorities.get(threshold.name) if threshold.name else threshold.value
         if threshold.name and least is None:

@@ -2,9 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from enum import StrEnum
-from typing import Generic, TypeVar
+from typing import Generic, Protocol, TypeVar
 
 from berth_core.apis import taints
 from berth_core.apis.config.descheduler import EnabledPlugin
@@ -37,6 +37,15 @@ class Imbalance(StrEnum):
     UTILIZATION = "node utilization"
 
 
+class Guard(Protocol):
+    """Something that a move must not make worse."""
+
+    @property
+    def kind(self) -> str: ...
+
+    def effect(self, pod: Pod) -> Effect | None: ...
+
+
 class Measure(ABC, Generic[T]):
     """A number that says how far the draft is from one kind of balance. It adds up over *subjects*, of type `T`."""
 
@@ -46,6 +55,7 @@ class Measure(ABC, Generic[T]):
 
     def __init__(self, draft: Draft, enabled: EnabledPlugin) -> None:
         self.draft, self.enabled = draft, enabled
+        self.plugin_number = next((n for n, each in enumerate(draft.policy.enabled) if each is enabled), -1)
 
     @abstractmethod
     def subjects(self) -> Iterable[T]: ...
@@ -64,6 +74,10 @@ class Measure(ABC, Generic[T]):
     @abstractmethod
     def effect(self, pod: Pod) -> Effect | None:
         """The effect of the pod's move to a node that admits it. None if it has none anywhere."""
+
+    def key(self, subject: T) -> Hashable:
+        """What tells the subject from the measure's others."""
+        return self.title(subject)
 
     def mended(self, subject: T) -> str:
         """The state of a subject that has no problem."""
@@ -220,3 +234,27 @@ class PreferredNodeAffinity(_MisplacedPods):
             ]
         now = preference(pod, self._node(pod))
         return [nodes for level, nodes in self._ranked[eligible, terms] if level > now]
+
+
+class PreferredAntiAffinity:
+    """Weighs the pods that a pod would rather not be beside. No policy restores it, so it is only a `Guard`."""
+
+    kind = "preferred pod anti-affinity"
+
+    def __init__(self, draft: Draft) -> None:
+        self._draft = draft
+
+    def effect(self, pod: Pod) -> Effect | None:
+        world, weights = self._draft.simulation.world, dict[str, Counter[str | None]]()
+        for weight, term in pod.spec.preferences.pods:
+            others = list(world.selected(term, pod)) if weight < 0 else []
+            self._draft.effort += len(others) // 8
+            for other in others:
+                if other.uid != pod.uid and (node := world.node(other.node_name)) and term.topology_key in node.labels:
+                    weights.setdefault(term.topology_key, Counter())[node.labels[term.topology_key]] -= weight
+
+        def crowding(node: NodeSnapshot) -> int:
+            return sum(by_domain[node.node.labels.get(key)] for key, by_domain in weights.items())
+
+        now = crowding(self._draft.simulation.nodes[pod.node_name])
+        return (lambda node: crowding(node) - now) if weights else None

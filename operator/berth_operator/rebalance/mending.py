@@ -5,20 +5,29 @@ through again until none yields a move, so a plan that has come true leaves noth
 """
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from berth_core.objects.pods import Pod
 from berth_operator.rebalance import order
-from berth_operator.rebalance.draft import NO_NODE, NO_ROOM, Destination, Draft, DraftMove, Objection
+from berth_operator.rebalance.draft import (
+    CUT_SHORT,
+    NO_NODE,
+    NO_ROOM,
+    Destination,
+    Draft,
+    DraftMove,
+    Objection,
+    Obstacles,
+)
 from berth_operator.rebalance.measures import Imbalance, Measure
 from berth_operator.rebalance.order import Order
 from berth_operator.simulation.node_snapshot import NodeSnapshot
 from berth_operator.simulation.time_slices import Steps
 
 _NO_HELP = "no move would help"
-_CUT_SHORT = "the plan is as large as one may be, so a later one will see to it"
+T = TypeVar("T")
 
 
 class Violation(NamedTuple):
@@ -31,6 +40,11 @@ class Violation(NamedTuple):
     obstacle: str
     """Why the plan does not mend it wholly; empty if it does."""
 
+    @property
+    def stuck(self) -> bool:
+        """Whether the plan has tried to mend it, and cannot."""
+        return self.obstacle not in ("", CUT_SHORT)
+
 
 @dataclass(frozen=True, slots=True, kw_only=True, repr=False)  # it has every pod, and asyncio prints a task's result
 class BalancePlan:
@@ -42,6 +56,8 @@ class BalancePlan:
     before: Mapping[str, NodeSnapshot]
     after: Mapping[str, NodeSnapshot]
     cut_short: bool
+    known: Obstacles = field(default_factory=dict)
+    """If it has any, another plan that takes them will get further than this one."""
     violations: list[Violation] = field(default_factory=list)
     freed: list[str] = field(default_factory=list)
     """The nodes that consolidation empties, in order."""
@@ -49,6 +65,22 @@ class BalancePlan:
     """Those that the `next_moves` empty."""
     kept: Mapping[str, str] = field(default_factory=dict)
     """Why consolidation keeps each other node."""
+
+    def next_steps(self) -> Iterator[tuple[str, list[DraftMove]]]:
+        """Each node to cordon, or the empty name, with the moves that then begin. A cordon without jobs is lifted."""
+        for name in self.next_nodes:
+            yield name, [move for move in self.next_moves if move.pod.node_name == name]
+        if not self.next_nodes:
+            yield "", self.next_moves
+
+
+def in_turns(items: Iterable[T], namespace_of: Callable[[T], str], most: int) -> list[T]:
+    """At most so many of the items. The namespaces take turns, and each keeps its order."""
+    taken, turns = Counter[str](), []
+    for item in items:
+        taken[namespace := namespace_of(item)] += 1
+        turns.append((taken[namespace], item))
+    return [item for _, item in sorted(turns, key=lambda pair: pair[0])[: max(0, most)]]
 
 
 def plan(draft: Draft, measures: Order, most_at_once: int, closed: Iterable[str] = ()) -> Steps[BalancePlan]:
@@ -66,39 +98,46 @@ def plan(draft: Draft, measures: Order, most_at_once: int, closed: Iterable[str]
     violations = []
     for measure, subject, before in found:
         after = measure.problem(subject)
-        obstacle = after and obstacles.get((id(measure), id(subject)), _CUT_SHORT if draft.exhausted else _NO_HELP)
+        obstacle = after and obstacles.get(_key(measure, subject), CUT_SHORT if draft.exhausted else _NO_HELP)
         title = measure.title(subject)
         violations.append(Violation(measure.kind, title, before, after or measure.mended(subject), obstacle))
         yield
     made = BalancePlan(
         moves=list(draft.moves),
-        next_moves=[move for move in draft.moves if not move.later][:most_at_once],
+        next_moves=in_turns((each for each in draft.moves if not each.later), lambda m: m.pod.namespace, most_at_once),
         before=draft.before,
         after=dict(draft.simulation.nodes),
         cut_short=draft.exhausted,
+        known=draft.handed_on(obstacles),
         violations=violations,
     )
     yield from draft.reset()
     return made
 
 
-def mend(draft: Draft, measures: Order, to_mend: Collection[Measure[Any]]) -> Steps[dict[tuple[int, int], str]]:
-    """Add the moves to the draft. Returns why no more helps, by the `id`s of a measure and its subject."""
-    obstacles: dict[tuple[int, int], str] = {}
+def mend(draft: Draft, measures: Order, to_mend: Collection[Measure[Any]]) -> Steps[Obstacles]:
+    """Add the moves to the draft. Returns why no more helps."""
+    obstacles = dict(draft.known)
     planned = -1
     while planned < len(draft.moves):
         planned = len(draft.moves)
         for measure in to_mend:
             for subject in measure.subjects():
-                obstacle = ""
+                obstacle, began_late = draft.known.get(key := _key(measure, subject), ""), draft.half_spent
                 while not (obstacle or draft.exhausted) and measure.problem(subject):
                     obstacle = yield from _one_move(draft, measures, measure, subject)
+                # A subject that takes most of a plan's effort in vain must not take the next one's too.
+                if obstacle and not (draft.exhausted and (began_late or obstacle == CUT_SHORT)):
+                    obstacles[key] = obstacle
                 if draft.exhausted:
                     return obstacles
-                if obstacle:
-                    obstacles[id(measure), id(subject)] = obstacle
                 yield
     return obstacles
+
+
+def _key(measure: Measure[Any], subject: object) -> Hashable:
+    """What names the subject in the next plan too."""
+    return measure.kind, measure.plugin_number, measure.key(subject)
 
 
 def _one_move(draft: Draft, measures: Order, measure: Measure[Any], subject: object) -> Steps[str]:
@@ -123,7 +162,7 @@ def _one_move(draft: Draft, measures: Order, measure: Measure[Any], subject: obj
         yield
         if not why:
             return ""
-    return next(iter(reasons or refusals), _NO_HELP)
+    return next(iter(reasons or refusals), CUT_SHORT if draft.exhausted else _NO_HELP)
 
 
 def _objections(pod: Pod, measures: Order, measure: Measure[Any]) -> list[Objection]:

@@ -6,7 +6,7 @@ that falls with every move from a fuller domain to an emptier one, also while a 
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
 
@@ -18,6 +18,7 @@ from berth_core.objects.pods import Pod
 from berth_core.podspec import Spread
 from berth_core.scheduling.interpod import SpreadDomains
 from berth_operator.rebalance.draft import Draft
+from berth_operator.rebalance.eligibility import controller_key
 from berth_operator.rebalance.measures import Effect, Imbalance, Measure, Option
 from berth_operator.simulation.node_snapshot import NodeSnapshot
 from berth_operator.simulation.scores import HOSTNAME
@@ -48,7 +49,7 @@ class TopologySpread(Measure[_Constraint]):
         self.favours_more_nodes = by_node and not hard
         self._hard, self._by_node = hard, by_node
         self._constraints: dict[object, _Constraint] = {}
-        self._counting: dict[str, list[_Constraint]] = {}
+        self._counting: dict[str, tuple[_Constraint, ...]] = {}
         """By a pod's UID, the constraints that count it."""
         self._nodes: dict[object, frozenset[str]] = {}
 
@@ -65,8 +66,9 @@ class TopologySpread(Measure[_Constraint]):
                     if (pair := (id(domains), eligible)) not in self._nodes:
                         self._nodes[pair] = eligible.intersection(domains.by_node)
                     found = self._constraints[key] = _Constraint(spread, pod, domains, self._nodes[pair])
+                    alone = (found,)  # most pods can share it, which saves a fifth of a plan's memory
                     for counted in world.counted(spread, pod):
-                        self._counting.setdefault(counted.uid, []).append(found)
+                        self._counting[counted.uid] = self._counting.get(counted.uid, ()) + alone
                     yield
 
     def subjects(self) -> Iterable[_Constraint]:
@@ -75,6 +77,9 @@ class TopologySpread(Measure[_Constraint]):
 
     def title(self, subject: _Constraint) -> str:
         return self.workload_title(subject.owner)
+
+    def key(self, subject: _Constraint) -> Hashable:
+        return controller_key(subject.owner), subject.spread.topology_key
 
     def problem(self, subject: _Constraint) -> str:
         levels = self._levels(subject, self._counts(subject))

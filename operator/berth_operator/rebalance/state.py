@@ -12,28 +12,36 @@ from berth_core.apis.config.migration import MigrationSettings
 from berth_core.apis.config.rebalance import BalanceSettings
 from berth_core.apis.podmigrationjob import jobs, names
 from berth_core.apis.podmigrationjob.jobs import Job
-from berth_core.apis.podmigrationjob.names import Mode
+from berth_core.apis.podmigrationjob.names import Mode, Phase
 from berth_core.apis.rebalance import Purpose
+from berth_core.apis.subsets import SubsetOwner
+from berth_core.apis.uniteddeployment.records import decode_united
 from berth_core.apis.workloadspread.names import FAILBACK_OF
+from berth_core.apis.workloadspread.records import decode_spread
 from berth_core.kube import resources
 from berth_core.kube.client import ApiError
+from berth_core.kube.resources import Resource
 from berth_core.objects import durations, nodeclaims, pods, selectors
 from berth_core.objects.pods import Pod
-from berth_core.objects.records import Document
+from berth_core.objects.records import Document, Encoded
 from berth_core.objects.workloads import Workload
 from berth_core.state import ClusterState, Need
 from berth_operator.moves.filters import Filters
-from berth_operator.rebalance import consolidation, mending, order
+from berth_operator.rebalance import awaited, consolidation, mending, order
 from berth_operator.rebalance.consolidation import NodeFacts
-from berth_operator.rebalance.draft import Draft, DraftMove
+from berth_operator.rebalance.draft import Draft, DraftMove, Obstacles
 from berth_operator.rebalance.eligibility import ControllerKey, Eligibility, controller_key
 from berth_operator.rebalance.mending import BalancePlan
 from berth_operator.rebalance.order import Order
 from berth_operator.simulation import time_slices
 from berth_operator.simulation.builder import SimulationBuilder
+from berth_operator.simulation.cluster import Simulation
 
+SPREADS: Mapping[Resource, Callable[[Encoded], SubsetOwner]] = {
+    resources.UNITED_DEPLOYMENTS: decode_united,
+    resources.WORKLOAD_SPREADS: decode_spread,
+}
 _REVISION = "controller-revision-hash"
-_MOST_WAITING = 500
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -47,10 +55,15 @@ class PlanScope:
     """The moves that the same command has made already."""
     new_nodes: Collection[str] = ()
     restless: Collection[str] = ()
+    known: Obstacles = field(default_factory=dict)
+    """The last plan's `known`."""
 
 
 class BalanceState:
-    """Declares the stores that the planners need, and plans from them. `drift` adds Karpenter's NodeClaims."""
+    """Declares the stores that the planners need, and plans from them.
+
+    `drift` adds Karpenter's NodeClaims, and `spreads` the kinds among `SPREADS` whose failbacks keep their room.
+    """
 
     def __init__(
         self,
@@ -59,6 +72,7 @@ class BalanceState:
         migration: MigrationSettings,
         *,
         drift: bool = False,
+        spreads: Collection[Resource] = (),
         now: Callable[[], float] = time.time,
     ) -> None:
         cluster.need(Need.OWNERS, Need.MIGRATION_JOBS, Need.DISRUPTION_BUDGETS, Need.NAMESPACES)
@@ -66,6 +80,7 @@ class BalanceState:
         self.policy = descheduler.read(settings.rebalance.policy)
         self._builder = cluster.shared(SimulationBuilder)
         self.claims = cluster.informer(resources.NODE_CLAIMS, nodeclaims.decode, optional=True) if drift else None
+        self.spreads = [cluster.informer(each, SPREADS[each], optional=True) for each in spreads]
         self.jobs = cluster.migration_jobs.index(lambda job: filter(None, [job.labels.get(rebalance.PLANNED_BY)]))
         """The planners' jobs, by their `Purpose`."""
 
@@ -81,12 +96,17 @@ class BalanceState:
         packed = await self._consolidate(draft, measures, scope)
         return await self._mend(draft, measures, packed.freed if frees else ()), packed
 
-    def notes(self, purpose: Purpose) -> list[str]:
-        """What the policy asks for that a plan of this kind does not do."""
+    def notes(self, purpose: Purpose, chosen: Callable[[Pod], bool]) -> list[str]:
+        """What the policy or the command asks for that a plan of this kind does not do."""
         elsewhere = purpose is Purpose.REBALANCE and any(
             each.plugin is Plugin.HIGH_UTILIZATION for each in self.policy.enabled
         )
-        return self.policy.notes + [f"{Plugin.HIGH_UTILIZATION} is run by `berth consolidate`"] * elsewhere
+        notes = self.policy.notes + [f"{Plugin.HIGH_UTILIZATION} is run by `berth consolidate`"] * elsewhere
+        if purpose is Purpose.REBALANCE and all(each.plugin is Plugin.HIGH_UTILIZATION for each in self.policy.enabled):
+            notes.append("the policy has no other plugin, so no balance was checked")
+        if not any(map(chosen, self._cluster.pods.values())):
+            notes.append("no pod was looked at: check -n and -l")
+        return notes
 
     def selects_a_node(self) -> bool:
         """Whether any node matches `consolidation.nodeSelector`."""
@@ -118,7 +138,8 @@ class BalanceState:
         )
 
     async def _mend(self, draft: Draft, measures: Order, closed: Collection[str]) -> BalancePlan:
-        return await time_slices.result(mending.plan(draft, measures, self.settings.rebalance.max_moves, closed))
+        most = self.settings.rebalance.max_moves - sum(job.live for job in self.jobs[Purpose.REBALANCE])
+        return await time_slices.result(mending.plan(draft, measures, most, closed))
 
     async def _consolidate(self, draft: Draft, measures: Order, scope: PlanScope) -> BalancePlan:
         cluster, live = self._cluster, self._live_jobs()
@@ -133,8 +154,14 @@ class BalanceState:
             and any(not each.allowed for pod in cluster.pods_on_node[claim.node] for each in cluster.budgets_of(pod))
         }
         emptying = {source_of(job) for job in self.jobs[Purpose.CONSOLIDATION] if job.live}
-        waiting = [pod for pod in cluster.pods_on_node[""] if pod.unschedulable][:_MOST_WAITING]
-        facts = NodeFacts(busy=busy, restless=scope.restless, drifted=drifted, waiting=waiting, emptying=len(emptying))
+        owners = [each for store in self.spreads for each in store.values()]
+        kinds = (
+            awaited.unschedulable(cluster.pods_on_node[""]),
+            awaited.displaced(draft.before.values(), self.migration.on_drain.taints),
+            await time_slices.result(awaited.owed(owners, draft.controlled)),
+        )
+        coming = [pod for each in kinds for pod in mending.in_turns(each, lambda a: a.pod.namespace, awaited.MOST_PODS)]
+        facts = NodeFacts(busy=busy, restless=scope.restless, drifted=drifted, awaited=coming, emptying=len(emptying))
         return await time_slices.result(consolidation.plan(draft, measures, self.settings.consolidation, facts))
 
     async def _draft(self, scope: PlanScope) -> tuple[Draft, Order]:
@@ -173,17 +200,27 @@ class BalanceState:
         )
         since = self._now() - durations.parse(self.settings.consolidation.consolidate_after)
         recent = (job for job in self.jobs[Purpose.CONSOLIDATION] if job.live or job.created > since)
-        filled = {job.annotations.get(names.TARGET_NODE, "") for job in recent}
+        filled = {job.status.get("nodeName") or job.annotations.get(names.TARGET_NODE, "") for job in recent}
         draft = Draft(
-            await self._builder.build(),
+            self._with_waiting_moves(await self._builder.build()),
             eligibility,
             self.policy,
             sorted(controlled.values(), key=lambda pod: pod.key),
             new_nodes=scope.new_nodes,
             filled=filled | {move.target for move in scope.earlier if move.why == Purpose.CONSOLIDATION},
             earlier=scope.earlier,
+            known=scope.known,
         )
         return draft, await time_slices.result(order.of(draft))
+
+    def _with_waiting_moves(self, simulation: Simulation) -> Simulation:
+        """Take the room that the planners' jobs will need once they are admitted."""
+        for job in (job for purpose in Purpose for job in self.jobs[purpose] if job.waiting):
+            target = job.annotations.get(names.TARGET_NODE, "")
+            if (pod := self._cluster.pods.get(job.pod_key)) and job.targets(pod) and target in simulation.nodes:
+                simulation.remove(pod, keep_room=True)
+                simulation.place(pod, target)
+        return simulation
 
     def _unrest(self, pod: Pod, workload: Workload) -> str:
         owners, controller = self._cluster.owners, workload.controller_of(pod)
@@ -213,5 +250,15 @@ def source_of(job: Job) -> str:
 
 
 def failure(job: Job | None) -> str:
-    """Why a workload is left alone after this job, which did not succeed. None stands for one that was deleted."""
+    """Why a workload is left alone after this job has ended; empty if it succeeded. None stands for a deleted one."""
+    if job is not None and job.phase == Phase.SUCCEEDED:
+        return ""
     return f"the last move of its workload failed ({(job.reason or job.phase) if job else 'its job was deleted'})"
+
+
+def miss(job: Job | None) -> str:
+    """Where a job for balance has left its pod, if not on its target. Held room does not bind the default scheduler."""
+    if job is None or job.labels.get(rebalance.PLANNED_BY) != Purpose.REBALANCE:
+        return ""
+    node, target = job.status.get("nodeName"), job.annotations.get(names.TARGET_NODE)
+    return f"the last move of its workload ended on {node}, and not on {target}" if node and node != target else ""

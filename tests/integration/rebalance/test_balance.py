@@ -27,7 +27,7 @@ def cluster(start_cluster):
 def zones(cluster, request):
     made = Zones(cluster, request.node.name[5:30].replace("_", "-").strip("-"))
     yield made
-    for kind in ("Deployment", "ReplicaSet", MIGRATION_JOBS, NODES):
+    for kind in ("Deployment", "ReplicaSet", "StatefulSet", MIGRATION_JOBS, NODES):
         made.kube.delete_all(kind)
     made.kube.delete_all(PODS, gracePeriodSeconds=0)
 
@@ -64,6 +64,17 @@ def test_a_full_or_tainted_zone_is_named_and_the_rest_is_mended(zones):
     report = json.loads(berth(zones.cluster, "rebalance", "-o", "json").stdout)
     assert report["imbalance"][0]["after"] == "pods by zone a:2 b:2 c:0 d:0, with maxSkew 1"
     assert report["imbalance"][0]["obstacle"] == "no node that would help has room for it"
+
+
+def test_a_pod_that_cannot_surge_is_not_evicted_while_no_scheduler_can_hold_its_room(zones):
+    zones.add_node("a1")
+    zones.deploy("db", 3, spread("db"), kind="StatefulSet")
+    zones.settle()
+    zones.add_node("b1")
+    done = []
+    moved, short = zones.watch(lambda: done.append(berth(zones.cluster, "rebalance", "--apply", "--wait")))
+    assert (done[0].returncode, moved, short) == (1, 0, {}), done
+    assert "Berth's scheduler does not answer" in done[0].stdout
 
 
 def test_consolidation_frees_nodes_and_gives_one_back_for_a_waiting_pod(zones):

@@ -8,7 +8,7 @@ from berth_core.apis.config.migration import MigrationSettings
 from berth_core.apis.config.rebalance import BalanceSettings
 from berth_core.kube import mergepatch, resources
 from berth_core.state import ClusterState
-from berth_operator.offline import BalanceState, PlanScope
+from berth_operator.offline import SPREADS, BalanceState, PlanScope
 from tests.support.memory_api import MemoryApi
 from tests.support.migration_workloads import READY, owned_by
 from tests.support.objects import encoded, metadata, node_document, pod_document
@@ -53,7 +53,9 @@ class Fleet:
         self.cluster = state_type(self.api, namespace="berth", scheduler_name="berth")
         settings["rebalance"] = settings.get("rebalance", {}) | {"policy": policy}
         limits = MigrationSettings.model_validate(migration or {})
-        self.state = BalanceState(self.cluster, BalanceSettings.model_validate(settings), limits, drift=True)
+        self.state = BalanceState(
+            self.cluster, BalanceSettings.model_validate(settings), limits, drift=True, spreads=SPREADS
+        )
         for store in self.cluster.stores:
             store.synced.set()
         self._numbers = itertools.count()

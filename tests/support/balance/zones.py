@@ -47,12 +47,12 @@ class Zones:
         wait_until(lambda: self.kube.get(NODES, name)["spec"].get("taints") == more.get("spec", {}).get("taints"))
         self.nodes[name] = name[0]
 
-    def deploy(self, app, replicas, spec=None, *, cpu="100m", guarded=False):
+    def deploy(self, app, replicas, spec=None, *, cpu="100m", guarded=False, kind="Deployment"):
         container = {"name": "app", "image": "app:1", "resources": {"requests": {"cpu": cpu}}}
         template = {"metadata": {"labels": {"app": app}}, "spec": {"containers": [container]} | (spec or {})}
         selected = {"selector": {"matchLabels": {"app": app}}}
         body = selected | {"replicas": replicas, "template": template}
-        self.kube.create({"kind": "Deployment", "metadata": {"name": app}, "spec": body})
+        self.kube.create({"kind": kind, "metadata": {"name": app}, "spec": body})
         if guarded:
             budget = selected | {"maxUnavailable": 0}
             self.kube.create({"kind": "PodDisruptionBudget", "metadata": {"name": app}, "spec": budget})

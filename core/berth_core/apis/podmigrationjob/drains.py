@@ -1,4 +1,4 @@
-"""The annotations by which a drain knows its own jobs."""
+"""The annotations and the label by which a drain knows its own jobs and nodes."""
 
 DRAINED_NODE = "berth.dev/drained-node"
 """Marks a job that `berth drain` made. Its value is the name of the node, as is that of the next."""
@@ -8,3 +8,5 @@ OUTLASTS_MARK = "berth.dev/outlasts-mark"
 """On such a job: once its replacement has a node, it goes on even if the node's mark is lifted."""
 DRAIN_ID = "berth.dev/drain-id"
 """Tells which run of `berth drain` may end the job: the one that made it, or the last to take it over."""
+RUN = "berth.dev/drain-run"
+"""A node's label: the digest of the command that drains it in waves."""

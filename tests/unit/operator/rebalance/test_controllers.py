@@ -1,3 +1,4 @@
+import gc
 import time
 
 import pytest
@@ -7,7 +8,7 @@ from berth_core.apis.rebalance import Purpose
 from berth_core.kube.dispatcher import Dispatcher
 from berth_core.objects.records import timestamp
 from berth_operator.framework.manager import Manager
-from berth_operator.offline import PlanScope
+from berth_operator.offline import PlanScope, Simulation
 from berth_operator.rebalance.automatic import AutomaticBalance
 from berth_operator.rebalance.cordons import ConsolidatedNodes
 from tests.support.balance.memory import WAITING, Fleet, spread
@@ -104,3 +105,42 @@ async def test_the_automatic_mode_lets_a_node_settle_runs_one_round_and_backs_of
         fleet.job(job, phase="Failed", reason="Timeout")
         assert await jobs_after(1) == await jobs_after(pause - 1) == []
         (job,) = await jobs_after(2)
+
+
+async def lopsided():
+    """The automatic mode has just made the one job that `web` needs."""
+    fleet = Operated(rebalance={"automatic": True, "settleSeconds": 0}).node("a1", "b1")
+    (controller := AutomaticBalance(fleet.app("web", "a1 a1", spread("web")).cluster, fleet.state)).start()
+
+    async def jobs_after(seconds):
+        fleet.clock.advance(seconds)
+        await controller.reconcile("cluster")
+        return fleet.new_jobs()
+
+    (job,) = await jobs_after(1)
+    return fleet, job, jobs_after
+
+
+async def test_a_job_that_never_ends_holds_other_workloads_up_for_one_round_only():
+    fleet, job, jobs_after = await lopsided()
+    fleet.job(job)
+    fleet.app("shop", "a1 a1", spread("shop"))
+    assert await jobs_after(1) == await jobs_after(119) == []
+    assert [each["spec"]["podRef"]["name"][:4] for each in await jobs_after(2)] == ["shop"]
+
+
+@pytest.mark.parametrize(("landed", "at_once"), [("b1", 1), ("a1", 0)])
+async def test_a_move_that_succeeds_on_another_node_than_its_target_was_in_vain(landed, at_once):
+    fleet, job, jobs_after = await lopsided()
+    fleet.job(job, phase="Succeeded", nodeName=landed)
+    assert len(await jobs_after(1)) == at_once
+
+
+async def test_a_plan_leaves_no_simulation_in_memory():
+    def simulations():
+        return sum(type(each) is Simulation for each in gc.get_objects())
+
+    gc.collect()
+    before = simulations()
+    await lopsided()
+    assert simulations() == before

@@ -6,6 +6,7 @@ import pytest
 from berth_core.apis.podmigrationjob import jobs
 from berth_core.apis.rebalance import Purpose
 from berth_core.kube.resources import REPLICA_SETS
+from berth_operator.rebalance import draft, mending
 from tests.support.balance import optimum
 from tests.support.balance.memory import (
     HOSTNAME,
@@ -205,6 +206,33 @@ def test_a_move_into_room_that_another_frees_waits_for_it():
     fleet = Fleet().node("a1", cpu=1, labels={"for": "web"}).node("a2", labels={"for": "db"}).node("a3")
     fleet.app("db", "a1", {"nodeSelector": {"for": "db"}}).app("web", "a3", {"nodeSelector": {"for": "web"}})
     assert [(move.target, move.later) for move in fleet.rebalancing().moves] == [("a2", False), ("a1", True)]
+
+
+@pytest.mark.parametrize(("workloads", "replicas"), [(12, 2), (1, 24)])
+def test_what_cannot_be_mended_does_not_use_up_every_plan(monkeypatch, workloads, replicas):
+    monkeypatch.setattr(draft, "_MOST_EFFORT", 300)
+    fleet = Fleet(policy(**SPREAD)).node(*(full := [f"a{number}" for number in range(replicas)])).node("b1", cpu=0.5)
+    for name in (f"large{number}" for number in range(workloads)):
+        fleet.app(name, full, spread(name, hard=True))
+    plan = fleet.app("web", full[:2], spread("web"), cpu=0.1).rebalancing()
+    assert (plan.moves, plan.cut_short, plan.violations[-1].stuck) == ([], True, False)
+    while plan.known and not plan.moves:
+        plan = fleet.rebalancing(known=plan.known)
+    assert [move.pod.labels["app"] for move in plan.moves] == ["web"]
+    assert all(each.stuck for each in plan.violations[:-1])
+
+
+def test_namespaces_take_turns_at_a_rounds_jobs():
+    assert mending.in_turns(["a1", "a2", "a3", "b1", "b2", "c1"], lambda each: each[0], 4) == ["a1", "b1", "c1", "a2"]
+
+
+def test_the_room_and_the_slot_of_a_job_that_waits_are_taken():
+    fleet = Fleet(rebalance={"maxMoves": 2}).node("a1").node("b1", cpu=1).app("one", "a1 a1", spread("one"))
+    job = fleet.state.document(fleet.rebalancing().moves[0], Purpose.REBALANCE)
+    fleet.put(fleet.cluster.migration_jobs, job | {"metadata": job["metadata"] | metadata("move")})
+    assert fleet.app("two", "a1 a1", spread("two")).rebalancing().moves == []
+    plan = fleet.node("b2").app("three", "a1 a1", spread("three")).rebalancing()
+    assert (len(plan.moves), len(plan.next_moves)) == (2, 1)
 
 
 @pytest.mark.parametrize("seed", range(40))

@@ -2,6 +2,7 @@
 
 import asyncio
 
+from berth_core.apis import rebalance
 from berth_core.apis.podmigrationjob import names, status
 from berth_core.apis.podmigrationjob.jobs import Job, JobAdmission, ReasonMessage
 from berth_core.apis.podmigrationjob.names import JobConditionType, JobReason, WaitPoint
@@ -83,9 +84,11 @@ class ReservationFirst(ModeStrategy):
         if (left := waiting.probed_at + _SILENT_FOR - self.context.now()) > 0:
             self.context.requeue_after(job.key, left)
             return False
-        await writer.readmit(
-            JobConditionType.RESERVATION_SCHEDULED, "Berth's scheduler does not answer, so no room can be held"
-        )
+        silent = "Berth's scheduler does not answer, so no room can be held"
+        if rebalance.PLANNED_BY in job.labels:  # a plain eviction would cost a replica, and might mend nothing
+            await writer.fail(ReasonMessage(JobReason.WAIT_FOR_SCHEDULER, silent))
+        else:
+            await writer.readmit(JobConditionType.RESERVATION_SCHEDULED, silent)
         return True
 
     async def _advance(self, writer: StatusWriter, admission: JobAdmission, *, evicted: bool) -> ReservationProgress:
