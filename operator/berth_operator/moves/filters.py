@@ -53,14 +53,15 @@ class Filters:
             return "the pod holds room for another migration: abort that job instead"
         if not forced(pod) and (found := _immovable(pod)):
             return found
-        mode = mode_choice.choose_mode(mode, pod, workload, intent).mode
+        no_hold = self._settings.reservation.why_off
+        mode = mode_choice.choose_mode(mode, pod, workload, intent, no_hold=no_hold).mode
         if intent.strict and mode is not Mode.SURGE_FIRST and workload and protections.serves_deployment(pod, workload):
             return f"{workload.title} would fall short, as the pod moves only without a surge: drain without --strict"
         # Both at once, or lifting one would only reveal the other.
         protected = self._by_settings(pod, workload, mode, _FORCED)
         if not (protected or forced(pod)):
             protected = self._protected(pod, workload, mode, intent, job_policy)
-        return "; also, ".join(filter(None, (protected, mode_choice.refusal(pod, workload, mode)))) or None
+        return "; also, ".join(filter(None, (protected, mode_choice.refusal(pod, workload, mode, no_hold)))) or None
 
     def delay(self, pod: Pod, workload: Workload | None, intent: Intent, job_policy: str = "") -> ReasonMessage | None:
         """Why a job waits, and does not fail, although `refusal` would refuse its pod now."""

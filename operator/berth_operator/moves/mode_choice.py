@@ -58,11 +58,11 @@ def leaves_regardless(pod: Pod, workload: Workload | None, intent: Intent, outlo
     )
 
 
-def refusal(pod: Pod, workload: Workload | None, mode: Mode) -> str | None:
-    """Why the mode can never move this pod, if so."""
+def refusal(pod: Pod, workload: Workload | None, mode: Mode, no_hold: str = "") -> str | None:
+    """Why the mode can never move this pod, if so. `no_hold` is a reason against holding room for any pod."""
     if mode is Mode.SURGE_FIRST and (why := why_no_surge(pod, workload)):
         return f"the pod cannot surge, as {why}: use mode Auto"
-    if mode is Mode.RESERVATION_FIRST and (why := why_no_hold(pod, workload)):
+    if mode is Mode.RESERVATION_FIRST and (why := why_no_hold(pod, workload) or no_hold):
         return f"{why}: use mode EvictDirectly"
     return None
 

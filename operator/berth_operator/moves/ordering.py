@@ -40,7 +40,7 @@ class Candidate:
     """The eviction policy in the job's label."""
     no_surge: str = ""
     no_hold: str = ""
-    """The job's own reasons why Auto must not choose that mode."""
+    """Reasons, of the job or the settings, why Auto must not choose that mode."""
     passed: bool = False
     """The job claims to have been admitted, by Koordinator or just before a restart."""
     group: str = ""

@@ -42,6 +42,7 @@ def test_a_preset_installs_one_deployment_that_needs_no_privilege(preset, spread
     assert list(workloads(rendered)) == ["Deployment/berth-operator"]
     assert not re.search("hostPath:|hostNetwork|runAsUser: 0", yaml.safe_dump(workloads(rendered)))
     assert operator_settings(rendered).migration.enabled
+    assert not operator_settings(rendered).migration.reservation.enabled
     managed = {name for rule in rendered["ClusterRole/berth-operator"]["rules"] for name in rule["resources"]}
     assert ("uniteddeployments" in managed, "workloadspreads" in managed) == (spreads, spreads)
 

@@ -13,6 +13,11 @@ _NOBODY = 65535
 class ReservationSettings(Section):
     """The placeholder's image, and the times of a hand-over."""
 
+    enabled: bool = Field(
+        True,
+        description="Hold room for a pod that cannot surge. Switch it off where Berth's scheduler does not run:"
+        " `Auto` then evicts such a pod directly, and `ReservationFirst` is refused.",
+    )
     image: str = Field(
         "registry.k8s.io/pause:3.10",
         pattern=r"^\S+$",
@@ -44,6 +49,11 @@ class ReservationSettings(Section):
     replacement_seconds: float = Field(
         120, gt=0, le=86400, description="How long room is held for a replacement to appear once the pod is gone."
     )
+
+    @property
+    def why_off(self) -> str:
+        """Why no room is held for any pod; empty if room may be held."""
+        return "" if self.enabled else "migration.reservation.enabled is false, so no room can be held"
 
     @model_validator(mode="after")
     def _taint_spreads_in_time(self) -> Self:

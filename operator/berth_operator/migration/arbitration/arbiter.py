@@ -198,7 +198,7 @@ class Arbiter:
             intent=job.intent,
             policy=job.policy,
             no_surge=_given_up(job, JobConditionType.SURGE) or _steered(job),
-            no_hold=_given_up(job, JobConditionType.RESERVATION_SCHEDULED),
+            no_hold=_given_up(job, JobConditionType.RESERVATION_SCHEDULED) or self.settings.reservation.why_off,
             passed=passed or admitted > 0,
             group=group,
             target=job.annotations.get(names.TARGET_NODE, ""),

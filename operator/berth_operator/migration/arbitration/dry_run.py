@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from msgspec import structs
@@ -229,8 +230,9 @@ class DryRun:
         for pod in victims:
             if pod.controller not in workloads:
                 workloads[pod.controller] = await cluster.owners.find(pod)
+        candidate = partial(Candidate, mode=mode, intent=intent, no_hold=settings.reservation.why_off)
         candidates = await self._planner.plan(
-            [Candidate(key=p.key, mode=mode, pod=p, workload=workloads[p.controller], intent=intent) for p in victims],
+            [candidate(key=pod.key, pod=pod, workload=workloads[pod.controller]) for pod in victims],
             Filters(settings, cluster.namespace),
             cordoned=cordoned,
         )

@@ -98,6 +98,19 @@ async def test_auto_does_without_berths_scheduler_if_the_pod_can(mode, scheduler
 
 
 @pytest.mark.looptime
+@pytest.mark.parametrize(("mode", "evicts"), [("Auto", True), ("ReservationFirst", False)])
+async def test_no_job_waits_for_a_scheduler_where_reservations_are_off(mode, evicts):
+    async with World(reservation={"enabled": False}) as world:
+        pod = world.deploy("web", 4)[0]
+        job = world.migrate(pod, mode=mode)
+        await asyncio.sleep(2)
+
+        assert world.evicted == [pod] * evicts
+        assert (world.state(job) == ("Failed", "ForbiddenMigratePod")) != evicts
+        assert not [call for call in world.requests if call[:2] == ("POST", "pods") and "eviction" not in call]
+
+
+@pytest.mark.looptime
 async def test_no_room_is_held_for_a_pod_whose_template_names_its_node():
     async with World() as world:
         pod = world.deploy("web", 4)[0]
