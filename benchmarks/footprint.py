@@ -63,14 +63,23 @@ def measure(run: Run) -> list[Figure]:
         if skipped := sum(metrics.scrape(each.url).value("berth_cache_undecodable_total") for each in roles):
             raise RuntimeError(f"{skipped:.0f} objects were undecodable, and so took no memory")
         _judge_every_node(sandbox["extender"], nodes)
+        _progress("judged", roles)
         figures += rig.with_api(sandbox, partial(_under_churn, roles, residents, run.scaled(CHURN_EVENTS)))
         figures.append(_peak(sandbox["operator"], ", before it plans"))
+        _progress("churned", roles)
         _plan(sandbox)
+        _progress("planned", roles)
         _relist(sandbox, roles)
+        _progress("listed again", roles)
         figures += map(_peak, roles)
         sandbox["operator"].kill()
         figures.append(Figure(measure="peak memory: kube-scheduler", unit="MB", samples=[_scheduler_memory(sandbox)]))
     return figures
+
+
+def _progress(step: str, roles: list[Child]) -> None:
+    peaks = ", ".join(f"{child.name} {rig.megabytes(child, 'VmHWM'):.0f} MB" for child in roles)
+    print(f"  {time.strftime('%X')} {step}: {peaks}", file=sys.stderr, flush=True)
 
 
 def _peak(child: Child, when: str = "") -> Figure:
