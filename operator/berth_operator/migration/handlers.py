@@ -32,7 +32,7 @@ def set_up(manager: Manager, settings: Settings) -> None:
         for problem, fix in restated.warnings(settings.migration):
             log.warning("%s: %s", problem, fix)
         MigrationController(manager, settings.migration)
-        on_drain = OnDrainController(manager, settings.migration)
+        on_drain = OnDrainController(manager, settings.migration, settings.subsets.notice_taints)
     else:
         PlaceholderSweeper(manager)
     HoldLabels(manager, settings.migration.on_drain, on_drain if settings.migration.holds_evictions else None)

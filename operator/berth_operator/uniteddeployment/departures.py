@@ -9,15 +9,12 @@ from itertools import count, takewhile
 
 from berth_core.apis import eviction_hold
 from berth_core.apis.podmigrationjob.names import DO_NOT_DISRUPT
-from berth_core.apis.uniteddeployment import kinds
+from berth_core.apis.uniteddeployment import costs, kinds
 from berth_core.apis.workloadspread.names import DELETION_COST
 from berth_core.objects.pods import Pod
 from berth_operator.subsets import allocation, shedding
 from berth_operator.subsets.counts import ordinal
 from berth_operator.uniteddeployment.subset_state import SubsetState
-
-_COSTS = range(-2_000_000, -1_900_000)
-"""The deletion costs that Berth sets here. No others are ever taken away."""
 
 
 def lingering(total: int, states: Mapping[str, SubsetState], targets: allocation.Targets) -> allocation.Targets:
@@ -77,11 +74,11 @@ def deletion_costs(
 
 def _changes(state: SubsetState, first: list[Pod], *, settled: bool) -> Iterator[tuple[Pod, str | None]]:
     """Gives the `first` pods the lowest costs, in order. Once no scale-down is under way, others get their own back."""
-    wanted = {pod.uid: str(cost) for pod, cost in zip(first, _COSTS, strict=False)}
+    wanted = {pod.uid: str(cost) for pod, cost in zip(first, costs.COSTS, strict=False)}
     own = kinds.dig(state.rendering.subset_template.pod_template, ("metadata", "annotations", DELETION_COST))
     for pod in state.counts.active:
         cost = pod.annotations.get(DELETION_COST, "")
         if pod.uid in wanted and cost != wanted[pod.uid]:
             yield pod, wanted[pod.uid]
-        elif pod.uid not in wanted and settled and cost[1:].isdecimal() and cost[0] == "-" and int(cost) in _COSTS:
+        elif pod.uid not in wanted and settled and costs.is_to_go(pod):
             yield pod, own

@@ -15,7 +15,7 @@ from berth_core.apis.podmigrationjob.names import DO_NOT_DISRUPT
 from berth_core.kube.resources import MIGRATION_JOBS, NODES, PODS
 from berth_sandbox.sandbox import BERTH
 from tests.support import catalogue, node_removers, patch_day
-from tests.support.migrations import READY_AFTER, Moves
+from tests.support.migrations import READY_AFTER, Moves, pod_template
 from tests.support.node_removers import KARPENTER, as_cluster_autoscaler, as_karpenter, evict, set_taint
 from tests.support.surges import dead, settles
 from tests.support.waiting import stays, wait_until
@@ -162,6 +162,28 @@ def test_in_a_drift_karpenter_is_shown_each_replica_once(kube, moves):
 
     wait_until(wanting_room, equals=(10, 6))  # the maxSurge of web is 1
     stays(wanting_room, equals=(10, 6), seconds=2)
+
+
+@pytest.mark.slow
+def test_a_pod_that_its_united_deployment_replaces_is_held_and_not_surged_as_well(cluster, kube, moves):
+    workload = {"metadata": {"labels": {"app": "web"}}, "spec": {"template": pod_template("web")}}
+    topology = {"scheduleStrategy": {"type": "Adaptive"}, "subsets": [{"name": "all"}]}
+    spec = {"selector": {"matchLabels": {"app": "web"}}, "template": {"deploymentTemplate": workload}}
+    kube.create(
+        {"kind": "UnitedDeployment", "metadata": {"name": "web"}, "spec": spec | {"replicas": 2, "topology": topology}}
+    )
+    old = sorted(settles(kube, 2))
+    add_node(cluster, ready_after="never")
+
+    with kube.record(PODS) as seen:
+        set_taint(kube, "old", KARPENTER_TAINT)
+        wait_until(lambda: (len(kube.list(PODS)), labelled(kube, "surging"), replacements(kube)), equals=(4, old, []))
+        stays(lambda: all(is_held(kube, pod) for pod in old) and not kube.list(MIGRATION_JOBS), seconds=1)
+        kube.patch(NODES, "new", {"metadata": {"annotations": {READY_AFTER: "0"}}})
+        as_karpenter(kube, "old")
+        settles(kube, 2)
+
+    assert patch_day.shortfalls(seen, {"web": 2}) == {}
 
 
 @pytest.mark.slow

@@ -1,6 +1,7 @@
 """Watches for the marks of a drain, and creates and deletes the jobs that `decisions` asks for."""
 
 import math
+from collections.abc import Collection
 
 from berth_core.apis import surge
 from berth_core.apis.config.migration import MigrationSettings
@@ -33,9 +34,9 @@ class OnDrainController(Controller):
     name, needs = "drained_nodes", (Need.MIGRATION_JOBS, Need.OWNERS, Need.NAMESPACES)
     error_backoff = Backoff()
 
-    def __init__(self, manager: Manager, settings: MigrationSettings) -> None:
+    def __init__(self, manager: Manager, settings: MigrationSettings, notice_taints: Collection[str] = ()) -> None:
         super().__init__(manager)
-        self._settings, self._owners = settings, manager.owners
+        self._settings, self._owners, self._notice_taints = settings, manager.owners, notice_taints
         self._filters = Filters(settings, manager.namespace, manager.now)
         self._namespaces, self._jobs = manager.namespaces, manager.migration_jobs
         self._drains = self._jobs.index(lambda job: (job.pod_key.partition("/")[0],) if _of_berth_drain(job) else ())
@@ -80,6 +81,9 @@ class OnDrainController(Controller):
         """Whether the pod, which has no unfinished job, is about to get one."""
         has_had_one = any(job.pod_uid == pod.uid for job in self._ours[node.key])
         return not has_had_one and self._is_ours_to_move(pod, node) and not await self._why_no_job(pod)
+
+    def is_departing(self, pod: Pod, node: Node) -> bool:
+        return decisions.is_departing(pod, node, self._notice_taints)
 
     def is_reclaimed(self, node: Node) -> bool:
         return decisions.is_reclaimed(node, self._claims[node.key] if self._claims is not None else ())
@@ -126,7 +130,7 @@ class OnDrainController(Controller):
         jobs = [job for job in self.manager.live_jobs_of_pod[pod.key] if job.targets(pod)]
         if not (self._settings.on_drain.enabled and decisions.opts_in(self._namespaces.get(pod.namespace))):
             return False
-        wanted = self._is_marked(node) and decisions.is_wanted_off(pod, node)
+        wanted = self._is_marked(node) and decisions.is_wanted_off(pod, node) and not self.is_departing(pod, node)
         return all(map(_marked_node, jobs)) and (wanted or any(map(decisions.outlasts_mark, jobs)))
 
     def _yields(self, pod: Pod) -> bool:

@@ -12,6 +12,7 @@ from berth_core.apis.podmigrationjob import drains, jobs, names
 from berth_core.apis.podmigrationjob.intent import Intent, Origin
 from berth_core.apis.podmigrationjob.jobs import Job
 from berth_core.apis.podmigrationjob.names import JobReason, Mode, Phase, WaitPoint
+from berth_core.apis.uniteddeployment import costs
 from berth_core.objects import pods
 from berth_core.objects.namespaces import Namespace
 from berth_core.objects.nodeclaims import NodeClaim
@@ -78,6 +79,11 @@ def takes_a_slot(job: Job, now: float) -> bool:
 def is_wanted_off(pod: Pod, node: Node) -> bool:
     """Whether the pod should leave. One that tolerates the marks stays, or it could circle among marked nodes."""
     return not (pod.terminating or pod.finished or pods.bound_to_node(pod) or node.tolerated_by(pod.spec))
+
+
+def is_departing(pod: Pod, node: Node, notice_taints: Collection[str]) -> bool:
+    """Whether the pod's UnitedDeployment has already started its replacement, so that a surge would make a third."""
+    return costs.is_to_go(pod) and has_taint(node, *notice_taints)
 
 
 def decide(wanted_off: Collection[Pod], ours: Collection[Job], left: Container[str], now: float) -> Steps:

@@ -1,7 +1,5 @@
 """Labels the pods of marked nodes for the admission policy that holds autoscalers' evictions."""
 
-import math
-
 from berth_core.apis import eviction_hold
 from berth_core.apis.config.on_drain import AUTOSCALER_TAINTS, OnDrainSettings
 from berth_core.apis.podmigrationjob.jobs import Job
@@ -24,7 +22,7 @@ class HoldLabels(Controller):
         super().__init__(manager)
         self._settings, self._surges = settings, surges
         self._marked_at: dict[str, float] = {}
-        """By key, when a pod was first seen on a marked node. It ends the hold on one that never gets its job."""
+        """By key, when a pod was first seen on a marked node. The hold on one that has no job counts from then."""
 
     def start(self) -> None:
         manager = self.manager
@@ -44,16 +42,18 @@ class HoldLabels(Controller):
             await self.manager.patch(PODS, pod, hold_rules.labelling(pod, value), if_unchanged=True)
 
     async def _value(self, pod: Pod, node: Node, surges: OnDrainController) -> str | None:
-        now = self.manager.now()
+        now, reclaimed, departing = self.manager.now(), surges.is_reclaimed(node), surges.is_departing(pod, node)
         since = self._marked_at.setdefault(pod.key, now)
         if job := self._job_of(pod):
-            until = hold_rules.held_until(job, node, self._settings, reclaimed=surges.is_reclaimed(node))
+            until = hold_rules.held_until(job, node, self._settings, reclaimed=reclaimed)
+        elif departing or await surges.will_start(pod, node):
+            until = since + hold_rules.longest(self._settings, reclaimed=reclaimed)
         else:
-            until = since + self._settings.max_hold_seconds if await surges.will_start(pod, node) else -math.inf
+            return eviction_hold.ALLOWED
         if until <= now:
             return eviction_hold.ALLOWED
         self.queue.add_after(pod.key, min(until - now, LOOK_AGAIN))
-        return hold_rules.label_while_held(pod, job, node)
+        return hold_rules.label_while_held(pod, node, has_replacement=departing or bool(job and job.running))
 
     def _job_of(self, pod: Pod) -> Job | None:
         jobs = (job for job in self.manager.live_jobs_of_pod[pod.key] if job.targets(pod))

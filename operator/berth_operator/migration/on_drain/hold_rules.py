@@ -26,13 +26,17 @@ def held_until(job: Job, node: Node, settings: OnDrainSettings, *, reclaimed: bo
         return -math.inf
     # Any other surge outlasts the taint. This one is withdrawn with it, so a slow pod would keep its node for ever.
     in_vain = names.WAIT_BEFORE in job.annotations and has_taint(node, CLUSTER_AUTOSCALER_TAINT)
-    most = _RECLAIM if reclaimed else _BEFORE_IT_GIVES_UP if in_vain else math.inf
-    return job.created + min(most, settings.max_hold_seconds)
+    return job.created + min(longest(settings, reclaimed=reclaimed), _BEFORE_IT_GIVES_UP if in_vain else math.inf)
 
 
-def label_while_held(pod: Pod, job: Job | None, node: Node) -> str | None:
+def longest(settings: OnDrainSettings, *, reclaimed: bool) -> float:
+    """The most seconds for which any pod of a node is held."""
+    return min(settings.max_hold_seconds, _RECLAIM if reclaimed else math.inf)
+
+
+def label_while_held(pod: Pod, node: Node, *, has_replacement: bool) -> str | None:
     """The label's value for a pod that is held. A pod's own `do-not-disrupt` is never touched."""
-    counted_twice = job is not None and job.running and has_taint(node, KARPENTER_TAINT)
+    counted_twice = has_replacement and has_taint(node, KARPENTER_TAINT)
     is_free = names.DO_NOT_DISRUPT not in eviction_hold.own_annotations(pod)
     return eviction_hold.SURGING if counted_twice and is_free else None
 

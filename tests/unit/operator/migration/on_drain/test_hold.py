@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+from types import SimpleNamespace
 
 import pytest
 from pydantic import ValidationError
@@ -10,6 +11,7 @@ from berth_core.apis import eviction_hold
 from berth_core.apis.config.migration import MigrationSettings
 from berth_core.apis.config.on_drain import CLUSTER_AUTOSCALER_TAINT, KARPENTER_TAINT, OPT_IN, OnDrainSettings
 from berth_core.apis.podmigrationjob import jobs, names
+from berth_core.apis.workloadspread.names import DELETION_COST
 from berth_core.kube import mergepatch
 from berth_core.objects import nodeclaims
 from berth_core.objects.records import timestamp
@@ -99,7 +101,7 @@ def test_an_account_cannot_break_out_of_the_policys_expression():
 
 
 class Writes:
-    """A dispatcher that keeps the pod's patches, and loses every job."""
+    """A dispatcher that applies the patches of one pod, and loses every job."""
 
     def __init__(self):
         self.labels = []
@@ -110,6 +112,9 @@ class Writes:
     def submit(self, write):
         if write.resource.plural == "pods":
             self.labels.append(write.body["metadata"]["labels"][eviction_hold.LABEL])
+            self.pod = mergepatch.apply(self.pod, write.body | {"metadata": write.body["metadata"] | metadata("web")})
+            self.pods.put(encoded(self.pod))
+            return asyncio.sleep(0, SimpleNamespace(gone=True))
         return asyncio.sleep(math.inf) if write.resource.plural != "events" else None
 
 
@@ -121,6 +126,7 @@ class Writes:
         ({"taints": []}, {}, ["allowed"], ["allowed"]),
         ({}, {"spec": {"tolerations": [{"operator": "Exists"}]}}, ["allowed"], ["allowed"]),
         ({"enabled": False}, {"metadata": {"labels": {eviction_hold.LABEL: "surging"}}}, [None], [None]),
+        ({}, {"metadata": {"annotations": {DELETION_COST: "-2000000"}}}, ["surging"], ["surging", "allowed"]),
         ({"autoscalerAccounts": []}, {}, [], []),
     ],
 )
@@ -128,7 +134,7 @@ async def test_a_pod_that_gets_no_job_is_let_go(on_drain, pod, at_first, in_the_
     written, clock = Writes(), asyncio.get_running_loop().time
     settings = MigrationSettings.model_validate({"onDrain": {"enabled": True} | on_drain})
     cluster = Manager(None, written, namespace="berth", scheduler_name="berth", now=clock, clock=clock)
-    surges = OnDrainController(cluster, settings)
+    surges = OnDrainController(cluster, settings, [KARPENTER_TAINT])
     HoldLabels(cluster, settings.on_drain, surges if settings.holds_evictions else None)
     stores = {store.resource.plural: store for store in cluster.stores}
     surging = {"replicas": 1, "strategy": {"rollingUpdate": {"maxSurge": 1}}}
@@ -142,6 +148,7 @@ async def test_a_pod_that_gets_no_job_is_let_go(on_drain, pod, at_first, in_the_
         ("pods", objects.pod_document(node="n1", patch=mergepatch.apply(own, pod))),
     ):
         stores[plural].put(encoded(document))
+    written.pods, written.pod = cluster.pods, document
 
     running = asyncio.create_task(cluster.lead())
     await asyncio.sleep(599)
