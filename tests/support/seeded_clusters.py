@@ -93,7 +93,9 @@ def try_all(cluster, seeds, *, side_by_side, patience):
             command = context.Process(target=_berth, args=(str(cluster.kubeconfig), folder, arguments))
             command.start()
             command.join()
-            return command.exitcode, *((Path(folder) / name).read_text() for name in ("out", "err"))
+            # Not `command.exitcode`, which is 255 if another thread's `start` polls the process as it ends.
+            code, out, err = ((Path(folder) / name).read_text() for name in ("code", "out", "err"))
+            return int(code), out, err
 
     def trial(seed):
         with _Built(cluster, layout(seed)) as built:
@@ -117,7 +119,13 @@ def _berth(kubeconfig, folder, arguments):
     os.environ["KUBECONFIG"] = kubeconfig
     for number, name in ((1, "out"), (2, "err")):
         os.dup2(os.open(Path(folder) / name, os.O_WRONLY | os.O_CREAT), number)
-    main.application(arguments[0])(list(arguments))
+    code = 1
+    try:
+        main.application(arguments[0])(list(arguments))
+    except SystemExit as ended:
+        code = ended.code or 0
+    finally:
+        (Path(folder) / "code").write_text(str(code))
 
 
 class _Built:
