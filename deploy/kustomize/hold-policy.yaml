@@ -22,7 +22,7 @@ spec:
     - name: of-this-pod-by-an-autoscaler
       expression: >-
         params.metadata.name == request.name
-        && request.userInfo.username in ["system:serviceaccount:kube-system:karpenter","system:serviceaccount:karpenter:karpenter","system:serviceaccount:kube-system:cluster-autoscaler"]
+        && request.userInfo.username in ["system:serviceaccount:kube-system:karpenter","system:serviceaccount:karpenter:karpenter","system:serviceaccount:kube-system:cluster-autoscaler","system:serviceaccount:kube-system:cluster-autoscaler-aws-cluster-autoscaler"]
         && request.userInfo.username != 'system:serviceaccount:berth-system:berth-operator'
   validations:
     - expression: >-

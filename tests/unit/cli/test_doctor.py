@@ -232,6 +232,25 @@ def test_with_no_operator_the_hold_and_its_annotation_are_problems():
     assert (policy.fix.endswith("binding b"), "default/web" in annotation.message) == (True, True)
 
 
+@pytest.mark.parametrize(
+    ("image", "account", "level"),
+    [
+        ("example.com/autoscaling/cluster-autoscaler:v1.34.0", "ca-gce-cluster-autoscaler", Level.WARNING),
+        ("example.com/karpenter/controller:1.13.0", "nodes-karpenter", Level.WARNING),
+        ("example.com/autoscaling/cluster-autoscaler:v1.34.0", "cluster-autoscaler-aws-cluster-autoscaler", Level.OK),
+        ("example.com/cluster-autoscaler-exporter:1", "exporter", Level.OK),
+    ],
+)
+def test_an_autoscaler_whose_account_the_policy_does_not_know_is_named(image, account, level):
+    scaler = InstalledWorkload(
+        kind="Deployment", namespace="kube-system", name="scaler", account=account, images={"main": image}
+    )
+
+    (found,) = examine(settings=ON_DRAIN, hold_binding="b", workloads=[OPERATOR, scaler])["evictions"]
+
+    assert (found.level, f"kube-system:{account}" in found.fix) == (level, level is Level.WARNING)
+
+
 def test_a_long_list_of_names_is_cut():
     assert some(range(8)) == "0, 1, 2, 3, 4 and 3 more"
 

@@ -42,6 +42,7 @@ class OnDrainSettings(Section):
             "system:serviceaccount:kube-system:karpenter",
             "system:serviceaccount:karpenter:karpenter",
             "system:serviceaccount:kube-system:cluster-autoscaler",
+            "system:serviceaccount:kube-system:cluster-autoscaler-aws-cluster-autoscaler",
         ),
         description="The users whose evictions an admission policy holds until the pod has surged; `[]` holds none.",
     )

@@ -1,6 +1,6 @@
 {{- $onDrain := .Values.settings.migration.onDrain | default dict }}
 {{- /* The default is that of the setting: a test keeps the two equal. */}}
-{{- $accounts := list "system:serviceaccount:kube-system:karpenter" "system:serviceaccount:karpenter:karpenter" "system:serviceaccount:kube-system:cluster-autoscaler" }}
+{{- $accounts := list "system:serviceaccount:kube-system:karpenter" "system:serviceaccount:karpenter:karpenter" "system:serviceaccount:kube-system:cluster-autoscaler" "system:serviceaccount:kube-system:cluster-autoscaler-aws-cluster-autoscaler" }}
 {{- if kindIs "slice" $onDrain.autoscalerAccounts }}{{ $accounts = $onDrain.autoscalerAccounts }}{{ end }}
 {{- if and .Values.operator.enabled .Values.settings.migration.enabled $onDrain.enabled $accounts }}
 {{- /* With pods as its parameters, the policy passes a pod that is gone, whose 404 cluster-autoscaler waits for. */}}
