@@ -13,7 +13,7 @@ from berth_core.objects.pods import Pod
 POLICY = "berth-operator-holds-evictions"
 """The name of the ValidatingAdmissionPolicy, and of its binding."""
 LABEL = "berth.dev/eviction"
-"""On the pods of a marked node, with one of the next two values."""
+"""On the pods of a marked node, with one of the next two values. Berth's has an annotation beside it: the UID."""
 ALLOWED = "allowed"
 """The policy lets the pod's eviction through."""
 SURGING = "surging"
@@ -23,6 +23,11 @@ SURGING = "surging"
 def may_be_held(pod: Pod) -> bool:
     """Whether the policy's binding selects the pod, but for `LABEL`."""
     return "pod-template-hash" in pod.labels and pod.labels.get("app.kubernetes.io/part-of") != "berth"
+
+
+def is_users_label(pod: Pod) -> bool:
+    """Whether the pod has `LABEL`, and not from Berth. No template can hold the UID that Berth sets with it."""
+    return LABEL in pod.labels and pod.annotations.get(LABEL) != pod.uid
 
 
 def own_annotations(pod: Pod) -> Mapping[str, str]:

@@ -85,6 +85,9 @@ class OnDrainController(Controller):
     def is_departing(self, pod: Pod, node: Node) -> bool:
         return decisions.is_departing(pod, node, self._notice_taints)
 
+    def is_stalled(self, node: Node) -> bool:
+        return decisions.is_stalled(node, self._ours[node.key])
+
     def is_reclaimed(self, node: Node) -> bool:
         return decisions.is_reclaimed(node, self._claims[node.key] if self._claims is not None else ())
 

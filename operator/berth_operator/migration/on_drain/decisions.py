@@ -66,6 +66,11 @@ def outlasts_mark(job: Job) -> bool:
     return drains.OUTLASTS_MARK in job.annotations and job.running and bool(job.status.get("nodeName"))
 
 
+def is_stalled(node: Node, ours: Iterable[Job]) -> bool:
+    """Whether the node's jobs would all be withdrawn with its taint, with no pod moved."""
+    return not (node.cordoned or any(outlasts_mark(job) or job.phase == Phase.SUCCEEDED for job in ours))
+
+
 def need_not_wait(job: Job, node: Node) -> bool:
     """Whether the job would leave its eviction to the drainer, although the pod's data goes with the node anyway."""
     return node.terminating and job.live and job.annotations.get(names.WAIT_BEFORE) == WaitPoint.EVICTION

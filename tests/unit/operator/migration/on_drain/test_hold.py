@@ -5,12 +5,13 @@ import math
 from types import SimpleNamespace
 
 import pytest
+from msgspec import structs
 from pydantic import ValidationError
 
 from berth_core.apis import eviction_hold
 from berth_core.apis.config.migration import MigrationSettings
 from berth_core.apis.config.on_drain import CLUSTER_AUTOSCALER_TAINT, KARPENTER_TAINT, OPT_IN, OnDrainSettings
-from berth_core.apis.podmigrationjob import jobs, names
+from berth_core.apis.podmigrationjob import drains, jobs, names
 from berth_core.apis.workloadspread.names import DELETION_COST
 from berth_core.kube import mergepatch
 from berth_core.objects import nodeclaims
@@ -32,6 +33,10 @@ DELETED = {"metadata": {"deletionTimestamp": timestamp(NOW)}}
 
 def tainted(key=KARPENTER_TAINT):
     return {"spec": {"taints": [{"key": key, "effect": "NoSchedule"}]}}
+
+
+def labelled(value):
+    return {"metadata": {"labels": {eviction_hold.LABEL: value}}}
 
 
 def job(patch):
@@ -81,6 +86,38 @@ def test_a_spot_node_that_karpenter_deletes_for_no_reason_of_its_own_is_reclaime
     assert decisions.is_reclaimed(found, [nodeclaims.decode(encoded(hour_old | claim))]) is reclaimed
 
 
+def test_a_job_that_follows_another_does_not_prolong_the_hold():
+    node = objects.node(patch=tainted())
+
+    assert hold_rules.held_until(job({}), node, OnDrainSettings(), reclaimed=True, since=NOW - 50) == NOW + 10
+
+
+@pytest.mark.parametrize(
+    ("sibling", "cordoned", "seconds"),
+    [
+        ({"phase": "Running"}, False, 90),
+        ({"phase": "Failed", "nodeName": "n2"}, False, 90),
+        ({"phase": "Running", "nodeName": "n2"}, False, 600),
+        ({"phase": "Succeeded", "nodeName": "n2"}, False, 600),
+        ({"phase": "Running"}, True, 600),
+    ],
+)
+def test_a_node_whose_replacements_find_no_room_is_let_go_before_cluster_autoscaler_gives_up(
+    sibling, cordoned, seconds
+):
+    node = objects.node(
+        patch=mergepatch.apply(tainted(CLUSTER_AUTOSCALER_TAINT), {"spec": {"unschedulable": cordoned}})
+    )
+    outlasting = {"metadata": {"annotations": {drains.OUTLASTS_MARK: "true"}}}
+    admission = jobs.JobAdmission("default/web", "uid-web", names.Mode.SURGE_FIRST)
+    ours = [job(outlasting | {"status": status}) for status in ({"phase": "Running"}, sibling)]
+    ours = [structs.replace(each, admission=admission) for each in ours]
+
+    stalled = decisions.is_stalled(node, ours)
+
+    assert hold_rules.held_until(ours[0], node, OnDrainSettings(), reclaimed=False, stalled=stalled) == NOW + seconds
+
+
 def test_a_reclaimed_nodes_pods_surge_all_at_once():
     document = decisions.document(objects.pod(node="n1"), objects.node(), MigrationSettings(), reclaimed=True)
 
@@ -92,7 +129,7 @@ def test_the_holds_own_annotation_protects_no_pod_from_berth_and_a_users_does():
     users = objects.pod(patch={"metadata": {"annotations": {names.DO_NOT_DISRUPT: "true"}}})
 
     assert [protections.mark(pod, NOW) for pod in (marked, users)] == [None, names.DO_NOT_DISRUPT]
-    assert "annotations" not in hold_rules.labelling(users, eviction_hold.ALLOWED)["metadata"]
+    assert names.DO_NOT_DISRUPT not in hold_rules.labelling(users, eviction_hold.ALLOWED)["metadata"]["annotations"]
 
 
 def test_an_account_cannot_break_out_of_the_policys_expression():
@@ -125,12 +162,35 @@ class Writes:
         ({}, {}, [], ["allowed"]),
         ({"taints": []}, {}, ["allowed"], ["allowed"]),
         ({}, {"spec": {"tolerations": [{"operator": "Exists"}]}}, ["allowed"], ["allowed"]),
-        ({"enabled": False}, {"metadata": {"labels": {eviction_hold.LABEL: "surging"}}}, [None], [None]),
+        ({"enabled": False}, hold_rules.labelling(objects.pod(), "surging"), [None], [None]),
+        ({"enabled": False}, labelled("allowed"), [], []),
+        ({}, labelled("allowed"), [], []),
+        ({}, labelled("never"), [], ["allowed"]),
         ({}, {"metadata": {"annotations": {DELETION_COST: "-2000000"}}}, ["surging"], ["surging", "allowed"]),
         ({"autoscalerAccounts": []}, {}, [], []),
     ],
 )
 async def test_a_pod_that_gets_no_job_is_let_go(on_drain, pod, at_first, in_the_end):
+    assert await labels_written(on_drain, pod, tainted()) == (at_first, in_the_end)
+
+
+@pytest.mark.looptime
+async def test_the_pods_of_a_node_that_is_deleted_under_an_unknown_taint_are_let_go():
+    assert await labels_written({}, {}, tainted("karpenter.sh/disruption") | DELETED) == (["allowed"], ["allowed"])
+
+
+@pytest.mark.looptime
+async def test_a_node_that_is_deleted_just_before_its_taint_is_held_throughout():
+    assert await labels_written({}, {}, DELETED, later=tainted() | DELETED, after=1) == ([], ["allowed"])
+
+
+@pytest.mark.looptime
+async def test_the_time_under_a_cordon_does_not_shorten_the_hold():
+    assert await labels_written({}, {}, {"spec": {"unschedulable": True}}, later=tainted()) == ([], [])
+
+
+async def labels_written(on_drain, pod, node, later=None, after=300):
+    """The label's values, just before and just after `maxHoldSeconds`. The node becomes `later` in between."""
     written, clock = Writes(), asyncio.get_running_loop().time
     settings = MigrationSettings.model_validate({"onDrain": {"enabled": True} | on_drain})
     cluster = Manager(None, written, namespace="berth", scheduler_name="berth", now=clock, clock=clock)
@@ -142,7 +202,7 @@ async def test_a_pod_that_gets_no_job_is_let_go(on_drain, pod, at_first, in_the_
     own = mergepatch.apply(READY | owned_by("ReplicaSet", "web"), {"metadata": {"labels": {"pod-template-hash": "1"}}})
     for plural, document in (
         ("namespaces", {"metadata": metadata("default", labels={OPT_IN: "enabled"})}),
-        ("nodes", objects.node_document(patch=tainted())),
+        ("nodes", objects.node_document(patch=node)),
         ("deployments", {"metadata": metadata("web", "default", uid="Deployment-web"), "spec": surging}),
         ("replicasets", {"metadata": replica_set, "spec": {"replicas": 1}}),
         ("pods", objects.pod_document(node="n1", patch=mergepatch.apply(own, pod))),
@@ -151,9 +211,10 @@ async def test_a_pod_that_gets_no_job_is_let_go(on_drain, pod, at_first, in_the_
     written.pods, written.pod = cluster.pods, document
 
     running = asyncio.create_task(cluster.lead())
-    await asyncio.sleep(599)
+    await asyncio.sleep(after)
+    stores["nodes"].put(encoded(objects.node_document(patch=later or node)))
+    await asyncio.sleep(599 - after)
     first = list(written.labels)
     await asyncio.sleep(2)
     running.cancel()
-
-    assert (first, written.labels) == (at_first, in_the_end)
+    return first, written.labels
