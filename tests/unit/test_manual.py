@@ -4,9 +4,11 @@ import re
 import subprocess
 
 import pytest
+import yaml
 
+from berth_core.apis.config import descheduler
 from berth_core.apis.podmigrationjob.names import EvictionCheck, JobReason
-from tests.support.manual import ROOT
+from tests.support.manual import ROOT, blocks
 
 DOCS = ROOT / "docs"
 PAGES = sorted(DOCS.rglob("*.md"))
@@ -64,3 +66,14 @@ def test_it_names_every_check_and_reason_of_a_job():
     text = "".join((DOCS / f"reference/{name}.md").read_text() for name in ("migration", "surge", "reservation"))
 
     assert [name for name in (*EvictionCheck, *JobReason) if f"`{name}`" not in text] == []
+
+
+def test_the_guides_policy_is_the_default_with_load_and_empty_dirs_added():
+    [written] = [yaml.safe_load(each) for each in blocks("rebalance.md", "yaml") if "DeschedulerPolicy" in each]
+    policy, default = descheduler.read(written), descheduler.read(None)
+    arguments = {each.plugin: each.arguments for each in policy.enabled}
+
+    assert arguments.pop(descheduler.Plugin.LOW_UTILIZATION)
+    assert arguments == {each.plugin: each.arguments for each in default.enabled}
+    assert policy.evictors[0].protections == default.evictors[0].protections - {"PodsWithLocalStorage"}
+    assert policy.notes == []
