@@ -4,6 +4,7 @@ TAG ?= $(shell sed -n 's/^appVersion: //p' deploy/helm/berth/Chart.yaml)
 PLATFORMS ?= linux/amd64,linux/arm64
 # Where the packaged chart's alerts find docs/troubleshooting.md.
 RUNBOOK_URL ?=
+DIST ?= dist
 KIND_CLUSTER ?= berth
 KIND_VARIANT ?= second-scheduler
 KIND_NODE ?= kindest/node:v1.34.0
@@ -14,9 +15,9 @@ need = $(foreach tool,$(1),command -v $(tool) >/dev/null || { echo "make $@ need
 
 # The wheel, the packaged chart and the install manifest. The last two name IMAGE.
 dist: install
-	rm -rf dist
-	$(BIN)/uv build --quiet --wheel --python $(BIN)/python --out-dir dist
-	$(BIN)/python -m deploy.generate.dist dist '$(IMAGE)' '$(RUNBOOK_URL)'
+	rm -f '$(DIST)'/berth-*
+	$(BIN)/uv build --quiet --wheel --python $(BIN)/python --out-dir '$(DIST)'
+	$(BIN)/python -m deploy.generate.dist '$(DIST)' '$(IMAGE)' '$(RUNBOOK_URL)'
 
 image:
 	@$(call need,docker)

@@ -26,10 +26,11 @@ def supplies():
     runtime, programs = tools.install(), binaries.control_plane()
     files.helm()
     binaries.fetch("prometheus")
+    coredns = binaries.fetch("coredns") / "coredns"
     version = tools.run(programs / "kubelet", "--version").split()[1]
     with tempfile.TemporaryDirectory(prefix="berth-images-") as folder:
         images.build(programs, version, folder)
-        yield cluster.Supplies(programs, version, runtime, Path(folder))
+        yield cluster.Supplies(programs, version, runtime, coredns, Path(folder))
 
 
 @pytest.hookimpl(wrapper=True)

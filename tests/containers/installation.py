@@ -10,8 +10,8 @@ from tests.support import chart
 from tests.support.waiting import wait_until
 
 
-def helm(lab, *arguments):
-    return lab.run("helm", *arguments, "--namespace", chart.NAMESPACE)
+def helm(lab, *arguments, **options):
+    return lab.run("helm", *arguments, "--namespace", chart.NAMESPACE, **options)
 
 
 def install(lab):
@@ -26,15 +26,21 @@ def upgrade(lab, *values):
     wait_rolled_out(lab)
 
 
-def kind_up(lab, variant, build):
-    """What `make kind-up` runs. The lab is the cluster and has the image, so `kind` and `docker` only answer."""
+def remove(lab):
+    """Leaves a cluster that has never seen Berth."""
+    helm(lab, "uninstall", "berth", "--ignore-not-found")
+    lab.kubectl("delete", "namespace", chart.NAMESPACE, "--ignore-not-found")
+    lab.kubectl("delete", "-f", "crds", "--ignore-not-found")
+
+
+def as_kind(lab, build):
+    """An environment in which `kind` and `docker` only answer, since the lab is the cluster and has the image."""
     fakes = lab.folder / "fakes"
     fakes.mkdir(exist_ok=True)
     for program, answer in {"kind": "berth", "docker": f"sha256:{build}"}.items():
         (fakes / program).write_text(f"#!/bin/sh\necho {answer}\n")
         (fakes / program).chmod(0o755)
-    arguments = ["berth", variant, "unused", images.REPOSITORY, images.TAG]
-    lab.run("deploy/kind/up.sh", *arguments, env={"PATH": f"{fakes}:{lab.env['PATH']}"})
+    return {"PATH": f"{fakes}:{lab.env['PATH']}", "IMAGE": images.REPOSITORY}
 
 
 def kind_test(lab):

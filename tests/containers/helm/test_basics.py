@@ -47,8 +47,9 @@ print(json.dumps([path for path in cached if path and not os.path.exists(path)])
 """
 
 
-def test_the_checks_of_the_kind_route_pass(lab):
-    installation.kind_test(lab)
+def test_helm_test_and_the_doctor_pass(lab):
+    assert "Succeeded" in installation.helm(lab, "test", "berth")
+    wait_until(lambda: lab.berth("doctor"), timeout=60, every=1)
 
 
 def test_prometheus_finds_and_scrapes_every_pod(lab, tmp_path):

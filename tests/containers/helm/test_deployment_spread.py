@@ -27,8 +27,5 @@ def test_the_split_holds_from_a_burst_of_200_to_a_failback_though_the_leader_is_
         lab.own.delete("Pod", name_of(killed), gracePeriodSeconds=1)  # sooner than the kubelet's back-off
         wait_until(lambda: name_of(running_leader()) != name_of(killed), timeout=PATIENCE, every=0.5)
 
-    try:
-        Scenario(kube, kill, spot={"worker": ["worker"]}, demand={"worker2": ["worker2"]}, patience=PATIENCE).play()
-    finally:
-        kube.delete("WorkloadSpread", "web")
+    Scenario(kube, kill, spot={"worker": ["worker"]}, demand={"worker2": ["worker2"]}, patience=PATIENCE).play()
     check_log(running_leader())

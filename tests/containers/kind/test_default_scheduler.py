@@ -40,8 +40,12 @@ def installed(lab):
 
     with ThreadPoolExecutor() as threads:
         started = threads.submit(start_network_as_kinds_daemon_set_would)
-        installation.kind_up(lab, "default-scheduler", build=1)
+        kind_up(lab, build=1)
         started.result()
+
+
+def kind_up(lab, build):
+    lab.run("make", "kind-up", "KIND_VARIANT=default-scheduler", env=installation.as_kind(lab, build))
 
 
 def start_scheduler(lab):
@@ -71,7 +75,7 @@ def test_a_new_build_replaces_every_pod(lab):
     before = set(map(name_of, pods(lab)))
     assert pods(lab, "extender")
 
-    installation.kind_up(lab, "default-scheduler", build=2)
+    kind_up(lab, build=2)
 
     installation.wait_rolled_out(lab)
     assert before & set(map(name_of, pods(lab))) == set()

@@ -30,6 +30,7 @@ class Supplies(NamedTuple):
     programs: Path
     version: str
     runtime: Path
+    coredns: Path
     images: Path
 
 
@@ -45,10 +46,10 @@ class Lab:
         path = f"{supplies.programs}:{files.helm().parent}:{_SYSTEM_PATH}"
         self.env = {"PATH": path, "KUBECONFIG": str(self.kubeconfig), "HOME": str(folder / "home")}
 
-    def run(self, *command, env=None, stdin=""):
-        """As the cluster's administrator, at the top of the checkout."""
+    def run(self, *command, env=None, stdin="", cwd=chart.ROOT):
+        """As the cluster's administrator."""
         __tracebackhide__ = True
-        return tools.run(*command, env=self.env | (env or {}), stdin=stdin, cwd=chart.ROOT, timeout=2 * PATIENCE)
+        return tools.run(*command, env=self.env | (env or {}), stdin=stdin, cwd=cwd, timeout=2 * PATIENCE)
 
     def kubectl(self, *arguments, stdin=""):
         return self.run("kubectl", *arguments, stdin=stdin)
@@ -61,6 +62,12 @@ class Lab:
         lab = ["nsenter", f"--target={self._first_process}", "--user", "--pid", "--mount"]
         inner = ["nsenter", f"--target={self.kubelet_pid(node)}", "--mount", "--net"]
         return self.run(*lab, *inner, *command, stdin=stdin, env={"PATH": f"{self.folder}/bin:{_SYSTEM_PATH}"})
+
+    def load(self, archive):
+        """Gives each node the image in that archive."""
+        layout.link_or_copy(archive, self.folder)
+        for node in (self.folder / "nodes").iterdir():
+            self.on(node.name, "ctr", "--namespace=k8s.io", "images", "import", self.folder / archive.name)
 
     def kubelet_pid(self, node):
         """As the lab numbers it."""

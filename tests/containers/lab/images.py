@@ -13,8 +13,7 @@ from tests.containers.lab.tools import CACHE, run
 from tests.support import chart
 
 REPOSITORY = "registry.example.com/berth"
-TAG = yaml.safe_load((files.CHART / "Chart.yaml").read_text())["appVersion"]
-BERTH = f"{REPOSITORY}:{TAG}"
+BERTH = f"{REPOSITORY}:{files.VERSION}"
 PAUSE = ReservationSettings().image
 _BASE = "localhost/python:3.11"
 _PATH = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -32,9 +31,27 @@ def build(programs, version, folder):
             _assemble(scheduler, _BASE, programs / "kube-scheduler", "/usr/local/bin/kube-scheduler")
         run("gcc", "-static", "-Os", "-o", scratch / "pause", Path(__file__).with_name("pause.c"))
         _assemble(PAUSE, "scratch", scratch / "pause", "/pause", "--user=65535:65535", '--entrypoint=["/pause"]')
-        _build_berth(scratch)
-    for number, image in enumerate((BERTH, PAUSE, scheduler)):
-        _buildah("push", image, f"docker-archive:{folder}/{number}.tar:{image}")
+    for number, image in enumerate((PAUSE, scheduler)):
+        _save(image, f"{folder}/{number}.tar")
+    build_berth(chart.ROOT, f"{folder}/berth.tar")
+
+
+def build_berth(source, archive):
+    """Writes the image of the release in `source` to `archive`, with the tag that the release's chart asks for.
+
+    This machine's certificates and package index are mounted for the build alone, and reach no layer.
+    """
+    tag = yaml.safe_load((source / "deploy/helm/berth/Chart.yaml").read_text())["appVersion"]
+    certificates = os.environ.get("PIP_CERT") or ssl.get_default_verify_paths().cafile
+    index = f"index-url = {url}" if (url := os.environ.get("PIP_INDEX_URL")) else ""
+    with tempfile.TemporaryDirectory() as scratch:
+        Path(scratch, "pip.conf").write_text(f"[global]\ncert = /run/build/ca.crt\n{index}\n")
+        flags = ["--isolation=chroot", "--pull-never", "--layers", "--format=docker", f"--build-arg=BASE={_BASE}"]
+        flags += [f"--volume={certificates}:/run/build/ca.crt:ro", f"--volume={scratch}/pip.conf:/etc/pip.conf:ro"]
+        # A name keeps the first stage's layers from being pruned.
+        _buildah("build", *flags, "--target=build", f"--tag=localhost/berth-build:{tag}", source)
+        _buildah("build", *flags, f"--tag={REPOSITORY}:{tag}", source)
+    _save(f"{REPOSITORY}:{tag}", archive)
     _buildah("rmi", "--prune")
 
 
@@ -53,23 +70,15 @@ def _build_base(scratch):
     _assemble(_BASE, "scratch", scratch / "base.tar", "/", "--env=LANG=C.UTF-8")
 
 
-def _build_berth(scratch):
-    """This machine's certificates and package index are mounted for the build alone, and reach no layer."""
-    certificates = os.environ.get("PIP_CERT") or ssl.get_default_verify_paths().cafile
-    index = f"index-url = {url}" if (url := os.environ.get("PIP_INDEX_URL")) else ""
-    (scratch / "pip.conf").write_text(f"[global]\ncert = /run/build/ca.crt\n{index}\n")
-    flags = ["--isolation=chroot", "--pull-never", "--layers", "--format=docker", f"--build-arg=BASE={_BASE}"]
-    flags += [f"--volume={certificates}:/run/build/ca.crt:ro", f"--volume={scratch}/pip.conf:/etc/pip.conf:ro"]
-    # A name keeps the first stage's layers from being pruned.
-    _buildah("build", *flags, "--target=build", "--tag=localhost/berth-build", chart.ROOT)
-    _buildah("build", *flags, f"--tag={BERTH}", chart.ROOT)
-
-
 def _assemble(image, base, source, target, *config):
     container = _buildah("from", "--pull-never", base)
     _buildah("add", container, source, target)
     _buildah("config", f"--env={_PATH}", *config, container)
     _buildah("commit", "--rm", container, image)
+
+
+def _save(image, archive):
+    _buildah("push", image, f"docker-archive:{archive}:{image}")
 
 
 def _exists(image):

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# inside.sh NODE...: the lab's first process, in the lab's folder. Starts a bridge, the control plane and the nodes.
+# inside.sh NODE...: the lab's first process, in its folder. Starts a bridge, the control plane, DNS and the nodes.
 set -euo pipefail
 export LAB=$PWD
 ip link set lo up
@@ -20,6 +20,15 @@ start kube-apiserver --etcd-servers http://127.0.0.1:2379 --advertise-address 19
   --service-account-key-file pki/sa.key --service-account-signing-key-file pki/sa.key
 until kubectl --kubeconfig admin.conf get --raw /readyz >/dev/null 2>&1; do sleep 1; done
 start kube-controller-manager --kubeconfig admin.conf --root-ca-file pki/ca.crt --secure-port 0 --leader-elect=false
+cat >/run/Corefile <<COREFILE
+cluster.local {
+  bind 192.0.2.1
+  kubernetes {
+    kubeconfig admin.conf admin@kubernetes
+  }
+}
+COREFILE
+start coredns -conf /run/Corefile
 # A control-plane node runs kube-scheduler as a static pod.
 [[ $1 == *control-plane ]] || start kube-scheduler --kubeconfig scheduler.conf --secure-port 0 --leader-elect=false
 

@@ -39,7 +39,8 @@ _WITHOUT_PRIVILEGES = {
     "evictionHard": {"memory.available": "0%"},
     "imageGCHighThresholdPercent": 100,
     "resolvConf": "",
-    "clusterDNS": ["10.96.0.10"],  # nothing answers there; it spares each pod a warning
+    "clusterDNS": [API_ADDRESS],
+    "clusterDomain": "cluster.local",
 }
 
 
@@ -56,11 +57,12 @@ def write(folder, supplies, nodes, *, numa):
     # The lab's user may not enter the folders that these come from.
     for file in (
         *(supplies.programs / name for name in _KUBERNETES),
+        supplies.coredns,
         *(file for name in _RUNTIME for file in supplies.runtime.rglob(name) if file.is_file()),
     ):
-        _link_or_copy(file, folder / "bin")
+        link_or_copy(file, folder / "bin")
     for file in supplies.images.iterdir():
-        _link_or_copy(file, folder / "images")
+        link_or_copy(file, folder / "images")
     for name in ("inside.sh", "node.sh"):
         shutil.copy(Path(__file__).with_name(name), folder / "bin")
     _write_hardware(folder / "hardware", numa)
@@ -72,7 +74,7 @@ def write(folder, supplies, nodes, *, numa):
     return token
 
 
-def _link_or_copy(file, folder):
+def link_or_copy(file, folder):
     try:
         os.link(file.resolve(), folder / file.name)
     except OSError:

@@ -1,12 +1,12 @@
-"""Every demo, from the built wheel in an environment of its own that has the runtime dependencies alone."""
+"""Every demo, from the wheel of `make dist`, in an environment of its own that has the runtime dependencies alone."""
 
 import subprocess
-import sys
 import time
 
 import pytest
 
 from berth_sandbox import demo
+from tests.support import release
 
 pytestmark = pytest.mark.slow
 
@@ -18,17 +18,14 @@ def run(*command, cwd):
 
 
 @pytest.mark.timeout(600)
-def test_the_demo_passes_from_the_wheel(tmp_path, pytestconfig, record_property):
-    root, uv, python = pytestconfig.rootpath, (sys.executable, "-m", "uv"), tmp_path / "venv/bin/python"
-    run(*uv, "build", "--wheel", "--out-dir", tmp_path, root, cwd=tmp_path)
-    run(*uv, "venv", "--python", sys.executable, "venv", cwd=tmp_path)
-    (wheel,) = tmp_path.glob("*.whl")
-    run(*uv, "pip", "install", "--python", python, "--constraint", root / "requirements-dev.txt", wheel, cwd=tmp_path)
+def test_the_demo_passes_from_the_wheel(tmp_path, record_property):
+    release.install(tmp_path)
+    python = tmp_path / "venv/bin/python"
     examples = run(python, "-c", "from berth_sandbox.manifests import EXAMPLES; print(EXAMPLES)", cwd=tmp_path)
     assert examples.startswith(str(tmp_path))
 
     began = time.monotonic()
-    output = run(python.with_name("berth"), "demo", cwd=tmp_path)
+    output = run(release.BERTH, "demo", cwd=tmp_path)
 
     record_property("demo_seconds", round(time.monotonic() - began))
     assert "the nodes are simulated" in output
