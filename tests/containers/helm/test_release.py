@@ -6,6 +6,7 @@ import re
 import pytest
 import yaml
 
+from berth_core.kube.resources import UNITED_DEPLOYMENTS
 from tests.containers import installation
 from tests.containers.installation import helm, is_ready, name_of, pods, statuses
 from tests.containers.lab import images
@@ -75,7 +76,7 @@ def test_the_drain_only_install_drains_a_stateful_set_and_a_deployment(lab, kube
 def start_workloads(kube):
     """Seven pods: a UnitedDeployment that has failed over, a Deployment under a WorkloadSpread, and a pinned one."""
     united = chart.objects((chart.ROOT / "deploy/kind/smoke.yaml").read_text())["UnitedDeployment/web"]
-    kube.create(united | {"metadata": {"name": "web"}})
+    kube.request("POST", UNITED_DEPLOYMENTS.collection(kube.namespace), united | {"metadata": {"name": "web"}})
     kube.create(spread.spread(on("worker", maxReplicas=1), on("worker2"), name="api", target="api"))
     kube.create(spread.workload(4, name="api"))
     pinned = installation.pause_pod("", resources=installation.pinning(2))["spec"]
