@@ -4,7 +4,6 @@ import json
 import re
 
 import pytest
-import yaml
 
 from berth_core.kube.resources import UNITED_DEPLOYMENTS
 from tests.containers import installation
@@ -57,12 +56,17 @@ def test_the_drain_only_install_drains_a_stateful_set_and_a_deployment(lab, kube
 
     try:
         with kube.record("Pod", labels="app=web") as web, kube.record("Pod", labels="app=db") as db:
-            print(lab.run(release.BERTH, "drain", source, "--delete-emptydir-data", cwd=dist))
+            drain = (release.BERTH, "drain", source, "--delete-emptydir-data")
+            forecast = json.loads(lab.run(*drain, "--dry-run", "--output=json", cwd=dist))
+            progress = lab.run(*drain, cwd=dist)
             after = ready_pods(kube, 3)
     finally:
         lab.kubectl("uncordon", source)
 
     assert {pod["spec"]["nodeName"] for pod in (*after.values(), *pods(lab))} == {target}
+    modes = {each["pod"].split("-")[0]: each["mode"] for each in forecast["pods"] if each["pod"].startswith("default/")}
+    assert modes == {"default/web": "SurgeFirst", "default/db": "EvictDirectly"}
+    assert "ReservationFirst" not in progress  # which would wait for a scheduler that is not installed
     assert (fewest_ready(web, 1), fewest_ready(db, 2)) == (1, 1)
     wait_until(lambda: findings(lab, dist), equals={}, timeout=60, every=1)
 
@@ -108,7 +112,7 @@ def test_the_changelogs_steps_upgrade_the_last_release_and_restart_no_pod_of_a_w
     listing = re.search(r"kubectl get pods .*berth-critical.*", (chart.ROOT / "CHANGELOG.md").read_text())[0]
     assert set(lab.run("sh", "-c", listing).split()) == {f"{chart.NAMESPACE}/{name_of(pod)}" for pod in pods(lab)}
     advice = findings(lab, dist)
-    print(yaml.safe_dump(advice))
+    assert "crds" in advice
     assert "drain.obey.maxMigratingPerNode" in advice["settings"]["fix"]
     lab.run("kubectl", "apply", "-f", "berth/files/crds", cwd=dist)
     added = "--set=settings.migration.drain.obey.maxMigratingPerNode=true"

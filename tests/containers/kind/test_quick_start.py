@@ -35,7 +35,6 @@ def followed(lab):
     script = "".join(re.findall(r"(?ms)^```sh\n(.*?)^```", (chart.ROOT / "docs/quickstart.md").read_text()))
     with lab.kube.record("Pod", labels="app=web") as web, lab.kube.record("Pod", labels="app=api") as api:
         printed = lab.run("bash", "-euxo", "pipefail", "-c", script, env=installation.as_kind(lab, build=1))
-    print(printed)
     return Followed(printed, web, api)
 
 
@@ -48,12 +47,14 @@ def nodes_in_order(recorder):
 def test_the_drain_moves_the_only_replica_and_never_lacks_it(lab, followed):
     assert sorted(nodes_in_order(followed.web)) == ["worker", "worker2"]
     assert fewest_ready(followed.web, 1) == 1
+    assert re.search(rf"default/web-\S+ +SurgeFirst: to {nodes_in_order(followed.web)[1]},", followed.printed)
 
 
 def test_the_replicas_fail_over_and_return(lab, followed):
     spot, demand = nodes_in_order(followed.web)
 
     assert nodes_in_order(followed.api) == [spot, spot, demand, demand, spot, spot]
+    assert re.search(r"(?m)^spot: .*were unschedulable", followed.printed)
 
 
 @pytest.mark.usefixtures("followed")
