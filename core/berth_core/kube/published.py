@@ -11,6 +11,7 @@ from berth_core.apis.config.defrag import DefragSettings, Published
 from berth_core.apis.config.migration import MigrationSettings, PriorityThreshold
 from berth_core.apis.config.preemption import PreemptionSettings
 from berth_core.apis.config.rebalance import BalanceSettings
+from berth_core.apis.config.reservation import ReservationSettings
 from berth_core.apis.config.settings import Settings
 from berth_core.errors import BerthError
 from berth_core.kube.client import Api
@@ -106,7 +107,8 @@ async def resolve(api: Api, settings: MigrationSettings) -> MigrationSettings:
 def documents(settings: Settings, namespace: str) -> list[Document]:
     """The ConfigMaps to publish. That for `migration` has what differs from the defaults, and all of `drain`."""
     migration = settings.migration
-    changed = migration.model_dump(mode="json", by_alias=True, exclude_defaults=True, exclude={"reservation"})
+    unread = {"reservation": set(ReservationSettings.model_fields) - {"enabled"}}  # no command needs these
+    changed = migration.model_dump(mode="json", by_alias=True, exclude_defaults=True, exclude=unread)
     drain = migration.spelled_out().drain.model_dump(mode="json", by_alias=True)
     defrag = Published(scheduler_name=settings.scheduler_name, defrag=settings.defrag)
     texts = {

@@ -93,3 +93,12 @@ async def test_the_commands_read_what_this_operator_publishes_as_it_means_it(doc
 
     assert (await published.discover(api)).migration.spelled_out().model_dump() == in_force(document)
     assert ("migration.drain.obey.maxMigratingPerNode" in str(warnings(document))) == (document is EVERY_DEFAULT)
+
+
+async def test_a_command_learns_whether_room_is_held_and_nothing_of_the_placeholder():
+    settings = Settings.model_validate({"migration": {"reservation": {"enabled": False, "imagePullSecrets": ["own"]}}})
+    api = Published(published.documents(settings, "berth")[0]["data"]["migration.json"])
+
+    reservation = (await published.discover(api)).migration.reservation
+
+    assert (reservation.enabled, reservation.image_pull_secrets) == (False, ())
