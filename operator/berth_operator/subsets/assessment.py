@@ -88,7 +88,7 @@ def assess(
         spared=len(counts.lost) - len(lost.given_up),
         unplaceable=lost.unplaceable,
         departing=departures.pods,
-        next_at=min(lost.due.next_at, schedulability.until),
+        next_at=min(lost.due.next_at, schedulability.until, departures.next_at),
     )
     kept = replace(memory, watch=watch, old_pods=old_pods, waiting_since=since, lost_at=lost.since)
     return found, replace(kept, departures=departures)

@@ -23,8 +23,10 @@ from berth_core.state import Need
 from berth_operator.framework.controller import Controller
 from berth_operator.framework.manager import Manager
 from berth_operator.framework.removal import is_outage
+from berth_operator.framework.retirements import Retirements
 from berth_operator.subsets import notices
 from berth_operator.subsets.assessment import M
+from berth_operator.subsets.deadlines import NEVER
 from berth_operator.subsets.failback import FailbackSlots
 from berth_operator.subsets.snapshot import NodeFinder
 
@@ -37,6 +39,7 @@ class ClusterFacts:
 
     def __init__(self, manager: Manager) -> None:
         self._manager, self.slots = manager, FailbackSlots(manager.clock)
+        self._retirements = manager.shared(Retirements)
         self._changed_at: dict[str, float] = {}
         self._failed: set[str] = set()
         self._last_failure = 0.0
@@ -54,29 +57,45 @@ class ClusterFacts:
         manager, nodes = self._manager, self._manager.nodes
         lost = {pod.uid for pod in (*pods, *leaving) if pod.node_name and not is_ready(nodes.get(pod.node_name))}
         alive = [pod for pod in (*pods, *leaving) if pod.occupies_node and is_ready(nodes.get(pod.node_name))]
+        drained, retiring = self._drains(alive if self.sees_drains else ())
         return {
             "nodes": NodeFinder(nodes, manager.capacity, self._changed_at, self._failed),
             "now": manager.now(),
             "migrating": {pod.uid for pod in pods if manager.reserved_room.rooms_for(pod)},
             "lost": lost,
             "placed": sum(not pod.terminating for pod in alive),
-            "noticed": {p.uid for p in alive if notices.has_notice(p, nodes.get(p.node_name), self.notice_taints)},
-            "drained": self._drained(alive) if self.sees_drains else {},
+            "noticed": {pod.uid for pod in alive if self._has_notice(pod)},
+            "drained": drained,
+            "retiring": retiring,
             "outage": bool(lost) and is_outage(nodes.values()),
             "last_failure": self._last_failure,
             "is_taken": partial(self.slots.is_taken, owner.uid),
         }
 
-    def _drained(self, pods: Collection[Pod]) -> dict[str, bool]:
-        manager = self._manager
+    def _has_notice(self, pod: Pod) -> bool:
+        node = self._manager.nodes.get(pod.node_name)
+        return node is not None and notices.has_notice(pod, self._retirements.notices(node, self.notice_taints))
 
-        def lacks_room(job: Job) -> bool:
-            named = job.status.get("podRef") or {}
-            replacement = manager.pod(key_of(named.get("namespace", ""), named.get("name", "")), named.get("uid", ""))
-            return job.reason == JobReason.UNSCHEDULABLE or (replacement is not None and replacement.unschedulable)
-
+    def _drains(self, pods: Collection[Pod]) -> tuple[dict[str, bool], dict[str, float]]:
+        """The snapshot's `drained` and `retiring`. Until Karpenter deletes a retired node, its successor is coming."""
+        manager, drained, retiring = self._manager, {}, {}
         jobs = ((pod, job) for pod in pods for job in manager.live_jobs_of_pod[pod.key] if job.targets(pod))
-        return {pod.uid: lacks_room(job) for pod, job in jobs if notices.drains(job)}
+        for pod, job in jobs:
+            if not notices.drains(job):
+                continue
+            node, since = manager.nodes.get(pod.node_name), self._lacks_room_since(job)
+            if node is None or not self._retirements.has(node):
+                drained[pod.uid] = since < NEVER
+            elif node.terminating:
+                retiring[pod.uid] = max(since, self._retirements.deleted_at[node.key])
+        return drained, retiring
+
+    def _lacks_room_since(self, job: Job) -> float:
+        named = job.status.get("podRef") or {}
+        replacement = self._manager.pod(key_of(named.get("namespace", ""), named.get("name", "")), named.get("uid", ""))
+        if job.reason == JobReason.UNSCHEDULABLE or (replacement is not None and replacement.unschedulable):
+            return (replacement or job).created
+        return NEVER
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
         if new is not None and is_ready(old) != new.ready:
@@ -151,7 +170,8 @@ class SubsetsController(Controller, Generic[R, M]):
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
         def state(node: Node | None) -> object:
-            return node and (node.ready, [each for each in node.taints if each.key in self._facts.notice_taints])
+            keys = self._facts.notice_taints
+            return node and (node.ready, node.terminating, [each for each in node.taints if each.key in keys])
 
         if (node := new or old) is not None and len(self.objects) and state(old) != state(new):
             for pod in self.manager.pods_on_node[node.key]:

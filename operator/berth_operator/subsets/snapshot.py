@@ -82,6 +82,8 @@ class SubsetsSnapshot:
     """The UIDs of the pods, terminating or not, whose node has been given notice."""
     drained: Mapping[str, bool] = field(default_factory=dict)
     """By the UID of each pod that a drain is moving: whether its PodMigrationJob lacks room for it."""
+    retiring: Mapping[str, float] = field(default_factory=dict)
+    """Instead, for such a pod on a node that Karpenter has retired and deleted: since when, or else infinity."""
     outage: bool = False
     """Some pods are lost, and `removal.is_outage` blames the network rather than their nodes."""
     last_failure: float = 0.0

@@ -17,6 +17,7 @@ from berth_sandbox.sandbox import BERTH
 from tests.support import catalogue, node_removers, patch_day
 from tests.support.migrations import READY_AFTER, Moves, pod_template
 from tests.support.node_removers import KARPENTER, as_cluster_autoscaler, as_karpenter, evict, set_taint
+from tests.support.pools import as_spread
 from tests.support.surges import dead, settles
 from tests.support.waiting import stays, wait_until
 
@@ -59,6 +60,17 @@ def add_node(cluster, name="new", ready_after="1", **options):
 def six_pods(moves):
     moves.cluster.kubectl("-n", moves.kube.namespace, "apply", "-f", SIX_PODS)
     wait_until(lambda: patch_day.ready_by_app(moves.kube.list(PODS)), equals=REPLICAS)
+
+
+def united_deployment(subsets):
+    workload = {"metadata": {"labels": {"app": "web"}}, "spec": {"template": pod_template("web")}}
+    topology = {"scheduleStrategy": {"type": "Adaptive"}, "subsets": subsets}
+    spec = {"selector": {"matchLabels": {"app": "web"}}, "template": {"deploymentTemplate": workload}}
+    return {
+        "kind": "UnitedDeployment",
+        "metadata": {"name": "web"},
+        "spec": spec | {"replicas": 2, "topology": topology},
+    }
 
 
 def is_held(kube, pod, user=KARPENTER):
@@ -166,16 +178,12 @@ def test_in_a_drift_karpenter_is_shown_each_replica_once(kube, moves):
 
 @pytest.mark.slow
 def test_a_pod_that_its_united_deployment_replaces_is_held_and_not_surged_as_well(cluster, kube, moves):
-    workload = {"metadata": {"labels": {"app": "web"}}, "spec": {"template": pod_template("web")}}
-    topology = {"scheduleStrategy": {"type": "Adaptive"}, "subsets": [{"name": "all"}]}
-    spec = {"selector": {"matchLabels": {"app": "web"}}, "template": {"deploymentTemplate": workload}}
-    kube.create(
-        {"kind": "UnitedDeployment", "metadata": {"name": "web"}, "spec": spec | {"replicas": 2, "topology": topology}}
-    )
+    kube.create(united_deployment([{"name": "all"}]))
     old = sorted(settles(kube, 2))
     add_node(cluster, ready_after="never")
 
     with kube.record(PODS) as seen:
+        node_removers.begin_to_delete(kube, "old")  # an interruption
         set_taint(kube, "old", KARPENTER_TAINT)
         wait_until(lambda: (len(kube.list(PODS)), labelled(kube, "surging"), replacements(kube)), equals=(4, old, []))
         stays(lambda: all(is_held(kube, pod) for pod in old) and not kube.list(MIGRATION_JOBS), seconds=1)
@@ -184,6 +192,34 @@ def test_a_pod_that_its_united_deployment_replaces_is_held_and_not_surged_as_wel
         settles(kube, 2)
 
     assert patch_day.shortfalls(seen, {"web": 2}) == {}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("convert", [list, as_spread], ids=["UnitedDeployment", "WorkloadSpread"])
+def test_a_drift_keeps_replicas_in_their_subset(cluster, kube, moves, convert):
+    def subset(name, *nodes):
+        term = {"key": "kubernetes.io/hostname", "operator": "In", "values": nodes}
+        return {"name": name, "nodeSelectorTerm": {"matchExpressions": [term]}}
+
+    def launch():
+        wait_until(lambda: any(pod["status"].get("conditions") for pod in replacements(kube)))
+        stays(lambda: {pod["spec"].get("nodeName") for pod in kube.list(PODS)}, equals={"old", None}, seconds=3)
+        add_node(cluster)
+
+    subsets = [subset("spot", "old", "new"), subset("demand", "dear")]
+    for document in convert([united_deployment(subsets)]):
+        kube.create(document)
+    settles(kube, 2)
+    add_node(cluster, "dear")
+
+    with kube.record(PODS) as seen:
+        as_karpenter(kube, "old", launch=launch)
+        settles(kube, 2)
+
+    assert ({pod["spec"]["nodeName"] for pod in kube.list(PODS)}, patch_day.shortfalls(seen, {"web": 2})) == (
+        {"new"},
+        {},
+    )
 
 
 @pytest.mark.slow

@@ -10,8 +10,7 @@ from berth_core.apis.podmigrationjob.jobs import Job
 from berth_core.apis.podmigrationjob.names import WAIT_BEFORE, Mode
 from berth_core.kube import writes
 from berth_core.kube.client import ApiError
-from berth_core.kube.resources import MIGRATION_JOBS, NODE_CLAIMS, PODS
-from berth_core.objects import nodeclaims
+from berth_core.kube.resources import MIGRATION_JOBS, PODS
 from berth_core.objects.namespaces import Namespace
 from berth_core.objects.nodes import Node
 from berth_core.objects.pods import Pod
@@ -19,6 +18,7 @@ from berth_core.runtime.workqueue import Backoff
 from berth_core.state import Need
 from berth_operator.framework.controller import Controller
 from berth_operator.framework.manager import Manager
+from berth_operator.framework.retirements import Retirements
 from berth_operator.migration.on_drain import decisions
 from berth_operator.moves import mode_choice
 from berth_operator.moves.filters import Filters
@@ -42,8 +42,9 @@ class OnDrainController(Controller):
         self._drains = self._jobs.index(lambda job: (job.pod_key.partition("/")[0],) if _of_berth_drain(job) else ())
         self._ours = self._jobs.index(lambda job: (node, True) if (node := _marked_node(job)) else ())
         """This controller's jobs by their node's name, and all of them under True."""
-        claims = manager.informer(NODE_CLAIMS, nodeclaims.decode, optional=True) if settings.on_drain.enabled else None
-        self._claims = claims.index(lambda claim: (claim.node,)) if claims is not None else None
+        self._retirements = manager.shared(Retirements)
+        if settings.on_drain.enabled:
+            self._retirements.read_claims()
         self._started: dict[str, float] = {}
         """When each node last got jobs, which the watch may not show yet."""
         self._told: dict[str, str] = {}
@@ -83,13 +84,13 @@ class OnDrainController(Controller):
         return not has_had_one and self._is_ours_to_move(pod, node) and not await self._why_no_job(pod)
 
     def is_departing(self, pod: Pod, node: Node) -> bool:
-        return decisions.is_departing(pod, node, self._notice_taints)
+        return decisions.is_departing(pod, self._retirements.notices(node, self._notice_taints))
 
     def is_stalled(self, node: Node) -> bool:
         return decisions.is_stalled(node, self._ours[node.key])
 
     def is_reclaimed(self, node: Node) -> bool:
-        return decisions.is_reclaimed(node, self._claims[node.key] if self._claims is not None else ())
+        return decisions.is_reclaimed(node, retired=self._retirements.has(node))
 
     def _take_slot(self, node: Node, now: float) -> bool:
         """Whether the node's pods may move now. It does not await, or two nodes could take the last slot."""

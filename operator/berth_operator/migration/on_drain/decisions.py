@@ -15,10 +15,10 @@ from berth_core.apis.podmigrationjob.names import JobReason, Mode, Phase, WaitPo
 from berth_core.apis.uniteddeployment import costs
 from berth_core.objects import pods
 from berth_core.objects.namespaces import Namespace
-from berth_core.objects.nodeclaims import NodeClaim
 from berth_core.objects.nodes import Node
 from berth_core.objects.pods import Pod
 from berth_core.objects.records import Document
+from berth_core.objects.selectors import Taint
 
 INTENT = Intent(Origin.DRAIN, empty_dir=True)
 """The intent of these jobs. A pod with an emptyDir may surge, but `document` leaves its eviction to the drainer."""
@@ -55,10 +55,10 @@ def is_being_removed(node: Node, settings: OnDrainSettings) -> bool:
     return has_taint(node, *settings.taints)
 
 
-def is_reclaimed(node: Node, claims: Iterable[NodeClaim]) -> bool:
+def is_reclaimed(node: Node, *, retired: bool) -> bool:
     """Whether Karpenter deletes a spot node for no reason of its own. That is all that an interruption looks like."""
     is_spot = node.labels.get("karpenter.sh/capacity-type") == "spot"
-    return is_spot and node.terminating and not any(claim.retired for claim in claims)
+    return is_spot and node.terminating and not retired
 
 
 def outlasts_mark(job: Job) -> bool:
@@ -86,9 +86,9 @@ def is_wanted_off(pod: Pod, node: Node) -> bool:
     return not (pod.terminating or pod.finished or pods.bound_to_node(pod) or node.tolerated_by(pod.spec))
 
 
-def is_departing(pod: Pod, node: Node, notice_taints: Collection[str]) -> bool:
+def is_departing(pod: Pod, notices: Collection[Taint]) -> bool:
     """Whether the pod's UnitedDeployment has already started its replacement, so that a surge would make a third."""
-    return costs.is_to_go(pod) and has_taint(node, *notice_taints)
+    return costs.is_to_go(pod) and bool(notices)
 
 
 def decide(wanted_off: Collection[Pod], ours: Collection[Job], left: Container[str], now: float) -> Steps:

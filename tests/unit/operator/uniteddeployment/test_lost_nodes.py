@@ -261,7 +261,7 @@ def test_whatever_came_before_a_partition_it_deletes_nothing_and_all_comes_to_re
         if rng.random() < 0.5:
             world.set_ready(node, ready=node in world.dead)
         else:
-            world.taint(node, "" if node in world.tainted else "karpenter.sh/disrupted")
+            world.taint(node, "" if node in world.tainted else "aws-node-termination-handler/spot-itn")
         world.run(rng.randint(1, 6))
 
     cut_off(world, *rng.sample([*sizes], 4))

@@ -73,7 +73,7 @@ def test_pods_stay_while_their_replacements_have_no_node_and_a_withdrawn_notice_
     world = running({"a1": 8, "b1": 3})
     pods = set(world.pods)
 
-    world.taint("a1", "karpenter.sh/disrupted")
+    world.taint("a1", NOTICE)
     assert world.run(20, whole(world)).split() == (7, 10)
     world.taint("a1", "")
 
@@ -96,7 +96,7 @@ def test_a_pod_that_must_not_be_disrupted_gets_a_replacement_and_stays():
     marked = {"template": {"metadata": {"annotations": {"karpenter.sh/do-not-disrupt": "true"}}}}
     world = running({"a1": 8, "b1": 16}, workload=marked)
 
-    world.taint("a1", "karpenter.sh/disrupted")
+    world.taint("a1", NOTICE)
 
     assert (world.run(10).split(), on(world, "a1")) == ((7, 10), 7)
 

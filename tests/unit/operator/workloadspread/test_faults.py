@@ -206,7 +206,8 @@ async def test_a_notice_surges_all_of_a_nodes_pods_at_once_with_no_timeout_set(m
     async with World(monkeypatch, "Deployment", 4, adaptive={"rescheduleCriticalSeconds": 0}) as world:
         await world.pass_time(3)
         world.open, since = ["demand"], len(world.ready)
-        world.patch("nodes", "spot", {"spec": {"taints": [{"key": "karpenter.sh/disrupted", "effect": "NoSchedule"}]}})
+        notice = {"key": "aws-node-termination-handler/spot-itn", "effect": "NoSchedule"}
+        world.patch("nodes", "spot", {"spec": {"taints": [notice]}})
         await asyncio.sleep(2)
         assert len(world.pods) == 4 + 3, "though maxSurge is 2"
         await world.pass_time(5)

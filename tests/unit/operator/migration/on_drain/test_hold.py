@@ -16,6 +16,7 @@ from berth_core.apis.workloadspread.names import DELETION_COST
 from berth_core.kube import mergepatch
 from berth_core.objects import nodeclaims
 from berth_core.objects.records import timestamp
+from berth_operator.framework import retirements
 from berth_operator.framework.manager import Manager
 from berth_operator.migration.on_drain import decisions, hold_rules
 from berth_operator.migration.on_drain.controller import OnDrainController
@@ -83,7 +84,9 @@ def test_a_spot_node_that_karpenter_deletes_for_no_reason_of_its_own_is_reclaime
     hour_old = {"metadata": metadata("claim", creationTimestamp=timestamp(NOW - 3600)) | DELETED["metadata"]}
     found = objects.node(labels={"karpenter.sh/capacity-type": capacity}, patch=node)
 
-    assert decisions.is_reclaimed(found, [nodeclaims.decode(encoded(hour_old | claim))]) is reclaimed
+    retired = retirements.is_retired(found, [nodeclaims.decode(encoded(hour_old | claim))])
+
+    assert decisions.is_reclaimed(found, retired=retired) is reclaimed
 
 
 def test_a_job_that_follows_another_does_not_prolong_the_hold():
@@ -166,12 +169,19 @@ class Writes:
         ({"enabled": False}, labelled("allowed"), [], []),
         ({}, labelled("allowed"), [], []),
         ({}, labelled("never"), [], ["allowed"]),
-        ({}, {"metadata": {"annotations": {DELETION_COST: "-2000000"}}}, ["surging"], ["surging", "allowed"]),
         ({"autoscalerAccounts": []}, {}, [], []),
     ],
 )
 async def test_a_pod_that_gets_no_job_is_let_go(on_drain, pod, at_first, in_the_end):
     assert await labels_written(on_drain, pod, tainted()) == (at_first, in_the_end)
+
+
+@pytest.mark.looptime
+async def test_a_pod_that_its_united_deployment_replaces_gets_no_job_only_after_a_notice():
+    to_go = {"metadata": {"annotations": {DELETION_COST: "-2000000"}}}
+
+    assert await labels_written({}, to_go, tainted() | DELETED) == (["surging"], ["surging", "allowed"])
+    assert await labels_written({}, to_go, tainted()) == ([], ["allowed"])
 
 
 @pytest.mark.looptime
