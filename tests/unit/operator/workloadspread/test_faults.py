@@ -242,7 +242,7 @@ async def test_each_pod_of_the_last_subset_gets_its_own_time_on_a_dead_node(monk
         lose(world, "demand")
         await world.pass_time(6)
         lose(world, "later")
-        await world.pass_time(6)
+        await world.pass_time(7)  # the first pod also waits until no node has failed for 6 s
         assert [pod["metadata"]["name"] for pod in world.deleted()] == [first]
         await world.pass_time(6)
 
