@@ -69,18 +69,20 @@ def decide(snapshot: SpreadSnapshot, review: SpreadReview) -> FailbackPlan:
     for name, subset in review.subsets.items():
         # Ranking takes time, and `replicas` may be any number. So a share is computed only once all its pods exist.
         owed = max(0, target.ranking.share(name, target.replicas) - subset.counts.replicas) if revision else 1
+        allowed, status = sum(move.to == name for move in wanted), stored.get(name)
         lack = Shortfall(
             key=snapshot.spread.key,
             settings=settings,
-            status=stored.get(name),
+            status=status,
             subset=subset,
             spec=target.pod_specs[name],
             pool=target.checked.subsets[name].pool,
             owed=owed,
-            allowed=sum(move.to == name for move in wanted),
-            probe=1,  # each pod of a probe costs a job
+            allowed=allowed,
+            # Each pod of a probe costs a job. Once one has found room, an autoscaler should see the whole step.
+            probe=allowed if status and status.active else 1,
             calm=revision is not None,
-            failure=_failure(snapshot, name, stored.get(name), revision),
+            failure=_failure(snapshot, name, status, revision),
             since=snapshot.spread.created,
             rivals=[target.pod_specs[each] for each, step in plan.steps.items() if step.takes_room],
         )

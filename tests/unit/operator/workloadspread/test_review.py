@@ -193,6 +193,23 @@ def test_failback_waits_then_moves_in_steps_until_the_split_is_whole():
     assert (steps, world.split(), plan.steps["spot"].outcome) == ([3, 3, 1], (7, 3), "completed")
 
 
+def test_once_a_probe_has_got_a_node_the_next_asks_for_a_whole_step():
+    world = World(adaptive=FAILBACK)
+    world.add(10, "demand")
+    world.review(after=100)
+    _, probe = world.review(after=25)
+    (move,) = probe.moves
+    world.run_jobs(probe, phase="Succeeded")
+    del world.documents[move.pod.name]
+    world.room, full = "spot", world.room
+    world.arrive(1)
+    world.room = full
+
+    step = world.review(after=1)[1].steps["spot"]
+
+    assert (step.pods, step.takes_room) == (3, False)
+
+
 def test_a_failed_job_withdraws_the_attempt_and_another_pod_is_tried_after_the_back_off():
     world = World(adaptive=FAILBACK)
     world.add(10, "demand")
