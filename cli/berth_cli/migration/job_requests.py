@@ -91,11 +91,12 @@ async def create(api: Api, options: MoveOptions, pod: Pod, *, dry_run: bool = Fa
         raise BerthError(f"cannot create a job for pod {pod.key!r} {messages.refusal(error)}") from error
 
 
-async def require_operator(api: Api, namespace: str, say: Callable[[str], None]) -> None:
+async def require_operator(api: Api, namespace: str, say: Callable[[str], None], instead: str = "") -> None:
     """Raise `BerthError` unless an operator answers a paused job, which names no real pod and is deleted again.
 
     A Lease would not tell: an operator may run without one or with migration switched off, and few users may read it.
     `namespace` is one in which the user may evict, as the chart asks that of a job's author.
+    `instead` is a command that would do without an operator.
     """
     name = f"berth-drain-probe-{secrets.token_hex(4)}"
     probe = jobs.document(name, f"{namespace}/{name}", "", ttl="1m")
@@ -111,8 +112,8 @@ async def require_operator(api: Api, namespace: str, say: Callable[[str], None])
         except ApiError as error:
             raise BerthError(f"cannot create a job {messages.refusal(error)}") from error
         except TimeoutError:
-            fix = "run `berth doctor`, check migration.enabled, or use `kubectl drain`"
-            raise BerthError(f"no operator leads, so nothing was cordoned: {fix}") from None
+            fix = "run `berth doctor`, and check migration.enabled" + (instead and f", or use `{instead}`")
+            raise BerthError(f"no operator leads, so nothing was cordoned or moved: {fix}") from None
         finally:
             late.cancel()
             with contextlib.suppress(ApiError):

@@ -61,7 +61,7 @@ class DrainRequest:
         progress, succeeded = DrainProgress(stderr=self.output is not Output.TEXT), False
         sample = await replace(covered, nodes=covered.nodes[:1]).read_pods(api)
         namespace = next((pod.namespace for pod in sample if not covered.spares(pod)), api.credentials.namespace)
-        await job_requests.require_operator(api, namespace, progress.say)
+        await job_requests.require_operator(api, namespace, progress.say, instead="kubectl drain")
         claim = contextlib.nullcontext() if pool is None else pool.claimed(self.names, self.selector)
         async with claim, WorkloadWatch.running(api) as workloads:
             run = DrainRun(

@@ -11,7 +11,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from berth_cli.following import following
-from berth_cli.migration import messages
+from berth_cli.migration import job_requests, messages
 from berth_cli.options import Output
 from berth_cli.rebalance import output, policy_file
 from berth_core import configuration
@@ -133,6 +133,8 @@ class _Run:
         report = output.document(plan, request.purpose, state.notes(request.purpose, request.chooses))
         for line in output.lines(report) if request.output is Output.TEXT else ():
             self._say(line)
+        if request.apply and plan.moves:
+            await job_requests.require_operator(self._api, plan.moves[0].pod.namespace, self._say)
         if request.wait:
             report["result"] = await self._rounds(state, plan)
         elif request.apply:

@@ -2,6 +2,7 @@
 
 import asyncio
 from types import SimpleNamespace
+from unittest.mock import AsyncMock
 
 import pytest
 
@@ -9,10 +10,18 @@ from berth_cli.options import Output
 from berth_cli.rebalance import output, running
 from berth_core.apis.podmigrationjob import jobs
 from berth_core.apis.rebalance import Purpose
+from berth_core.errors import BerthError
 from berth_core.objects.records import from_document
 from berth_operator.rebalance import draft
 from tests.support.balance.memory import Fleet, policy, spread
 from tests.support.objects import metadata
+
+
+@pytest.fixture(autouse=True)
+def operator(monkeypatch):
+    """Stands in for the trial job, which the operator answers unless `side_effect` says otherwise."""
+    monkeypatch.setattr(running.job_requests, "require_operator", answer := AsyncMock())
+    return answer
 
 
 def wait(fleet, lands=lambda target: target):
@@ -50,6 +59,16 @@ def test_a_pod_that_misses_its_target_ends_its_workloads_moves_only_if_that_did_
     printed = capsys.readouterr().out
     assert "3 pods cannot surge" in printed
     assert ("is not mended: the last move of its workload ended on a2" in printed) == (made == 1)
+
+
+def test_nothing_begins_unless_an_operator_answers(operator):
+    fleet = Fleet().node("a1", "a2", "b1").app("web", "a1 a2", spread("web"))
+    operator.side_effect = BerthError("no operator leads")
+
+    with pytest.raises(BerthError, match="no operator leads"):
+        wait(fleet)
+
+    assert fleet.api.created == []
 
 
 def test_it_goes_on_past_plans_that_are_cut_short(monkeypatch, capsys):
