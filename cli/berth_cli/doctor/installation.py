@@ -6,6 +6,7 @@ from berth_cli.doctor.facts import PART_OF, Facts, Finding, Level, some
 from berth_core.apis import nominations, reservation, taints
 from berth_core.apis.config import restated
 from berth_core.kube.resources import MIGRATION_JOBS, TOPOLOGIES, UNITED_DEPLOYMENTS, WORKLOAD_SPREADS
+from berth_core.objects.nodes import CONSOLIDATED
 from berth_core.objects.records import Document
 
 _RESTORE = "run `helm upgrade` or `kubectl apply -k` again"
@@ -111,17 +112,18 @@ def _program(image: str) -> str:
 
 def leftovers(facts: Facts) -> Iterator[Finding]:
     """A running operator clears these itself."""
-    leads, settings = facts.expects("operator") and not _lacks_leader(facts), facts.settings
-    may_patch_nodes = settings.preemption.enabled or settings.migration.enabled
-    for key in () if leads and may_patch_nodes else taints.BY_KEY:
+    if facts.expects("operator") and not _lacks_leader(facts):
+        return
+    if freed := [node.key for node in facts.nodes if CONSOLIDATED in node.annotations and node.cordoned]:
+        fix = "start the operator, or: kubectl uncordon NODE"
+        yield Finding(Level.WARNING, f"no operator will uncordon {some(freed)}, which consolidation has taken", fix)
+    for key in taints.BY_KEY:
         if tainted := [node.key for node in facts.nodes if any(taint.key == key for taint in node.taints)]:
             message = f"no operator will lift the taint {key} from {some(tainted)}"
             yield Finding(Level.PROBLEM, message, f"start the operator, or: kubectl taint node NODE {key}-")
-    if not leads and (nominated := [pod.key for pod in facts.pods if nominations.node_of(pod, facts.namespace)]):
+    if nominated := [pod.key for pod in facts.pods if nominations.node_of(pod, facts.namespace)]:
         fix = f"start the operator, or: kubectl -n {facts.namespace} delete pods -l {nominations.NODE}"
         yield Finding(Level.PROBLEM, f"no operator will free the room that {some(nominated)} keeps", fix)
-    if leads and settings.migration.enabled:
-        return
     if left := [pod.key for pod in facts.pods if reservation.is_placeholder(pod, facts.namespace)]:
         fix = f"start the operator, or: kubectl -n {facts.namespace} delete pods -l berth.dev/placeholder"
         yield Finding(Level.PROBLEM, f"no operator will free the room that {some(left)} holds", fix)

@@ -12,6 +12,7 @@ from berth_cli.doctor.facts import Facts, InstalledWorkload, LeaseStatus, Level,
 from berth_cli.doctor.permissions import Permission
 from berth_core.apis import reservation
 from berth_core.apis.config.settings import Settings
+from berth_core.apis.rebalance import cordon
 from berth_core.apis.taints import RESERVED
 from berth_core.kube import mergepatch
 from berth_core.kube.resources import MIGRATION_JOBS
@@ -163,7 +164,8 @@ FAULTS = [
     ("bypass", "warning", "did not check", {"pods": [pod(checked=False)]}),
     ("gates", "problem", "from default/new", {"pods": [pod("new", node="", patch=AT_BERTHS_GATE)]}),
     ("leftovers", "problem", "berth.dev/reserved from n1", {"nodes": [TAINTED], "operator_leases": []}),
-    ("leftovers", "problem", "own/hold-j", {"pods": [PLACEHOLDER], "settings": off("migration")}),
+    ("leftovers", "problem", "own/hold-j", {"pods": [PLACEHOLDER], "operator_leases": []}),
+    ("leftovers", "warning", "uncordon n1", {"nodes": [objects.node("n1", patch=cordon(0))], "operator_leases": []}),
 ]
 
 HARMLESS = {
@@ -183,6 +185,7 @@ HARMLESS = {
     "a rival of a controller that is off": {"workloads": others("kruise-manager"), "settings": off("unitedDeployment")},
     "a rival with no replica": {"workloads": others("kruise-manager", wanted=0)},
     "an earlier installation's lease": {"operator_leases": [lease(), lease("other", age=60)]},
+    "a placeholder that an operator is clearing": {"pods": [pod(), PLACEHOLDER], "settings": off("migration")},
     "a migration under way": {"nodes": [TAINTED], "pods": [pod(), PLACEHOLDER]},
 }
 
