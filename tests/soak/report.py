@@ -20,6 +20,8 @@ def lines(history, verdict):
                 yield ""
     yield "actions: " + _tally(note.text for note in history.noted("count"))
     yield "jobs: " + _tally(map(_end_of, history.lives("PodMigrationJob")))
+    end = history.changes[-1].time
+    yield f"an operator could act for {history.elapsed(start, end):.0f} s of {end - start:.0f}"
     if (load := max((note.data["per_core"] for note in history.noted("load")), default=0)) > _OVERLOADED:
         yield f"the machine's load reached {load:.0f} for each core, which can make anything seem late"
     for invariant, violations in verdict.items():

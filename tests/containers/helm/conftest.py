@@ -55,7 +55,8 @@ def installed(lab):
 def kube(lab):
     """A client in the default namespace, whose workloads are removed afterwards to free their room."""
     yield lab.kube
-    spreads, workloads = ("UnitedDeployment", "WorkloadSpread"), ("Deployment", "DaemonSet", "StatefulSet", "ReplicaSet")
+    spreads = "UnitedDeployment", "WorkloadSpread"
+    workloads = "Deployment", "DaemonSet", "StatefulSet", "ReplicaSet"
     for kind in (*spreads, *workloads, "PodDisruptionBudget", "PodMigrationJob"):
         with contextlib.suppress(KeyError, ApiError):  # its CRD may be missing
             lab.kube.delete_all(kind)
