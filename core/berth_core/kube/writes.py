@@ -130,14 +130,12 @@ def delete(resource: Resource, record: Record, options: Document | None = None, 
 
     With `if_unchanged`, it fails with 409 unless the object is still at the record's version.
     """
-    body = _only(record, {"propagationPolicy": "Background"} | (options or {}))
-    if if_unchanged:
-        body["preconditions"]["resourceVersion"] = str(record.version)
+    body = _only(record, {"propagationPolicy": "Background"} | (options or {}), if_unchanged)
     return Write(verb=Verb.DELETE, resource=resource, key=record.key, uid=record.uid, body=body)
 
 
-def evict(pod: Record, options: Document | None = None) -> Write:
-    """A write that evicts the pod.
+def evict(pod: Record, options: Document | None = None, *, if_unchanged: bool = False) -> Write:
+    """A write that evicts the pod. `if_unchanged` is as for `delete`.
 
     It is sent once: a 429 is a disruption budget's answer, which the caller must see.
     """
@@ -145,7 +143,7 @@ def evict(pod: Record, options: Document | None = None) -> Write:
         "apiVersion": "policy/v1",
         "kind": "Eviction",
         "metadata": {"name": pod.name, "namespace": pod.namespace},
-        "deleteOptions": _only(pod, options or {}),
+        "deleteOptions": _only(pod, options or {}, if_unchanged),
     }
     return Write(
         verb=Verb.EVICT, resource=PODS, key=pod.key, uid=pod.uid, subresource="eviction", body=body, attempts=1
@@ -170,8 +168,9 @@ def bind(pod: Record, node_name: str, annotations: Document | None = None) -> Wr
     return Write(verb=Verb.BIND, resource=PODS, key=pod.key, uid=pod.uid, subresource="binding", body=body, attempts=1)
 
 
-def _only(record: Record, options: Document) -> Document:
-    return options | {"preconditions": {**(options.get("preconditions") or {}), "uid": record.uid}}
+def _only(record: Record, options: Document, if_unchanged: bool) -> Document:
+    version = {"resourceVersion": str(record.version)} if if_unchanged else {}
+    return options | {"preconditions": {**(options.get("preconditions") or {}), "uid": record.uid, **version}}
 
 
 def merged(older: Write, newer: Write) -> Write | None:

@@ -8,7 +8,7 @@ from berth_core.apis.config.migration import MigrationSettings
 from berth_core.apis.podmigrationjob import names
 from berth_core.apis.podmigrationjob.intent import Intent, Origin
 from berth_core.apis.podmigrationjob.jobs import Job
-from berth_core.apis.podmigrationjob.names import EvictPolicy
+from berth_core.apis.podmigrationjob.names import EvictPolicy, Mode
 from berth_core.kube import writes
 from berth_core.kube.resources import PODS
 from berth_core.kube.writes import Lane, Write
@@ -28,11 +28,14 @@ def choose(settings: MigrationSettings, job_policy: str, pod: Pod, intent: Inten
 def removal(settings: MigrationSettings, job: Job, pod: Pod) -> Write:
     """The write that makes the pod leave, by the policy that applies to it."""
     options = _options(settings, job)
+    # A surge may let an unready pod go for an unready replacement. If it has turned Ready since, it must stay.
+    if_unchanged = job.actual_mode is Mode.SURGE_FIRST and not pod.ready
     match choose(settings, job.policy, pod, job.intent):
         case EvictPolicy.EVICTION:
-            return writes.evict(pod, options)
+            return writes.evict(pod, options, if_unchanged=if_unchanged)
         case EvictPolicy.DELETE:
-            return replace(writes.delete(PODS, pod, options | _no_default_propagation(options)), attempts=1)
+            options |= _no_default_propagation(options)
+            return replace(writes.delete(PODS, pod, options, if_unchanged=if_unchanged), attempts=1)
         case EvictPolicy.SOFT_EVICTION:
             trigger = job.annotations.get(names.EVICT_TRIGGER, "")
             request = {
