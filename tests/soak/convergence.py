@@ -28,6 +28,10 @@ def unsettled(history, version):
         owners = [reading.controller(each).get("uid") for each in revisions if each["spec"]["replicas"]]
         if len(owners) > len(set(owners)):
             yield key, f"{key} is still rolling out"
+    occupied = {reading.node_name(pod) for pod in existing(history.lives("Pod"), version)}
+    for node in existing(history.lives("Node"), version):
+        if "berth.dev/consolidated" in reading.annotations(node) and reading.key(node) in occupied:
+            yield reading.key(node), f"consolidation has neither emptied nor given back {reading.key(node)}"
     for job in filter(reading.is_active, existing(history.lives("PodMigrationJob"), version)):
         yield reading.key(job), f"job {reading.key(job)} has not ended: {job.get('status', {}).get('reason')}"
 
