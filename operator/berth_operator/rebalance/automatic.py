@@ -30,6 +30,8 @@ IMBALANCE = Gauge(
 )
 FREEABLE = Gauge("berth_freeable_nodes", "Nodes that consolidation could empty, at the last plan.")
 MOVES = Counter("berth_planned_moves_total", "Jobs that automatic rebalancing and consolidation made.", ["purpose"])
+for _purpose in Purpose:
+    MOVES.labels(_purpose)
 PLAN_SECONDS = Histogram(
     "berth_balance_plan_seconds", "Time taken by one automatic plan.", buckets=(0.01, 0.1, 1, 5, 15, 30, 60, 120)
 )
