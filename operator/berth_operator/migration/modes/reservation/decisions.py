@@ -29,7 +29,7 @@ from berth_operator.migration.modes.reservation.contract import (
 from berth_operator.migration.modes.reservation.placeholder import sized_by, stands_for
 
 _SCHEDULER_SILENCE = 5.0
-_CLOSED_SECONDS = 5.0  # a claimant that has not taken its free room by then must not keep others off the node
+_CLOSED_SECONDS = 5.0  # a claimant that cannot use its free room by then must not keep others off the node
 _CREATED = JobCondition.of(JobConditionType.RESERVATION_CREATED, True)
 _PLACED = (_CREATED, JobCondition.of(JobConditionType.RESERVATION_SCHEDULED, True))
 _BOUND = JobCondition.of(JobConditionType.RESERVATION_BOUND, True)
@@ -261,9 +261,11 @@ def _handing_over(
             f"pod {claimant.key} did not bind to {claim.target} within {settings.hand_over_seconds:g}s: {message}",
         )
     if placeholder is None and RESERVED.closes(target):
-        if (closed := _CLOSED_SECONDS - state.waited("binding")) > 0:
-            return ReservationDecision(progress, again_in=min(closed, left))
-        return ReservationDecision(progress, OpenNode(target, claimant), left)
+        # If the claimant's scheduler is only late, another pod would take the room.
+        barred = claimant.gates or not fit.eligible(claimant.spec, taints.without(target, (RESERVED,)))
+        if barred and state.waited("binding") >= _CLOSED_SECONDS:
+            return ReservationDecision(progress, OpenNode(target, claimant), left)
+        return ReservationDecision(progress, again_in=min(_CLOSED_SECONDS, left))
     if placeholder is None or placeholder.terminating:
         return ReservationDecision(progress, again_in=left)
     if (settling := state.settles_in(target.key)) > 0:
