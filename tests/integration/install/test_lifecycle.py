@@ -159,6 +159,7 @@ def test_only_the_agent_needs_more_than_the_restricted_level(cluster, own):
 
     def admit(name, kube):
         spec = chart.pod_spec(rendered[name]) | {"serviceAccountName": "default"}
+        spec.pop("priorityClassName", None)  # which only Berth's namespace may use
         kube.create({"kind": "Pod", "metadata": {"generateName": "try-"}, "spec": spec})
 
     admit("Deployment/berth-operator", strict)
