@@ -162,7 +162,7 @@ async def test_status_tells_a_stopped_or_killed_run_from_one_that_lives():
 
 @pytest.mark.parametrize(("stuck", "verdict"), [("", "would finish"), ("a", "would not finish")])
 async def test_a_dry_run_says_why_a_wave_is_smaller_and_ends_with_one_verdict(monkeypatch, capsys, stuck, verdict):
-    async def foresee(_self, _api, covered, _options):
+    async def foresee(_self, _api, covered, _options, earlier):
         blocked = len(covered.nodes) > 1 or stuck in covered.nodes
         return DryRunReport([Prediction(pod="p", node="a", action=Action.BLOCKED, message="")] * blocked, [], True)
 
