@@ -61,8 +61,7 @@ def name_prefix(replica_set: str) -> str:
 
 def mark_of(pod: Pod | None) -> Surge | None:
     """The `Surge` in the pod's annotation. A copy on a pod of another name means nothing."""
-    found = _read(pod.annotations[REPLACEMENT]) if pod is not None and REPLACEMENT in pod.annotations else None
-    return found if pod is not None and found is not None and found.name == pod.name else None
+    return _read(pod.annotations[REPLACEMENT], pod.name) if pod is not None and REPLACEMENT in pod.annotations else None
 
 
 def surge_of(pod: Pod | None) -> Surge | None:
@@ -86,8 +85,9 @@ def replicas(pods: Iterable[Pod]) -> list[Pod]:
 
 
 @lru_cache(maxsize=4096)
-def _read(text: str) -> Surge | None:
+def _read(text: str, pod_name: str) -> Surge | None:
     try:
-        return msgspec.json.decode(text, type=Surge)
+        found = msgspec.json.decode(text, type=Surge)
     except (ValueError, RecursionError):
         return None
+    return found if found.name == pod_name else None
