@@ -36,6 +36,11 @@ class Nodes:
             raise ApiError(0, "no answer")
         return self.nodes.get(name)
 
+    async def pages(self, *_, **__):
+        """There are no pods."""
+        for page in ():
+            yield page
+
     async def documents(self, _, labels):
         key, value = labels.split("=")
         return [each for each in self.nodes.values() if each["metadata"]["labels"].get(key) == value]
