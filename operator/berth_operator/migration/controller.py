@@ -109,7 +109,7 @@ class MigrationController(Controller):
         left = deadlines.expiry(job) - self.manager.now()
         if left <= 0:
             self._timed_out_at[job.uid] = self.manager.now()
-            await self._lifecycle.undo(job)
+            await self._lifecycle.undo(writer)
             await writer.fail(deadlines.timeout(job))
             return None
         self.queue.add_after(job.key, left)
@@ -117,7 +117,7 @@ class MigrationController(Controller):
         if (message := job.annotations.get(names.ABORT)) is not None and not (
             job.admission and await self._recovery.took_effect(job, job.admission)
         ):
-            await self._lifecycle.undo(job)
+            await self._lifecycle.undo(writer)
             if names.says_yes(job.annotations, names.GIVEN_UP):
                 await writer.fail(ReasonMessage(JobReason.GIVEN_UP, message))
             else:
@@ -127,7 +127,7 @@ class MigrationController(Controller):
             await writer.fail(job.fault)
             return None
         if cause := self._arbiter.must_yield(job):
-            await self._lifecycle.undo(job)
+            await self._lifecycle.undo(writer)
             await writer.yield_slot(cause)
             return None
         if job.running and job.admission is not None:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from enum import Enum, auto
 
 from berth_core.apis.podmigrationjob import names
-from berth_core.apis.podmigrationjob.jobs import Job, JobAdmission, ReasonMessage
+from berth_core.apis.podmigrationjob.jobs import JobAdmission, ReasonMessage
 from berth_core.apis.podmigrationjob.names import JobConditionType, JobReason, Mode
 from berth_core.objects.pods import Pod
 from berth_core.owners import Owners
@@ -61,15 +61,15 @@ class Lifecycle:
         except CannotEvict as error:
             if error.cause is POD_LEFT and await self._strategies[admission.mode].outlives_pod(writer, admission):
                 return await self._finish(writer, admission)
-            await self.undo(writer.job)
+            await self.undo(writer)
             await writer.fail(error.cause)
             return None
         return following
 
-    async def undo(self, job: Job) -> None:
+    async def undo(self, writer: StatusWriter) -> None:
         """Undo what the job's mode has prepared. Call it before ending a job, so that nothing is left by then."""
-        if job.running and job.admission is not None:
-            await self._strategies[job.admission.mode].undo(job)
+        if (job := writer.job).running and job.admission is not None:
+            await self._strategies[job.admission.mode].undo(writer)
 
     async def _prepare(self, writer: StatusWriter, admission: JobAdmission) -> JobStage | Result:
         controller = self._owners.controller(await self._victim(admission))

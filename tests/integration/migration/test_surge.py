@@ -16,7 +16,7 @@ from berth_core.kube.resources import DEPLOYMENTS, MIGRATION_JOBS, NODES, PODS
 from berth_core.objects import pods as pod_records
 from berth_core.objects.nodes import KEEP_MARKS
 from berth_core.objects.records import from_document, seconds
-from berth_sandbox.nodes.records import DELETE_AFTER, READY_AFTER
+from berth_sandbox.nodes.records import DELETE_AFTER, LOST, READY_AFTER
 from tests.support import reservation as support
 from tests.support.reservation import HOSTNAME, REQUIRED, condition, name_of
 from tests.support.surges import cordon, dead, fewest_ready, roll_out, scale, settles
@@ -382,3 +382,21 @@ def test_an_only_replica_that_fills_its_quota_stays(scene):
 
     assert ("only one replica" in message, "/one has too little pods left" in message) == (True, True)
     assert settles(scene.kube, 1) == [name_of(pod)]
+
+
+@pytest.mark.slow
+def test_an_aborted_job_says_that_its_replacement_took_an_unready_pods_place(scene):
+    (pod,) = on_a(scene)
+    scene.node("b")
+    job = scene.migrate(pod, mode="SurgeFirst", annotations={names.WAIT_BEFORE: "Eviction"})
+    scene.reaches(job, JobConditionType.EVICTION, "False", "Gated")
+    with dead(scene.cluster["operator"]):
+        scene.annotate("a", LOST, "true")
+        wait_until(lambda: condition(scene.kube.get(PODS, name_of(pod)), "Ready")["status"], equals="False")
+        scene.kube.patch(MIGRATION_JOBS, name_of(job), {"metadata": {"annotations": {names.ABORT: "enough"}}})
+
+    status = scene.ends(job, "Aborted", "Withdrawn")
+
+    scene.annotate("a", LOST, None)
+    assert settles(scene.kube, 1) == [status["podRef"]["name"]]
+    assert "is kept, as its ReplicaSet lacks" in condition({"status": status}, JobConditionType.EVICTION)["message"]

@@ -87,7 +87,7 @@ class ModeStrategy(ABC):
         """Whether the job may still succeed, although somebody else has removed its pod."""
         return False
 
-    async def undo(self, job: Job) -> None:
+    async def undo(self, writer: StatusWriter) -> None:
         """Undo what `prepare` did. It is called just before the operator ends a job that has not succeeded."""
         return
 

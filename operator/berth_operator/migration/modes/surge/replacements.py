@@ -69,10 +69,13 @@ class Replacements:
         patch = documents.hand_over(found.document, mark) | documents.without_gate(new)
         await self._manager.patch(PODS, found.record, patch, if_unchanged=True)
 
-    async def dispose(self, new: Pod) -> None:
-        """Delete a replacement that no job needs, or hand it over if it can serve in place of a pod that cannot."""
+    async def dispose(self, new: Pod) -> bool:
+        """Delete a replacement that no job needs, or hand it over if it can serve in place of a pod that cannot.
+
+        Returns whether it was handed over.
+        """
         if (mark := surge.mark_of(new)) is None or new.terminating:
-            return
+            return False
         # A drainer may have used the budget that the replacement opened, so deleting that could break the budget.
         of_use = new.occupies_node and (
             self._has_left(new.namespace, mark)
@@ -81,12 +84,13 @@ class Replacements:
         if of_use or not surge.surge_of(new):
             try:
                 await self.hand_over(new)
-                return
+                return True
             except ApiError as error:
                 if error.status not in (400, 403, 422) or not surge.surge_of(new):
                     raise
         # It fails with 409 if the pod has changed, as a ReplicaSet may count it by now.
         await self._manager.write(writes.delete(PODS, new, if_unchanged=True))
+        return False
 
     async def delete_if_unmarked(self, new: Pod) -> bool:
         """Delete a job's own replacement if it has lost its mark before the hand-over, as nothing else ever would."""

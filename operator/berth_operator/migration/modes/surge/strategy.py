@@ -151,9 +151,11 @@ class SurgeFirst(ModeStrategy):
             writer.set(JobConditionType.SURGE, False, JobReason.PAUSED, "the job is paused, so it has no replacement")
             await writer.store()
 
-    async def undo(self, job: Job) -> None:
-        if new := self._replacement(job):
-            await self._replacements.dispose(new)
+    async def undo(self, writer: StatusWriter) -> None:
+        new = self._replacement(writer.job)
+        if new and await self._replacements.dispose(new) and not writer.job.eviction_began:
+            kept = f"the replacement {new.key} is kept, as its ReplicaSet lacks a pod: an unready one may go for it"
+            writer.set(JobConditionType.EVICTION, False, JobReason.REPLACEMENT_READY, kept)
 
     def _replacement(self, job: Job) -> Pod | None:
         named = job.status.get("podRef") or {}
@@ -315,7 +317,7 @@ class SurgeFirst(ModeStrategy):
         return Preparation.WAITING  # the changed annotation wakes the job
 
     async def _give_up(self, writer: StatusWriter, step: GiveUp) -> Preparation:
-        await self.undo(writer.job)
+        await self.undo(writer)
         _show(writer, None)
         if step.another_mode and self.context.is_auto(writer.job):
             await writer.readmit(JobConditionType.SURGE, step.cause.message)
