@@ -27,6 +27,7 @@ class Removal:
     how: str = ""
     decided: float = 0.0
     """The time of Berth's write."""
+    evicted: bool = False
     job: Life | None = None
     replacements: list[Life] = field(default_factory=list)
     """The pods that Berth may have started in its place."""
@@ -111,7 +112,7 @@ class Removals:
         history, life, request = self._history, change.life, self._request_for(change)
         removal = Removal(change, request.agent if request else "somebody", decided=change.time)
         if request and request.by_berth:
-            removal.decided = request.time
+            removal.decided, removal.evicted = request.time, request.resource == "pods/eviction"
             removal.how, removal.job, removal.replacements = REQUEST, self._job_for(change), self.replacements_of(life)
         elif request and request.agent == "replicaset-controller" and (cause := self._cause_of_surplus(change)):
             removal.decided = self._sent(cause)
@@ -160,6 +161,10 @@ class Removals:
         siblings = existing(history.of(change.life.workload, "ReplicaSet"), change.version)
         revisions = [each for each in siblings if reading.controller(each).get("uid") == deployment]
         rolling = any(each["spec"]["replicas"] for each in revisions if reading.uid(each) != replica_set.uid)
+        ready = sum(map(reading.is_ready, owned(history, replica_set, change.version)))
+        wanted = (replica_set.at(change.version) or replica_set.first)["spec"]["replicas"]
+        if rolling and reading.is_ready(change.old) and ready >= wanted:
+            return None  # the rollout has asked for no more Ready pods than are left
         for owner in (replica_set.uid,) if rolling else (replica_set.uid, deployment):
             causes = self._surplus[owner]
             causes[:] = [each for each in causes if history.elapsed(each.time, change.time, (API,)) < _FOLLOW_SECONDS]

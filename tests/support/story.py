@@ -72,8 +72,8 @@ class Story:
         user = who if who == BERTH else "admin"
         self.requests.append(Request(self.time, user, who, verb, resource, f"shop/{name}", code, **more))
 
-    def remove(self, name, by, code=200):
-        self.request(by, "delete", "pods", name, code)
+    def remove(self, name, by, code=200, *, evicts=False):
+        self.request(by, *(("create", "pods/eviction") if evicts else ("delete", "pods")), name, code)
         self.change(name, metadata={"deletionTimestamp": "now"})
         self.change(name, "DELETED")
 

@@ -38,6 +38,8 @@ def _untrue_of_job(history, removals, ended, life):
     job, version, status = ended.new, ended.version, ended.new["status"]
     removal, stays = removals.of.get(life.uid), reading.is_active(life.at(version))
     its_doing = removal and removal.job is ended.life and removal.change.version < version
+    # The soak's jobs evict. A spread may delete a job's pod meanwhile, if that is lost or stuck.
+    its_doing = its_doing and (removal.evicted or removal.how != REQUEST)
     replacements = [pod for each in removals.replacements_of(life) for pod in each.states(version)]
     if status["phase"] == "Succeeded":
         # A Pending pod is not evicted: its job ends once it has a node.

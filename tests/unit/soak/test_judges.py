@@ -251,10 +251,20 @@ def test_truth_a_surge_that_lost_its_pod_and_succeeds():
 def test_truth_a_failed_job_owns_up_to_its_eviction(by, status, broken):
     story = Story()
     story.job("web-0", "EvictDirectly")
-    story.remove("web-0", by)
+    story.remove("web-0", by, evicts=True)
     story.end("web-0", "Failed", **status)
 
     assert list(story.verdict()) == broken
+
+
+def test_truth_a_job_is_not_blamed_for_the_deletion_of_its_lost_pod():
+    story = Story()
+    story.job("web-0", "EvictDirectly")
+    story.ready("web-0", False)
+    story.remove("web-0", BERTH)
+    story.end("web-0", "Failed", reason="MissingPod")
+
+    assert story.verdict() == {}
 
 
 @pytest.mark.parametrize(
