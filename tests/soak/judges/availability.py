@@ -17,7 +17,8 @@ def short(history, removals):
     The pods behind a partition may still be serving, so a failover takes none of them either.
     """
     for removal in removals.berths:
-        if not removal.job and not reading.is_extra(removal.pod) and _is_cut_off(history, removals, removal):
+        was_extra = reading.is_extra(removal.pod) or removal.life in removal.replacements
+        if not removal.job and not was_extra and _is_cut_off(history, removals, removal):
             yield Violation(removal.change.time, f"{removal}, while most nodes were cut off", (removal.life.workload,))
     spent = set()
     for removal in _of_ready_pods(removals):

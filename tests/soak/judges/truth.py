@@ -75,9 +75,9 @@ def _drain(history, note):
         yield f"exited with 0, but left {', '.join(left)}"
     states = {each["pod"]: each["state"] for each in report.get("pods", ())}
     for key in left:
-        if states.get(key) in ("moved", "gone"):
+        if states.get(key) in ("moved", "gone", "lost"):
             yield f"reports {key} as {states[key]}, but it is still there"
-    if code and not left and "failed" not in states.values():
+    if code and not left and not {"failed", "lost"} & set(states.values()):
         yield from _failed_for_nothing(history, note, "names no pod that failed, and left none")
 
 
