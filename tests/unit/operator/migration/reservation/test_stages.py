@@ -136,11 +136,14 @@ def test_the_placeholder_goes_only_behind_a_settled_taint_that_the_claimant_tole
     )
 
 
-def test_the_target_opens_to_other_pods_if_the_claimant_leaves_its_free_room_unused():
-    def after(seconds, held=None):
-        return decide(held, claimant=CLAIMANT, target=fenced(), taint_age=seconds + 1, waited=seconds)
+def test_the_target_opens_to_other_pods_only_if_the_claimant_cannot_use_its_free_room():
+    barred = {"spec": {"taints": [*fenced()["spec"]["taints"], {"key": "gpu", "effect": "NoSchedule"}]}}
 
-    assert (after(4).action, after(4).again_in) == (None, 1)
+    def after(seconds, held=None, target=barred):
+        return decide(held, claimant=CLAIMANT, target=target, taint_age=seconds + 1, waited=seconds)
+
+    assert after(20, target=fenced()).action is None  # its scheduler may only be restarting
+    assert (after(4).action, after(4).again_in) == (None, 5)
     assert (after(5).action.node.key, after(5).action.claimant.name, after(5).progress.failure) == ("b", "new", None)
     assert isinstance(after(5, CLAIMED).action, contract.DeletePlaceholder)
 
