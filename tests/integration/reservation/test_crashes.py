@@ -10,6 +10,7 @@ from berth_core.kube.resources import MIGRATION_JOBS, NODES, PODS
 from berth_sandbox.nodes.records import DELETE_AFTER, READY_AFTER
 from tests.support import reservation as support
 from tests.support.reservation import HOSTNAME, condition, name_of
+from tests.support.surges import dead
 from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.slow
@@ -19,15 +20,6 @@ pytestmark = pytest.mark.slow
 def cluster(start_cluster):
     # A long pause behind the temporary taint makes that step wide enough to be hit.
     return start_cluster(**support.parts(fenceSeconds=2, handOverSeconds=90))
-
-
-@contextlib.contextmanager
-def dead(child):
-    child.kill()
-    try:
-        yield
-    finally:
-        child.start()
 
 
 @contextlib.contextmanager
