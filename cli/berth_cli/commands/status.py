@@ -1,6 +1,7 @@
 """`berth status`."""
 
 import asyncio
+import sys
 import time
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any, NamedTuple
@@ -26,6 +27,7 @@ from berth_core.runtime.informer import Informer
 _CLAIMS_EVERY = 5.0  # a killed run's claim ends with no event
 _SETTLE = 0.1
 _PATIENCE = 60.0
+_PIPE_WIDTH = 10_000  # so that a row stays one line, for grep
 
 
 class _Kind(NamedTuple):
@@ -77,13 +79,14 @@ def command(
         if output is not options.Output.TEXT:
             output.echo({"items": []} | found, streamed=watch)
         elif found:
-            console = Console(highlight=False)
+            console = Console(highlight=False, width=None if sys.stdout.isatty() else _PIPE_WIDTH)
             overview.print_drains(found.get("drains", []), console)
             overview.print_moves(found.get("moves", []), console)
             for kind in kinds:
                 kind.print_tables(found.get(kind.key, []), console)
         else:
-            typer.echo("No UnitedDeployments or WorkloadSpreads here, and no drains or moves. Try --all-namespaces.")
+            hint = "" if all_namespaces else " Try --all-namespaces."
+            typer.echo(f"No UnitedDeployments or WorkloadSpreads here, and no drains or moves.{hint}")
 
     async def connected() -> None:
         async with connect(context, kubeconfig) as api:
