@@ -78,7 +78,13 @@ class Drain:
         """Give every pod its last row: whatever is not done by now has failed."""
         remaining = self._remaining()
         for move in self._under_way():
-            self._end(move, self._failure(move, "the drain ended first, at "))
+            # A job may have evicted since the last pass. One that has not is best told by what it waited for.
+            if (job := self._jobs.current(move.job)) and job.eviction_began:
+                move.update(job)
+            if move.job.phase == Phase.SUCCEEDED:
+                self._end(move, progress.row_of(move.job, move.node, PodProgress.MOVED, messages.outcome(move.job)))
+            else:
+                self._end(move, self._failure(move, "the drain ended first, at "))
         for uid, move in self._moves.items():
             if uid not in remaining and move.was_lost(self._workloads):
                 message = "something else removed it before its replacement was available, so its workload fell short"
