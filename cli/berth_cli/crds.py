@@ -1,5 +1,6 @@
 """Writes `crds/` and the chart's copy from the pydantic models: `make generate`."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 import yaml
@@ -23,10 +24,14 @@ def definitions() -> list[Document]:
     return [topology.definition(), migration.definition(), united.definition(), spread.definition()]
 
 
+def as_yaml(some: Iterable[Document]) -> str:
+    return yaml.dump_all(some, Dumper=_Dumper, width=110)
+
+
 def files() -> dict[str, str]:
     """Path within the repository to content."""
     return {
-        f"{folder}/{each['metadata']['name']}.yaml": _HEADER + yaml.dump(each, Dumper=_Dumper, width=110)
+        f"{folder}/{each['metadata']['name']}.yaml": _HEADER + as_yaml([each])
         for each in definitions()
         for folder in FOLDERS
     }

@@ -14,7 +14,7 @@ from berth_core.errors import BerthError
 from berth_core.runtime.process import Interrupted
 from berth_core.text import printable
 
-USERS, _TRYING, _ROLES = "Commands", "Trying it out", "Roles, which run in a cluster"
+USERS, _INSTALLING, _TRYING, _ROLES = "Commands", "Installing", "Trying it out", "Roles, which run in a cluster"
 COMMANDS = {
     "status": USERS,
     "rollout": USERS,
@@ -27,6 +27,7 @@ COMMANDS = {
     "topology": USERS,
     "doctor": USERS,
     "version": USERS,
+    "crds": _INSTALLING,
     "demo": _TRYING,
     "sandbox": _TRYING,
     "operator": _ROLES,

@@ -24,7 +24,7 @@ def crds(facts: Facts) -> Iterator[Finding]:
     shipped = {each["metadata"]["name"]: each for each in facts.shipped_crds}
     for resource in filter(needed.get, needed):
         name = resource.full_name
-        found, apply = facts.crds.get(name), f"kubectl apply -f crds/{name}.yaml"
+        found, apply = facts.crds.get(name), resource.crd_command
         if found is None:
             level = Level.WARNING if resource is WORKLOAD_SPREADS else Level.PROBLEM  # the operator runs without it
             yield Finding(level, f"the CRD {name} is missing", apply)

@@ -29,6 +29,11 @@ class Resource:
         return f"{self.plural}.{self.group}" if self.group else self.plural
 
     @property
+    def crd_command(self) -> str:
+        """The shell command that installs or updates Berth's CRD of this kind."""
+        return f"berth crds {self.full_name} | kubectl apply -f -"
+
+    @property
     def discovery_path(self) -> str:
         """The path that lists the resources of this group and version."""
         root = f"/apis/{_segment(self.group)}" if self.group else "/api"

@@ -303,6 +303,5 @@ def _remove(informer: Informer[Any], encoded: Encoded) -> str:
 def explain(resource: Resource, error: ApiError) -> BerthError:
     """Why a resource cannot be listed, with the fix."""
     if error.status == 404:
-        name = resource.full_name
-        return BerthError(f"the cluster has no {name} CRD: install it with `kubectl apply -f crds/{name}.yaml`")
+        return BerthError(f"the cluster has no {resource.full_name} CRD: install it with `{resource.crd_command}`")
     return BerthError(f"cannot list {resource.full_name} ({error}): check this user's credentials and RBAC")

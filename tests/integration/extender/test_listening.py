@@ -104,4 +104,4 @@ def test_a_missing_crd_is_one_line_that_names_the_fix(cluster):
 
     wait_until(lambda: extender.exit_code, equals=1, timeout=60)
     (line,) = extender.output().splitlines()
-    assert "kubectl apply -f crds" in line
+    assert "berth crds" in line

@@ -50,7 +50,7 @@ def test_an_unknown_context(cluster):
 @pytest.mark.parametrize("role", ["operator", "extender"])
 def test_missing_crds(cluster, role):
     line = complaint(role, "--port", "0", kubeconfig=cluster.kubeconfig)
-    assert re.search(r"has no (\S+) CRD: install it with `kubectl apply -f crds/\1\.yaml`", line)
+    assert re.search(r"has no (\S+) CRD: install it with `berth crds \1 \| kubectl apply -f -`", line)
 
 
 def test_a_misspelt_setting(tmp_path):

@@ -106,7 +106,7 @@ async def test_listing_once_reads_only_what_is_still_empty_and_opens_no_watch(wo
     assert (names(listed), optional.served, state.ready(), len(server.tokens)) == (["a"], False, True, 2)
 
 
-@pytest.mark.parametrize(("status", "fix"), [(404, "kubectl apply -f crds"), (403, "RBAC")])
+@pytest.mark.parametrize(("status", "fix"), [(404, "berth crds"), (403, "RBAC")])
 async def test_a_refused_list_names_the_fix(world, status, fix):
     server, state = world
     state.need(Need.TOPOLOGIES_IF_ANY, Need.TOPOLOGIES)

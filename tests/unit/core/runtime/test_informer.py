@@ -131,7 +131,7 @@ async def test_a_listener_sees_the_updated_store_and_its_failure_stops_nothing(s
     assert seen == [(0, 1), (0, 0)]
 
 
-@pytest.mark.parametrize(("status", "fix"), [(404, "kubectl apply -f crds"), (403, "RBAC")])
+@pytest.mark.parametrize(("status", "fix"), [(404, "berth crds"), (403, "RBAC")])
 async def test_a_first_list_that_can_never_work_names_the_fix(server, start, status, fix):
     informer = start()
     await server.reply(status)

@@ -38,7 +38,7 @@ async def until(probe):
             await asyncio.sleep(0.005)
 
 
-@pytest.mark.parametrize(("status", "fix"), [(404, "kubectl apply -f crds"), (403, "RBAC")])
+@pytest.mark.parametrize(("status", "fix"), [(404, "berth crds"), (403, "RBAC")])
 async def test_a_first_list_that_can_never_work_names_the_fix(world, status, fix):
     server, store = world
     await server.reply(status)
