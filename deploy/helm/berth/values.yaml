@@ -79,6 +79,8 @@ operator:
 
 # The stock kube-scheduler, as a second scheduler, with the extender beside it.
 scheduler:
+  # With false, and no extender.controlPlaneNodes, settings.migration.reservation.enabled and
+  # settings.preemption.enabled default to false. If you run a scheduler and an extender yourself, set both to true.
   enabled: true
   replicas: 2
   image:

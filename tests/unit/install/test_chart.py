@@ -264,7 +264,13 @@ def test_a_part_that_is_off_leaves_nothing(part, words):
 
     groups = rendered.pop("PrometheusRule/berth")["spec"]["groups"]
 
-    assert rendered == {name: each for name, each in stock().items() if not re.search(words, name)}
+    off = {"migration": {"reservation": {"enabled": False}}, "preemption": {"enabled": False}}
+    whole = chart.render({"settings": off}) if part == "scheduler" else stock()
+    expected = {name: each for name, each in whole.items() if not re.search(words, name)}
+    if part == "scheduler":  # no extender reads its settings
+        for each in (rendered, expected):
+            del each["ConfigMap/berth-settings"]["data"]["extender.yaml"]
+    assert rendered == expected
     assert len(groups) == 3
     assert not any(re.search(words, group["name"]) for group in groups)
 

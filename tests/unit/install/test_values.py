@@ -43,8 +43,36 @@ def test_a_preset_installs_one_deployment_that_needs_no_privilege(preset, spread
     assert not re.search("hostPath:|hostNetwork|runAsUser: 0", yaml.safe_dump(workloads(rendered)))
     assert operator_settings(rendered).migration.enabled
     assert not operator_settings(rendered).migration.reservation.enabled
+    assert not operator_settings(rendered).preemption.enabled
     managed = {name for rule in rendered["ClusterRole/berth-operator"]["rules"] for name in rule["resources"]}
     assert ("uniteddeployments" in managed, "workloadspreads" in managed) == (spreads, spreads)
+
+
+OWN_SCHEDULER = {"migration": {"reservation": {"enabled": True}}, "preemption": {"enabled": True}}
+NO_SCHEDULER = {"scheduler": {"enabled": False}}
+
+
+@pytest.mark.parametrize(
+    ("values", "on"),
+    [
+        ({}, True),
+        (chart.DEFAULT_SCHEDULER, True),
+        (NO_SCHEDULER, False),
+        (NO_SCHEDULER | {"imagePullSecrets": [{"name": "pull"}], "global": {"imageRegistry": MIRROR}}, False),
+        (NO_SCHEDULER | {"settings": {"migration": {"reservation": {"fenceSeconds": 1}}}}, False),
+        (NO_SCHEDULER | {"settings": OWN_SCHEDULER}, True),
+    ],
+)
+def test_reservations_and_preemption_are_on_only_with_a_scheduler_or_by_name(values, on):
+    settings = operator_settings(chart.render(values))
+
+    assert (settings.migration.reservation.enabled, settings.preemption.enabled) == (on, on)
+
+
+def test_with_neither_a_scheduler_nor_migration_the_operator_may_only_clear_nodes():
+    rendered = chart.render(NO_SCHEDULER | {"settings": {"migration": {"enabled": False}}})
+
+    assert "ValidatingAdmissionPolicy/berth-operator-clears-nodes" in rendered
 
 
 def test_common_labels_reach_every_object_and_pod_and_change_no_selector():

@@ -263,6 +263,6 @@ agent: {host: agent, port: 8082}
 
 {{/* Not empty if migration or preemption is on. Both put temporary taints on nodes. */}}
 {{- define "berth.marksNodes" -}}
-{{- $settings := .Values.settings }}
-{{- if or $settings.migration.enabled (ne (toString ($settings.preemption | default dict).enabled) "false") }}true{{ end }}
+{{- $settings := include "berth.operatorSettings" . | fromYaml }}
+{{- if or $settings.migration.enabled (dig "preemption" "enabled" true $settings) }}true{{ end }}
 {{- end }}

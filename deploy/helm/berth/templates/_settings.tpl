@@ -2,6 +2,10 @@
 
 {{- define "berth.operatorSettings" -}}
 {{- $settings := omit (deepCopy .Values.settings) "extender" "agent" -}}
+{{- if not (include "berth.extenderHost" .) -}}
+{{- /* Both need a scheduler that calls the extender. A user who runs their own sets them to true, which wins. */ -}}
+{{- $settings = merge $settings (dict "migration" (dict "reservation" (dict "enabled" false)) "preemption" (dict "enabled" false)) -}}
+{{- end -}}
 {{- $secrets := list -}}
 {{- range .Values.imagePullSecrets }}{{ $secrets = append $secrets .name }}{{ end -}}
 {{- if $secrets -}}
