@@ -79,7 +79,10 @@ def test_helm_installs_upgrades_rolls_back_and_uninstalls_without_harming_a_crd(
     assert scheduler["image"] == f"registry.k8s.io/kube-scheduler:{version.partition('-')[0].partition('+')[0]}"
     deletions, before = workload_of_a_user(cluster, "helm-user"), checksums(own)
 
-    chart.install(cluster, {"settings": {"migration": {"maxMigratingPerNode": 5}}})
+    notes = chart.install(cluster, {"settings": {"migration": {"maxMigratingPerNode": 5}}})
+
+    assert TOPOLOGIES.crd_command in notes
+    assert MIGRATION_JOBS.crd_command not in notes
     assert [name for name, now in checksums(own).items() if now != before[name]] == ["berth-operator"]
     chart.install(cluster, {"agent": {"enabled": False}, **chart.DEFAULT_SCHEDULER})
     assert own.get("Deployment", "berth-scheduler") is None
