@@ -77,12 +77,33 @@ def test_the_drain_only_install_drains_a_stateful_set_and_a_deployment(lab, kube
     installation.remove(lab)
 
 
-def start_workloads(kube):
-    """Seven pods: a UnitedDeployment that has failed over, a Deployment under a WorkloadSpread, and a pinned one."""
+def start_spreads(kube, scheduler):
+    """Six pods: a UnitedDeployment that fails over, and a Deployment under a WorkloadSpread."""
     united = chart.objects((chart.ROOT / "deploy/kind/smoke.yaml").read_text())["UnitedDeployment/web"]
+    chart.pod_spec(united["spec"]["template"]["deploymentTemplate"])["schedulerName"] = scheduler
     kube.request("POST", UNITED_DEPLOYMENTS.collection(kube.namespace), united | {"metadata": {"name": "web"}})
     kube.create(spread.spread(on("worker", maxReplicas=1), on("worker2"), name="api", target="api"))
     kube.create(spread.workload(4, name="api"))
+
+
+def test_the_spread_install_places_both_kinds_with_the_network_policy_on(lab, kube, dist):
+    installation.remove(lab)
+    flags = ["--create-namespace", "--wait", "--values=berth/values-spread.yaml", "--set=networkPolicy.enabled=true"]
+    helm(lab, "install", "berth", release.CHART, *flags, cwd=dist)
+
+    start_spreads(kube, "default-scheduler")
+
+    ready_pods(kube, 6)
+    assert sorted(pod["spec"]["nodeName"] for pod in kube.list("Pod", labels="app=api")) == ["worker", *["worker2"] * 3]
+    wait_until(lambda: findings(lab, dist), equals={}, timeout=60, every=1)
+    for pod in pods(lab):
+        assert "is forbidden" not in lab.kubectl("logs", "--namespace", chart.NAMESPACE, name_of(pod))
+    installation.remove(lab)
+
+
+def start_workloads(kube):
+    """Seven pods: those of the spreads, and a pinned one."""
+    start_spreads(kube, "berth")
     pinned = installation.pause_pod("", resources=installation.pinning(2))["spec"]
     kube.create(installation.deployment("pinned", pinned))
     return ready_pods(kube, 7)
@@ -114,7 +135,7 @@ def test_the_changelogs_steps_upgrade_the_last_release_and_restart_no_pod_of_a_w
     advice = findings(lab, dist)
     assert "crds" in advice
     assert "drain.obey.maxMigratingPerNode" in advice["settings"]["fix"]
-    lab.run("kubectl", "apply", "-f", "berth/files/crds", cwd=dist)
+    lab.run("sh", "-c", f"{release.BERTH} crds | kubectl apply -f -", cwd=dist)
     added = "--set=settings.migration.drain.obey.maxMigratingPerNode=true"
     helm(lab, "upgrade", "berth", release.CHART, "--reset-then-reuse-values", added, cwd=dist)
 
