@@ -872,11 +872,13 @@ spec:
             periodSeconds: 1
             timeoutSeconds: 2
             failureThreshold: 1
+          # It bears 10 s of silence, as the lease does. More would break the promise of a hand-over within 25 s:
+          # kubeadm's 8 misses of 15 s would let a hung extender stop all scheduling for two minutes.
           livenessProbe:
             httpGet: {path: /readyz, port: 8081}
-            periodSeconds: 2
-            timeoutSeconds: 2
-            failureThreshold: 3
+            periodSeconds: 1
+            timeoutSeconds: 5
+            failureThreshold: 2
           # Fails while it waits for an API that an older cluster lacks. 1.30 has no /readyz, and no older cluster.
           readinessProbe:
             httpGet: {path: /readyz, port: 10259, scheme: HTTPS}

@@ -22,6 +22,18 @@ kill -TERM $pid
 """
 
 
+def test_an_extender_that_stalls_for_8_seconds_costs_no_restart(lab):
+    stalled = pods(lab, "scheduler")[0]
+    send(lab, stalled, "extender", "STOP")
+    try:
+        time.sleep(8)
+    finally:
+        send(lab, stalled, "extender", "CONT")
+
+    installation.wait_rolled_out(lab)
+    assert installation.restarts([lab.own.get("Pod", name_of(stalled))]) == installation.restarts([stalled])
+
+
 def test_a_hung_extender_stops_scheduling_for_at_most_25_seconds(lab, kube, record_property):
     hung = wait_until(lambda: {name_of(pod): pod for pod in pods(lab)}[leader(lab, "berth-scheduler")], timeout=60)
     send(lab, hung, "extender", "STOP")
