@@ -49,7 +49,7 @@ def create(cluster):
     cluster.add_node("control-plane")  # runs nothing, and outlives a partition
     for name, labels in NAMESPACES.items():
         cluster.new_namespace(name).patch("Namespace", name, {"metadata": {"labels": labels}})
-    cluster.kube.create({"kind": "PriorityClass", "metadata": {"name": "urgent"}, "value": 1000})
+    cluster.kube.add_priority_class("urgent", 1000)
     for document in (*_plain_workloads(), *_spread_workloads()):
         cluster.kube.create(document)
     for key, limit in BUDGETS.items():

@@ -10,6 +10,7 @@ import httpx
 
 from berth_core.kube.client import MERGE_PATCH, ApiError
 from berth_core.kube.resources import Resource
+from tests.support.waiting import wait_until
 
 _DISCOVERY = {"Accept": "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"}
 
@@ -49,6 +50,20 @@ class Kube:
         body = {"apiVersion": resource.api_version} | document
         apply = "application/apply-patch+yaml"
         return self.request("PATCH", path, body, content_type=apply, fieldManager="tests", force="true")
+
+    def add_priority_class(self, name, value):
+        """Returns once a pod may use it: the admission plugin reads a cache, which lags."""
+        self.apply({"kind": "PriorityClass", "metadata": {"name": name}, "value": value})
+        spec = {"priorityClassName": name, "containers": [{"name": "app", "image": "app:1"}]}
+        pod = {"metadata": {"generateName": "probe-"}, "spec": spec}
+
+        def known():
+            try:
+                return self.request("POST", self.collection("Pod"), pod, dryRun="All")
+            except ApiError as error:
+                return "no PriorityClass" not in str(error)
+
+        wait_until(known)
 
     def get(self, kind, name):
         """None if there is no such object."""

@@ -154,7 +154,7 @@ def test_a_bound_volume_keeps_the_pod_to_its_nodes(explain, kube):
 
 
 def test_it_says_whom_preemption_would_evict_and_what_a_plan_would_move(explain, kube):
-    kube.create({"kind": "PriorityClass", "metadata": {"name": "urgent"}, "value": 1000})
+    kube.add_priority_class("urgent", 1000)
     spec = deployment("web", 2)["spec"]
     owner = kube.create({"kind": "ReplicaSet", "metadata": {"name": "web"}, "spec": spec})["metadata"]
     reference = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web", "uid": owner["uid"], "controller": True}

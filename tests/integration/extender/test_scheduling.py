@@ -121,7 +121,7 @@ def test_a_node_that_a_built_in_filter_rejects_causes_no_loop(cluster, kube):
 def test_preemption_evicts_only_where_a_zone_comes_free(cluster, kube):
     futile, useful = add_nodes(cluster, 2, 8, 8)
     for name, value in (("lowest", -20), ("low", -10)):
-        kube.apply({"kind": "PriorityClass", "metadata": {"name": name}, "value": value})
+        kube.add_priority_class(name, value)
     # The scheduler prefers the lowest victims, which would leave 3 CPUs in each zone.
     tenants = {
         futile: [(5, ""), (3, "lowest"), (5, ""), (3, "lowest")],

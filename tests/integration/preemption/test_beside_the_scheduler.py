@@ -17,7 +17,7 @@ PRIORITIES = {"low": 10, "mid": 100, "high": 100000}
 def cluster(start_cluster):
     cluster = start_cluster(settings={"preemption": {"answerSeconds": 6}})
     for name, value in PRIORITIES.items():
-        cluster.kube.create({"kind": "PriorityClass", "metadata": {"name": name}, "value": value})
+        cluster.kube.add_priority_class(name, value)
     return cluster
 
 

@@ -25,7 +25,7 @@ def cluster(start_cluster):
     # A loaded machine must not hand the choice to kube-scheduler.
     cluster = start_cluster(simulator=False, settings={"preemption": {"answerSeconds": 8}})
     for name, value in PRIORITIES.items():
-        cluster.kube.create({"kind": "PriorityClass", "metadata": {"name": name}, "value": value})
+        cluster.kube.add_priority_class(name, value)
     return cluster
 
 

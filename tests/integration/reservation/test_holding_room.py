@@ -126,8 +126,7 @@ def test_the_same_rivals_take_the_room_when_the_taint_does_not_stop_them(scene, 
 
 def test_nothing_is_evicted_or_preempted_without_room_and_a_new_node_is_used_at_once(scene, record_property):
     scene.node("full")
-    low = {"kind": "PriorityClass", "metadata": {"name": scene["low"]}, "value": -10}
-    scene.kube.create(low)
+    scene.kube.add_priority_class(scene["low"], -10)
     scene.workload("filler", priorityClassName=scene["low"])
     job = scene.migrate(alone_on_a(scene))
 
@@ -383,7 +382,7 @@ def test_higher_priority_may_take_the_room_before_the_eviction(scene):
     victim = alone_on_a(scene)
     scene.node("b")
     job = held_but_not_evicted(scene, victim)
-    scene.kube.create({"kind": "PriorityClass", "metadata": {"name": scene["high"]}, "value": 1000})
+    scene.kube.add_priority_class(scene["high"], 1000)
 
     scene.pod("urgent", priorityClassName=scene["high"], nodeSelector={HOSTNAME: scene["b"]})
 

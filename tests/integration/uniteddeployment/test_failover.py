@@ -176,7 +176,7 @@ def test_the_mark_expires_under_its_older_name_too(kube, pools):
 @pytest.mark.parametrize("kind", [kinds.DEPLOYMENT, kinds.STATEFUL_SET], ids=lambda kind: kind.field)
 def test_a_subset_whose_pods_a_quota_forbids_fails_over(kube, pools, kind):
     scope = {"matchExpressions": [{"scopeName": "PriorityClass", "operator": "In", "values": ["rationed"]}]}
-    kube.apply({"kind": "PriorityClass", "metadata": {"name": "rationed"}, "value": 0})
+    kube.add_priority_class("rationed", 0)
     quota = {"hard": {"pods": "1"}, "scopeSelector": scope}
     kube.create({"kind": "ResourceQuota", "metadata": {"name": "one"}, "spec": quota})
     wait_until(lambda: kube.get("ResourceQuota", "one")["status"]["used"])
