@@ -90,6 +90,9 @@ class Cluster(Sandbox):
         token = self.kube.request("POST", path, {"spec": {"expirationSeconds": 3600}})["status"]["token"]
         return self.plane.write_kubeconfig(f"{namespace}.{service_account}", token, namespace)
 
+    def minor_version(self):
+        return int(self.kube.request("GET", "/version")["gitVersion"].split(".")[1])
+
     def metrics(self, name="operator"):
         return metrics.scrape(self[name].url)
 

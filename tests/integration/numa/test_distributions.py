@@ -15,7 +15,6 @@ from tests.support.kubelet.distributions import LAYOUTS
 from tests.support.waiting import wait_until
 
 pytestmark = [pytest.mark.slow, node.needs_namespaces]
-GATES = {"KubeletInUserNamespace": True, "InPlacePodVerticalScaling": False}
 ON_SINCE = {"KubeletFineGrainedAuthz": 33, "KubeletPodResourcesListUseActivePods": 34}
 OLD = "as-before-1-33"
 
@@ -44,10 +43,6 @@ def running(cluster, account, name, layout, settings, machine=None):
             yield real
         finally:
             cluster.kube.delete(NODES, name)
-
-
-def minor_version(cluster):
-    return int(cluster.kube.request("GET", "/version")["gitVersion"].split(".")[1])
 
 
 def published(cluster, name):
@@ -86,7 +81,7 @@ def test_the_settings_are_found_in_any_file_drop_in_or_flag(cluster, account, la
 
 
 def test_on_the_eks_layout_no_pod_is_sent_to_fail(cluster, kube, account):
-    if minor_version(cluster) < ON_SINCE["KubeletFineGrainedAuthz"]:
+    if cluster.minor_version() < ON_SINCE["KubeletFineGrainedAuthz"]:
         pytest.skip("this kubelet does not answer the agent: see test_an_older_kubelet")
     with running(cluster, account, "eks", "eks", node.settings("single-numa-node")) as eks:
         assert "larger than a NUMA zone" in outcome(kube, "eks", "wide", container("app", 10))
@@ -106,7 +101,9 @@ def test_on_the_eks_layout_no_pod_is_sent_to_fail(cluster, kube, account):
 
 def test_an_older_kubelet(cluster, kube, account):
     """It wants `nodes/proxy` for its /configz, and lists finished pods."""
-    gates = GATES | {gate: False for gate, since in ON_SINCE.items() if minor_version(cluster) >= since}
+    if cluster.minor_version() >= 36:
+        pytest.skip("this kubelet's feature gates are locked, so it cannot stand in for an older one")
+    gates = node.gates(cluster) | {gate: False for gate, since in ON_SINCE.items() if cluster.minor_version() >= since}
     with running(cluster, account, OLD, "eks", node.settings("single-numa-node", featureGates=gates)) as old:
         unknown = published(cluster, OLD)
         assert (unknown.problem, "403" in unknown.detail) == (Problem.UNKNOWN_POLICY, True)

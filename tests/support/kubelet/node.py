@@ -72,6 +72,14 @@ def settings(policy, *, scope="container", static_memory=True, **more):
     }
 
 
+def gates(cluster):
+    """The feature gates with which a kubelet runs unprivileged."""
+    # Without pod cgroups, the resize code crashes the kubelet if a pod is force-deleted as it starts.
+    # From 1.35 it cannot be switched off.
+    no_resizing = {"InPlacePodVerticalScaling": False} if cluster.minor_version() < 35 else {}
+    return {"KubeletInUserNamespace": True, **no_resizing}
+
+
 class RealNode(ExitStack):
     """`home` is the kubelet's /var/lib/kubelet, and `kubelet` its process.
 
@@ -101,8 +109,7 @@ class RealNode(ExitStack):
         base = {
             "apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration",
             "containerRuntimeEndpoint": f"unix://{self.root}/cri.sock", "enableServer": False, "healthzPort": 0,
-            # Without pod cgroups, the resize code crashes the kubelet if a pod is force-deleted as it starts.
-            "featureGates": {"KubeletInUserNamespace": True, "InPlacePodVerticalScaling": False},
+            "featureGates": gates(self._cluster),
             "failSwapOn": False, "failCgroupV1": False,
             "cgroupsPerQOS": False, "enforceNodeAllocatable": [], "localStorageCapacityIsolation": False,
             "evictionHard": {"memory.available": "0%"}, "makeIPTablesUtilChains": False, "resolvConf": "",
