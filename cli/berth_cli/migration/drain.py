@@ -26,7 +26,7 @@ from berth_core.runtime.store import Store
 _TICK = 0.5
 _RIVAL_ACTS_WITHIN = 1.0  # another drain that withdraws a job creates its own at once
 _ARBITRATED_WITHIN = 15.0
-_REST = 4  # the pause between passes, as a multiple of the last one's CPU time
+_REST = 9  # the pause between passes, as a multiple of the last one's CPU time
 
 
 class Drain:
