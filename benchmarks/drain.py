@@ -11,6 +11,9 @@ from tests.support import patch_day
 from tests.support.cluster import Cluster
 from tests.support.patch_day import Outcome
 
+# The tests' policy logs Berth's writes alone, which would cost only one of the tools.
+_NO_AUDIT = {"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "rules": [{"level": "None"}]}
+
 
 def measure(run: Run) -> list[Figure]:
     nodes, deployments = run.scaled(10), run.scaled(30)
@@ -46,7 +49,7 @@ def _compare(
 
 
 def _play(play: Callable[[Cluster, str], Outcome], tool: str) -> Outcome:
-    with Cluster() as cluster:
+    with Cluster(audit_policy=_NO_AUDIT) as cluster:
         cluster.start()
         outcome = play(cluster, tool)
     if outcome.exit_code or outcome.left:
