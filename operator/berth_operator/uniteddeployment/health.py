@@ -59,7 +59,7 @@ def _lack(step: SubsetStep) -> str:
     progress, counts = step.state.progress, step.state.counts
     if not progress.applied:
         return "its workload is being updated"
-    old = f"{progress.old} old pods remain, and " if progress.old else ""
+    old = f"{progress.old} old {'pod remains' if progress.old == 1 else 'pods remain'}, and " if progress.old else ""
     refusal = step.state.refusal or next((pod.unscheduled.message for pod in counts.refused if pod.unscheduled), "")
     return f"{old}{counts.ready} of {len(counts.active)} pods are ready" + (f": {refusal}"[:512] if refusal else "")
 
