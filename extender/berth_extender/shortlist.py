@@ -15,7 +15,6 @@ from berth_extender.scoring import Fit
 
 LENGTH = 24
 _FEWEST_OFFERED = 100  # with fewer, there is little to gain
-_JUDGED_BETWEEN_COUNTS = 32
 _FEWEST_JUDGED = 96
 
 
@@ -64,13 +63,12 @@ class _UntilEnough(Budget):
 
     def __init__(self, seconds: float, avoided: Container[str]) -> None:
         super().__init__(seconds)
-        self._avoided, self._judged = avoided, 0
+        self._avoided, self._judged, self._good = avoided, 0, 0
 
-    def stops(self, names: Sequence[str], verdicts: Sequence[object]) -> bool:
+    def stops(self, names: Sequence[str], verdicts: Sequence[object], last: int) -> bool:
         self._judged += 1
-        if self._judged >= _FEWEST_JUDGED and not self._judged % _JUDGED_BETWEEN_COUNTS:
-            pairs = zip(names, verdicts, strict=True)
-            good = [name for name, fit in pairs if type(fit) is Fit and not fit.alignment.unpreferred]
-            if sum(name not in self._avoided for name in good) >= LENGTH:
-                return True
-        return self.spent()
+        if self._judged >= _FEWEST_JUDGED:
+            for at in range(len(names)) if self._judged == _FEWEST_JUDGED else (last,):
+                if type(fit := verdicts[at]) is Fit and not fit.alignment.unpreferred:
+                    self._good += names[at] not in self._avoided
+        return self._good >= LENGTH or self.spent()

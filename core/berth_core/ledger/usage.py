@@ -22,6 +22,7 @@ def occupied(layout: Layout, of: Shape) -> Amounts:
     return quantity.total(*({name: size for name, size in each if size and name in layout.rows} for each in lasting))
 
 
+@sized_cache(256, requests.is_large)
 def distinguishing_resources(layout: Layout, of: Shape) -> Amounts:
     """The part of `occupied` to look for in the data. Exporters disagree on memory, so that is the last resort."""
     amounts = occupied(layout, of)

@@ -29,6 +29,6 @@ class Budget:
             self.used()
         return elapsed >= self._seconds and self.used() >= self._seconds
 
-    def stops(self, names: Sequence[str], verdicts: Sequence[object]) -> bool:
-        """Asked after each node that was judged afresh: whether to leave the rest unjudged."""
+    def stops(self, names: Sequence[str], verdicts: Sequence[object], last: int) -> bool:
+        """Asked after each node that was judged afresh, at position `last`: whether to leave the rest unjudged."""
         return self.spent()

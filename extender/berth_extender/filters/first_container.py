@@ -30,9 +30,12 @@ class FirstContainer:
 
     def __init__(self, outline: Layout, shape: Shape, plan: Plan) -> None:
         first, policies = plan.containers[0], outline.policies
-        self._outline, self._shape, self._width = outline, shape, first.width
+        self._outline, self._shape = outline, shape
+        self.width = first.width
+        """How many zones the container takes."""
         self._counted, self._memory = [(row, amount) for row, amount, _ in first.counted], list(first.memory)
         self._needs, self._ranked = self._memory + self._counted, outline.ranking[first.width]
+        self._scarce_first = self._counted + self._memory
         self._cpus = dict(self._counted).get(outline.rows.get(CPU, -1), 0) if policies.full_pcpus_only else 0
         self._admits = len(plan.containers) == 1 and len(outline.zone_ids) > 1
         # Among several types of memory, a refusal names one by the zones' sizes.
@@ -43,15 +46,15 @@ class FirstContainer:
         """None leaves the verdict to the model."""
         if self._cpus and not _has_whole_cores(machine, self._cpus):
             return None
-        free, width = machine.free, self._width
+        free, width = machine.free, self.width
         ranked, widest = _memory_groups(self._outline, machine.groups, width) if self._memory else (self._ranked, ())
-        if mask := _first_with_room(ranked, free, self._needs):
+        lacks = [sum(sorted(free[row])[-width:]) < amount for row, amount in self._needs]
+        if not any(lacks) and (mask := _first_with_room(ranked, free, self._scarce_first)):
             return Admission(machine, self._shape, (Hint(mask, True),)) if self._admits else None
         if not self._refuses:
             return None
-        # The answers to all that the model asks on its way to a refusal.
-        lacks = [sum(sorted(free[row])[-width:]) < amount for row, amount in self._needs]
-        if self._memory and not _first_with_room(ranked, free, self._memory):
+        # `lacks` gathers the answers to all that the model asks on its way to a refusal.
+        if self._memory and (lacks[0] or not _first_with_room(ranked, free, self._memory)):
             lacks.append(no_hints := not _first_with_room(widest, free, self._memory))
             if no_hints and width == 1 and not lacks[0]:
                 return None  # the kubelet may then pin memory to one zone, whatever that zone's group

@@ -17,6 +17,7 @@ from berth_extender import scoring
 from berth_extender.filters import fast_path, first_container
 from berth_extender.filters.budget import Budget
 from berth_extender.filters.fast_path import Counts, FastPath
+from berth_extender.filters.first_container import FirstContainer
 from berth_extender.filters.verdict_cache import UNKNOWN, SimpleNode, VerdictCache
 from berth_extender.scoring import Fit
 
@@ -50,6 +51,13 @@ class _IfInOrder(NamedTuple):
 
     fit: Fit
     expected: Forecast
+
+
+class _Judges(NamedTuple):
+    """One call's fast paths, by outline and by bounds. A plain dict finds them sooner than their own caches do."""
+
+    paths: dict[Layout, FastPath]
+    firsts: dict[tuple[Layout, Layout], FirstContainer | None]
 
 
 UNUSABLE = Denial(
@@ -111,7 +119,7 @@ class NumaFilter:
         cached, slots = self._cache.of(wanted), self._cache.slots(names)
         found = list(map(cached.__getitem__, slots))
         reserved = self._ledger.binding_to(pod.uid)
-        fast_paths: dict[Layout, FastPath] = {}
+        judges = _Judges({}, {})
         pending = {at: each for at, each in enumerate(found) if each is UNKNOWN or type(each) is _IfInOrder}
         if reserved:
             pending |= {at: found[at] for at, name in enumerate(names) if name in reserved}
@@ -120,13 +128,13 @@ class NumaFilter:
         for position in self._cheapest_first(pending, slots):
             name, verdict = names[position], pending[position]
             if verdict is UNKNOWN:
-                verdict = cached[slots[position]] = self._judge(wanted, name, slots[position], fast_paths)
+                verdict = cached[slots[position]] = self._judge(wanted, name, slots[position], judges)
             if type(verdict) is _IfInOrder:
                 verdict = verdict.fit if verdict.expected.in_any_order(wanted, pod.created) else OUT_OF_ORDER
             if name in reserved and (alone := self._nodes[name].forecast(but=pod.uid)):
                 verdict = _verdict(alone.verdict(wanted, pod.created))
             found[position] = verdict
-            if budget is not None and budget.stops(names, found):
+            if budget is not None and budget.stops(names, found, position):
                 break
         return Review(
             names, found, {name: each for name, each in zip(names, found, strict=True) if type(each) is Denial}
@@ -142,18 +150,20 @@ class NumaFilter:
                 yield position
         yield from costly
 
-    def _judge(self, wanted: Shape, name: str, slot: int, paths: dict[Layout, FastPath]) -> NodeVerdict | _IfInOrder:
+    def _judge(self, wanted: Shape, name: str, slot: int, judges: _Judges) -> NodeVerdict | _IfInOrder:
         fit = None
         if node := self._cache.simple[slot] or self._simplify(name, slot):
             outline, counts, machine, bounds, spare = node
+            paths, firsts = judges
             if (path := paths.get(outline)) is None:
                 if shared_verdicts.is_too_costly(outline, wanted):
                     return TOO_COSTLY
                 path = paths[outline] = fast_path.of(outline, wanted)
-            fit = path.fit(counts)
+            first = firsts.get(bounds)
+            fit = path.fit(counts) if first is None or first.width == 1 else None
             if fit is not None and (spare is None or path.fits_beside(spare)):
                 return fit
-            if fit is None and (first := first_container.of(bounds, wanted)):
+            if fit is None and (first := first or firsts.setdefault(bounds, first_container.of(bounds, wanted))):
                 settled = first.verdict(machine)
                 if settled is not None and (spare is None or type(settled) is Refusal):
                     return _verdict(settled)
