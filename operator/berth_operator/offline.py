@@ -67,9 +67,11 @@ __all__ = [
 ]
 
 
-async def dry_run_for(api: Api, settings: MigrationSettings, pods: Sequence[Pod], own_namespace: str) -> DryRun:
+async def dry_run_for(
+    api: Api, settings: MigrationSettings, pods: Sequence[Pod], own_namespace: str, scheduler_name: str
+) -> DryRun:
     """List the cluster, and return the dry run that forecasts moves of these pods on that listing."""
-    manager = Manager(api, Dispatcher(api), namespace=own_namespace, scheduler_name="")
+    manager = Manager(api, Dispatcher(api), namespace=own_namespace, scheduler_name=scheduler_name)
     dry_run, spreads = DryRun(manager, settings), ListedSpreads(manager)
     await dry_run.list_cluster(sorted({pod.namespace for pod in pods}))
     await spreads.read(pods)

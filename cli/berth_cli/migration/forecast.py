@@ -152,7 +152,7 @@ async def predict(
     settings = settings or operator.migration
     spared = [_spared(pod, operator.namespace) if options.intent.drain else None for pod in pods]
     victims = [pod for pod, prediction in zip(pods, spared, strict=True) if not prediction]
-    dry_run = await offline.dry_run_for(api, settings, victims, operator.namespace)
+    dry_run = await offline.dry_run_for(api, settings, victims, operator.namespace, operator.scheduler_name)
     if earlier is not None:
         dry_run.suppose(earlier.moved.values(), earlier.given_back)
     found = await dry_run.forecast(victims, options.mode, options.intent, cordoned, patience_ends=patience_ends)

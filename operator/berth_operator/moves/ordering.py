@@ -50,6 +50,11 @@ class Candidate:
     """The node that the job names, if it does."""
     outlook: Outlook = NO_OBSTACLE
 
+    @property
+    def lets_pass(self) -> tuple[str, ...]:
+        """The keys of the moves that get their room first, for as long as the drain has patience."""
+        return () if self.intent.out_of_patience else self.outlook.lets_pass
+
     def choice(self, pod: Pod) -> ModeChoice:
         own = {"no_surge": self.no_surge, "no_hold": self.no_hold}
         return choose_mode(self.mode, pod, self.workload, self.intent, outlook=self.outlook, **own)

@@ -41,6 +41,8 @@ class Outlook(Struct, frozen=True, kw_only=True, gc=False):
     """The pods of lower priority that the scheduler would remove for the replacement."""
     after: tuple[str, ...] = ()
     """The keys of the moves that must come first, for the planned node to be right."""
+    lets_pass: tuple[str, ...] = ()
+    """The keys of the moves whose only room the replacement might take, as Berth cannot choose its node."""
     quotas: tuple[QuotaShare, ...] = ()
 
     @property

@@ -40,6 +40,7 @@ class JobVerdict(Struct, frozen=True, gc=False):
 
 MISSING = ReasonMessage(JobReason.MISSING_POD, "the pod in spec.podRef does not exist, or its name now has another UID")
 AFTER_OTHERS = ReasonMessage(JobReason.OTHER_MOVES, "its planned node takes it only once other moves have ended")
+_LETS_PASS = ReasonMessage(JobReason.OTHER_MOVES, "its replacement might take the only room that another pod has")
 _INCOMPLETE = JobVerdict(
     Ruling.WAITING,
     ReasonMessage(JobReason.GROUP_INCOMPLETE, "another job of its group is missing, paused or has failed"),
@@ -129,6 +130,8 @@ class Round:
         # An unready pod may be the very reason why the others wait.
         if candidate.outlook.after and pod.ready:
             return AFTER_OTHERS
+        if candidate.lets_pass:
+            return _LETS_PASS
         for quota, entry, amount, free_now, free in candidate.outlook.quotas if mode is Mode.SURGE_FIRST else ():
             if free_now - self._spent[quota, entry] < amount <= free:
                 message = f"other pods that come or go have the spare {entry} of ResourceQuota {quota}"

@@ -4,6 +4,7 @@ import copy
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from msgspec import structs
 
@@ -41,11 +42,20 @@ class Move:
         return self.candidate.key
 
 
+class Arrival(NamedTuple):
+    """A move whose room is only planned so far, and its replacement as the simulation has placed it."""
+
+    move: Move
+    placed: Pod
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Circumstances:
     """What a plan goes by, beside the cluster."""
 
     filters: Filters
+    scheduler_name: str
+    """Berth's own, which binds a replacement only where room is held for it."""
     kept: Mapping[str, str] = field(default_factory=dict)
     """By pod UID, the node in an earlier plan, which this one keeps if it can."""
     locked: Container[str] = ()
@@ -60,6 +70,8 @@ class Attempt:
         self._kept: Mapping[str, str] = {}
         self._pack = False
         self.outlooks: dict[str, Outlook] = {}
+        self.arrivals: dict[str, Arrival] = {}
+        """By key, in the plan's order."""
         self.crowded_out: set[str] = set()
         """The moves that lack room only because of the others."""
         self._shortages: dict[int, MissingRoom] = {}
@@ -76,6 +88,7 @@ class Attempt:
         other = copy.copy(self)
         other.outlooks, other._moved, other._zones = {**self.outlooks}, {**self._moved}, {**self._zones}
         other._shortages, other.crowded_out = copy.deepcopy(self._shortages), {*self.crowded_out}
+        other.arrivals = {**self.arrivals}
         return other
 
     def run(self, moves: Sequence[Move], kept: Mapping[str, str], *, pack: bool = False) -> Iterator[None]:
@@ -139,6 +152,7 @@ class Attempt:
             return outlook
         simulation.rollback(mark)
         self._moved.pop(pod.uid, None)
+        self.arrivals.pop(move.key, None)
         return outlook
 
     def _shares(self, pod: Pod) -> tuple[QuotaShare, ...]:
@@ -168,6 +182,7 @@ class Attempt:
                 after = self._predecessors(pod, node)
                 placed = simulation.place(structs.replace(exists, spec=shape.spec) if exists else shape, node)
                 self._moved[placed.uid] = len(self._moved), move.key
+                self.arrivals[move.key] = Arrival(move, placed)
                 return Outlook(
                     node=node, no_surge=no_surge, unknown=unknown or simulation.unknown(pod, node), after=after
                 )

@@ -107,7 +107,9 @@ class MovePlanner:
         moves = {move.pod.uid: move for move in reversed([*self._started(), *self._still_waiting()])}
         kept = {uid: outlook.node for uid, outlook in self._outlooks.items() if outlook.node}
         locked = {node.key for node in self._cluster.locked_nodes[taints.RESERVED]}
-        given = Circumstances(filters=self._filters, kept=kept, locked=locked)
+        given = Circumstances(
+            filters=self._filters, scheduler_name=self._cluster.scheduler_name, kept=kept, locked=locked
+        )
         is_new = any(uid not in self._outlooks for uid in moves)
         expected = list(self._expected(moves)) if is_new and not cordoned else []
         if expected:
@@ -119,7 +121,9 @@ class MovePlanner:
             found = await time_slices.result(plans.plan(simulation, self._with_subsets(moves.values()), given))
         self._elsewhere = {uid: each for uid, each in self._elsewhere.items() if uid in moves}
         self._outlooks = {uid: found[move.key] for uid, move in moves.items()}
-        self._may_improve = any(each.obstacle or each.after or each.quotas for each in self._outlooks.values())
+        self._may_improve = any(
+            each.obstacle or each.after or each.lets_pass or each.quotas for each in self._outlooks.values()
+        )
         self._told &= moves.keys()
 
     def _with_subsets(self, moves: Iterable[Move]) -> list[Move]:

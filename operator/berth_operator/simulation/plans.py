@@ -7,9 +7,12 @@ arrangement might give them, the plan is made again with those pods first, and t
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
+from msgspec import structs
+
 from berth_core.objects import quantity
 from berth_core.objects.pods import Pod
 from berth_operator.moves.outlook import Outlook
+from berth_operator.simulation import precedence
 from berth_operator.simulation.attempts import Attempt, Circumstances, Move
 from berth_operator.simulation.cluster import Simulation
 from berth_operator.simulation.time_slices import Steps
@@ -31,8 +34,10 @@ def plan(simulation: Simulation, moves: Collection[Move], given: Circumstances) 
             pools.setdefault(pool_of[move.key], []).append(move)
     for waiting in sorted(pools.values(), key=lambda waiting: _follows(waiting[-1])):
         so_far = yield from _best_attempt(simulation, so_far, waiting, given.kept)
+    outlooks = so_far.finished()
+    passing = yield from precedence.lets_pass(simulation, [*so_far.arrivals.values()], outlooks, given.scheduler_name)
     simulation.rollback(beginning)
-    return so_far.finished()
+    return outlooks | {key: structs.replace(outlooks[key], lets_pass=tuple(keys)) for key, keys in passing.items()}
 
 
 def _best_attempt(

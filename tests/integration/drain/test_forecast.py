@@ -21,7 +21,7 @@ def test_the_dry_run_foretells_the_drains_of_seeded_clusters(cluster):
     assert any(each.finished for each in trials)
 
 
-def load(cluster, case, namespace, pods, uncordon=""):
+def load(cluster, case, namespace, pods, uncordon=()):
     """A client for the case's namespace, once it has so many Ready pods."""
     kube = cluster.kube.within(namespace)
     cluster.kubectl("apply", "--validate=false", "-f", CASES / f"{case}.yaml")
@@ -29,9 +29,9 @@ def load(cluster, case, namespace, pods, uncordon=""):
     for budget in kube.list("PodDisruptionBudget"):
         name = budget["metadata"]["name"]
         wait_until(lambda name=name: kube.get("PodDisruptionBudget", name)["status"]["disruptionsAllowed"])
-    if uncordon:
-        cluster.kubectl("uncordon", uncordon)
-        wait_until(lambda: not kube.get("Node", uncordon)["spec"].get("taints"))
+    for node in uncordon:
+        cluster.kubectl("uncordon", node)
+        wait_until(lambda node=node: not kube.get("Node", node)["spec"].get("taints"))
     return kube
 
 
@@ -111,7 +111,7 @@ def test_a_pod_with_a_shared_claim_is_evicted_so_that_its_replacement_gets_a_dev
 
 @pytest.mark.slow
 def test_a_full_quota_is_known_beforehand(cluster):
-    load(cluster, "surge-promised-replica-lost", "quota", 3, uncordon="quota-2")
+    load(cluster, "surge-promised-replica-lost", "quota", 3, uncordon=["quota-2"])
 
     careful, forced = forecast(cluster, "quota-1"), forecast(cluster, "quota-1", "--force")
     code, moved = drain(cluster, "quota-1", "--force")
@@ -124,7 +124,7 @@ def test_a_full_quota_is_known_beforehand(cluster):
 
 @pytest.mark.slow
 def test_anti_affinity_by_zone_rules_a_surge_out_beforehand(cluster):
-    load(cluster, "zone-anti-affinity-loses-a-replica", "zones", 2, uncordon="zones-a2")
+    load(cluster, "zone-anti-affinity-loses-a-replica", "zones", 2, uncordon=["zones-a2"])
 
     report = forecast(cluster, "zones-a1")
     code, (moved,) = drain(cluster, "zones-a1")
@@ -135,6 +135,19 @@ def test_anti_affinity_by_zone_rules_a_surge_out_beforehand(cluster):
     )
     assert (code, moved["mode"], moved["targetNode"]) == (0, HOLD, "zones-a2")
     assert moved["modeReason"] == report["pods"][0]["message"]
+
+
+@pytest.mark.slow
+def test_a_pod_that_cannot_be_steered_takes_no_room_that_another_counts_on(cluster):
+    spare = ["rival-large-1", "rival-large-2", "rival-small"]
+    kube = load(cluster, "unsteered-pod-takes-planned-room", "rival", 3, uncordon=spare)
+
+    report = forecast(cluster, "rival-1", "--force")
+    code, moved = drain(cluster, "rival-1", "--force", "--patience", "15s")
+
+    assert plan(report) == [("move", HOLD, spare[2]), ("move", SURGE, spare[0]), ("move", SURGE, spare[1])]
+    assert (code, sorted(each["mode"] for each in moved)) == (0, [HOLD, SURGE, SURGE]), moved
+    wait_until(lambda: sorted(ready(kube).values()), equals=spare)
 
 
 @pytest.mark.slow

@@ -48,7 +48,7 @@ def listing():
 @pytest.fixture
 def succeeds(listing, monkeypatch):
     async def discover(_):
-        return SimpleNamespace(unread={}, namespace="berth", migration=MigrationSettings())
+        return SimpleNamespace(unread={}, namespace="berth", scheduler_name="berth", migration=MigrationSettings())
 
     async def dry_run_for(*_):
         return listing.dry_run

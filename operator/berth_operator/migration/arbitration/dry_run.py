@@ -111,16 +111,16 @@ def _is_halted(job: Job) -> bool:
 
 def _is_due(candidate: Candidate, left: Collection[str]) -> bool:
     """Whether the moves that the candidate waits for have ended."""
-    return not any(key in left for key in candidate.outlook.after)
+    return not any(key in left for key in (*candidate.outlook.after, *candidate.lets_pass))
 
 
 def _settled(candidate: Candidate) -> Candidate:
     """The candidate, with no move under way that would delay it."""
     outlook = candidate.outlook
-    if not outlook.after and all(share.free_now == share.free for share in outlook.quotas):
+    if not (outlook.after or outlook.lets_pass) and all(share.free_now == share.free for share in outlook.quotas):
         return candidate
     quotas = tuple(share._replace(free_now=share.free) for share in outlook.quotas)
-    return replace(candidate, outlook=structs.replace(outlook, after=(), quotas=quotas))
+    return replace(candidate, outlook=structs.replace(outlook, after=(), lets_pass=(), quotas=quotas))
 
 
 def _out_of_patience(candidate: Candidate, forecast: DrainForecast) -> Candidate:

@@ -1,0 +1,65 @@
+"""A replacement that Berth cannot steer waits for the moves whose only room it might take."""
+
+import random
+
+import pytest
+
+from berth_core.apis.podmigrationjob.names import JobReason
+from tests.support.forecasts import HOSTNAME, ZONE, Listing, near, spread
+
+
+def tight(large=(2, 2), **db):
+    """The pods of web move one at a time, each to a large node. That of db has room on `small` alone."""
+    listing = Listing()
+    listing.node("source", cpu=8)
+    listing.node("small", cpu=1)
+    for n, cpu in enumerate(large):
+        listing.node(f"large-{n}", cpu=cpu)
+    listing.deploy("web", ["source"] * 2, 2)
+    listing.deploy("db", ["source"], 1, kind="StatefulSet", **db)
+    return listing
+
+
+def step_of_db(found):
+    return next(n for n, wave in enumerate(found.waves, 1) if "default/db-0" in wave)
+
+
+async def test_it_goes_after_the_pods_whose_only_room_it_fits():
+    found = await tight().drain("source", force=True)
+
+    assert (len(found.waves), found.waves[-1], found.stuck) == (3, ["default/db-0"], {})
+
+
+@pytest.mark.parametrize(
+    "listing",
+    [
+        pytest.param(lambda: tight(schedulerName="berth"), id="its scheduler binds it in the held room"),
+        pytest.param(lambda: tight(nodeSelector={HOSTNAME: "small"}), id="it cannot use their nodes"),
+        pytest.param(lambda: tight(large=(2, 2, 2, 2)), id="they have other room"),
+        pytest.param(lambda: tight(large=(3, 3)), id="their nodes have room for it too"),
+    ],
+)
+async def test_it_does_not_wait_where_it_can_do_no_harm(listing):
+    assert step_of_db(await listing().drain("source", force=True)) == 1
+
+
+@pytest.mark.parametrize("intent", [{"out_of_patience": True}, {"node_going": True}])
+async def test_it_does_not_wait_when_there_is_no_time(intent):
+    assert step_of_db(await tight().drain("source", force=True, **intent)) == 1
+
+
+@pytest.mark.parametrize("seed", range(60))
+async def test_no_two_moves_wait_for_each_other(seed):
+    dice, listing = random.Random(seed), Listing()
+    listing.node("source", cpu=32)
+    for n in range(6):
+        listing.node(f"n{n}", cpu=dice.randint(1, 4), zone="ab"[n % 2])
+    for n in range(5):
+        rules = dice.choice(({}, spread(f"app{n}"), near(f"app{dice.randrange(5)}", ZONE)))
+        kind = dice.choice(("Deployment", "StatefulSet"))
+        listing.deploy(f"app{n}", ["source"] * dice.randint(1, 2), dice.randint(1, 2), kind=kind, **rules)
+
+    found = await listing.drain("source", force=True)
+
+    assert [key for key, cause in found.stuck.items() if cause.reason == JobReason.OTHER_MOVES] == []
+    assert [key for key in found.after_patience if found.outlooks[key].node] == []
