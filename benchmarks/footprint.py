@@ -33,11 +33,11 @@ _SETTINGS = {
     "rebalance": _PLANS | {"settleSeconds": 0, "intervalSeconds": 1},
     "consolidation": _PLANS | {"consolidateAfter": "0s"},
 }
-_LAST_ROUND = "last-round"
+_RENEWAL = 45  # the planners wait two minutes for a job
 _SHAPES = 80  # more than the extender keeps verdicts for
 LISTS = {
-    "operator": (resources.PODS, resources.NODES, resources.DEPLOYMENTS, resources.REPLICA_SETS, resources.TOPOLOGIES),
     "extender": (resources.PODS, resources.NODES, resources.TOPOLOGIES),
+    "operator": (resources.PODS, resources.NODES, resources.DEPLOYMENTS, resources.REPLICA_SETS, resources.TOPOLOGIES),
 }
 
 
@@ -88,9 +88,15 @@ def _peak(child: Child, when: str = "") -> Figure:
 
 async def _delay_plans(pod: str, api: Api) -> None:
     """The planners wait for this paused job, so that their CPU does not count as that of a start or a pod event."""
-    job = jobs.document(_LAST_ROUND, pod, "", ttl="24h", labels={PLANNED_BY: Purpose.REBALANCE.value})
+    job = jobs.document(f"round-{time.time_ns()}", pod, "", ttl="24h", labels={PLANNED_BY: Purpose.REBALANCE.value})
     job["spec"]["paused"] = True
     await api.request(*writes.create(resources.MIGRATION_JOBS, job).request())
+
+
+async def _keep_delaying_plans(pod: str, api: Api) -> None:
+    while True:
+        await _delay_plans(pod, api)
+        await asyncio.sleep(_RENEWAL)
 
 
 def _plan(sandbox: Sandbox) -> None:
@@ -101,7 +107,7 @@ def _plan(sandbox: Sandbox) -> None:
 
     if value("berth_balance_plan_seconds_count"):
         raise RuntimeError("the operator planned during the churn")
-    rig.with_api(sandbox, lambda api: api.request("DELETE", resources.MIGRATION_JOBS.path(_LAST_ROUND)))
+    rig.with_api(sandbox, lambda api: api.request("DELETE", resources.MIGRATION_JOBS.collection()))
     wait_until(lambda: value("berth_balance_plan_seconds_count"), timeout=600, every=2)
     if not value("berth_freeable_nodes"):
         raise RuntimeError("the plan freed no node, and so took little memory")
@@ -162,6 +168,7 @@ async def _under_churn(roles: list[Child], residents: list[set[str]], events: in
         await api.request("PATCH", resources.TOPOLOGIES.path(fleet.node_name(node)), body, content_type=MERGE_PATCH)
 
     sent, readings, cpu = [0], [], [rig.cpu_seconds(child) for child in roles]
+    delaying = asyncio.create_task(_keep_delaying_plans(min(residents[0]), api))
     churning = asyncio.create_task(rig.churn(api, len(residents), 2000, sent, publish))
     for goal in (events // 2, events):
         while sent[0] < goal:
@@ -169,6 +176,7 @@ async def _under_churn(roles: list[Child], residents: list[set[str]], events: in
                 churning.result()
         readings.append([rig.megabytes(child, "VmRSS") for child in roles])
     churning.cancel()
+    delaying.cancel()
     figures = []
     for child, halfway, end, cpu_before in zip(roles, *readings, cpu, strict=True):
         flat = {"baseline": "halfway", "baseline_samples": [halfway]}
