@@ -171,6 +171,10 @@ class Drain:
             self._end(move, progress.row_of(job, move.node, PodProgress.MOVED, messages.outcome(job)))
         elif job.final and staying and move.is_worth_another_job:
             await self._try_again(move, staying)
+        elif move.lost_its_replacement and move.pod is not None:
+            if pod is None and self._workloads.is_whole(move.pod):
+                message = "evicted; its first replacement was lost, and another is Ready"
+                self._end(move, progress.row_of(job, move.node, PodProgress.MOVED, message))
         elif job.final:
             self._end_unmoved(move, staying)
         elif pod is None and job.reason == JobReason.WAIT_FOR_COMPLETION and await self._jobs.withdraw(job):

@@ -68,10 +68,17 @@ class PodMove:
 
     @property
     def is_worth_another_job(self) -> bool:
-        """Whether the job has failed only as it was overtaken, timed out, was given up or was someone else's."""
+        """Whether the job failed only as it was overtaken, timed out, given up or someone else's, or lost its room."""
         foreign = drains.DRAINED_NODE not in self.job.annotations
         unfinished = self.job.reason in (JobReason.OVERTAKEN, JobReason.TIMEOUT, JobReason.GIVEN_UP)
-        return self.has_attempts_left and self.job.phase == Phase.FAILED and (foreign or unfinished)
+        held = self.job.actual_mode is Mode.RESERVATION_FIRST
+        lost_room = held and self.job.reason in (JobReason.UNSCHEDULABLE, JobReason.MISSING_RESERVATION)
+        return self.has_attempts_left and self.job.phase == Phase.FAILED and (foreign or unfinished or lost_room)
+
+    @property
+    def lost_its_replacement(self) -> bool:
+        """Whether the job has ended because the evicted pod's replacement did. The controller will make another."""
+        return self.evicting and self.job.phase == Phase.FAILED and self.job.reason == JobReason.REPLACEMENT_LOST
 
     def update(self, job: Job) -> bool:
         """Take in the job's present state, and return whether that is new."""

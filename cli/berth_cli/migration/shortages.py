@@ -191,6 +191,11 @@ class WorkloadWatch:
             or time.monotonic() < history.starting.get(replacement_uid, 0.0)
         )
 
+    def is_whole(self, pod: Pod) -> bool:
+        """Whether the pod's workload has as many available pods as at first."""
+        history = self._histories.get(_controller(pod))
+        return history is not None and not history.below_start
+
     def is_restored(self, pod: Pod, replacement_uid: str) -> bool:
         """Whether the workload has as many available pods as at first, although the replacement runs unready."""
         history = self._histories.get(_controller(pod))

@@ -17,11 +17,12 @@ from berth_operator.simulation.time_slices import Steps
 def lets_pass(
     simulation: Simulation, arrivals: Sequence[Arrival], outlooks: Mapping[str, Outlook], scheduler_name: str
 ) -> Steps[dict[str, list[str]]]:
-    """By key, the moves whose only room a move's replacement might take.
+    """By key, the steered moves whose only room a move's replacement might take.
 
     `arrivals` are in the plan's order, and the simulation is as the plan leaves it.
     """
-    unsteered = [each for each in arrivals if _is_unsteered(each.move, outlooks[each.move.key], scheduler_name)]
+    steered = {move.key for move, _ in arrivals if _is_steered(move, outlooks[move.key], scheduler_name)}
+    unsteered = [each for each in arrivals if each.move.key not in steered and _can_wait(each.move)]
     if not unsteered:
         return {}
     ranks = _ranks(arrivals, outlooks, {each.move.key for each in unsteered})
@@ -30,7 +31,9 @@ def lets_pass(
         by_node.setdefault(each.placed.node_name, []).append(each)
     found: dict[str, list[str]] = {}
     for name, planned in by_node.items():
-        if not (at_risk := (yield from _with_no_other_room(simulation, name, planned))):
+        cornered = yield from _with_no_other_room(simulation, name, planned)
+        # Unsteered moves start together instead, as a late placeholder would race the other's replacement for room.
+        if not (at_risk := [key for key in cornered if key in steered]):
             continue
         for rival in _rivals(simulation, name, planned, unsteered):
             found.setdefault(rival.key, []).extend(key for key in at_risk if ranks[key] < ranks[rival.key])
@@ -38,15 +41,17 @@ def lets_pass(
     return found
 
 
-def _is_unsteered(move: Move, outlook: Outlook, scheduler_name: str) -> bool:
-    """Whether this is a drain's waiting move, whose replacement may land on another node than the planned one."""
-    candidate = replace(move.candidate, outlook=outlook)
-    if move.started or not (candidate.intent.drain and move.pod.ready) or candidate.intent.node_going:
-        return False
-    mode = candidate.choice(move.pod).mode
-    return mode is Mode.EVICT_DIRECTLY or (
-        mode is Mode.RESERVATION_FIRST and move.pod.spec.scheduler_name != scheduler_name
+def _is_steered(move: Move, outlook: Outlook, scheduler_name: str) -> bool:
+    """Whether Berth chooses the node of the move's replacement."""
+    mode = replace(move.candidate, outlook=outlook).choice(move.pod).mode
+    return mode is Mode.SURGE_FIRST or (
+        mode is Mode.RESERVATION_FIRST and move.pod.spec.scheduler_name == scheduler_name
     )
+
+
+def _can_wait(move: Move) -> bool:
+    intent = move.candidate.intent
+    return intent.drain and move.pod.ready and not (move.started or intent.node_going)
 
 
 def _ranks(arrivals: Sequence[Arrival], outlooks: Mapping[str, Outlook], unsteered: set[str]) -> dict[str, int]:

@@ -99,6 +99,49 @@ def test_a_drain_goes_on_when_its_job_is_deleted(site):
     assert finish(drain)[0] == 0
 
 
+def refuse(kube, pod):
+    """As a kubelet does when two schedulers have given the same room away."""
+    kube.patch(PODS, pod, {"status": {"phase": "Failed", "reason": "OutOfcpu"}}, "status")
+
+
+def test_a_drain_holds_room_again_when_a_kubelet_refuses_the_placeholder(cluster, site):
+    site.deploy(1, strategy={"type": "Recreate"})
+    site.moves.budget("app", maxUnavailable=0)
+    spare, own = site.node("spare"), cluster.kube.within("default")
+    drain = site.start("berth", "--force")
+
+    def placeholders():
+        running = own.list(PODS, labels="berth.dev/placeholder", fields=f"spec.nodeName={spare},status.phase=Running")
+        return {pod["metadata"]["name"] for pod in running}
+
+    (first,) = wait_until(placeholders, timeout=90)
+    refuse(own, first)
+    wait_until(lambda: placeholders() - {first}, timeout=60)
+    site.kube.delete_all("PodDisruptionBudget")
+
+    code, output = finish(drain)
+    assert (code, site.on(site.source)) == (0, []), output
+
+
+def test_a_drain_waits_for_the_next_replacement_when_a_kubelet_refuses_the_first(site):
+    site.deploy(1, strategy={"type": "Recreate"})
+    spare = site.node("spare", NEVER)
+    drain = site.start("berth", "--force")
+
+    def statuses():
+        return [job.get("status", {}) for job in site.kube.list(MIGRATION_JOBS)]
+
+    (first,) = wait_until(lambda: [each["podRef"]["name"] for each in statuses() if "podRef" in each], timeout=90)
+    refuse(site.kube, first)
+    wait_until(lambda: [each.get("reason") for each in statuses()], equals=["ReplacementLost"])
+    (second,) = wait_until(lambda: set(site.on(spare)) - {first}, timeout=60)
+    stays(lambda: drain.poll() is None, seconds=2)
+    site.moves.annotate(second, READY_AFTER, "0")
+
+    code, output = finish(drain)
+    assert (code, "its first replacement was lost, and another is Ready" in output) == (0, True), output
+
+
 def test_a_drain_waits_while_a_node_is_coming_and_what_it_gives_up_counts_as_failed(cluster, site):
     drain_cases.lacks_room(site)
     failures, drain = finished_jobs(cluster, phase="Failed", reason="GivenUp"), site.start("berth", "--patience", "8s")

@@ -43,6 +43,18 @@ async def test_it_does_not_wait_where_it_can_do_no_harm(listing):
     assert step_of_db(await listing().drain("source", force=True)) == 1
 
 
+async def test_unsteered_moves_start_together():
+    listing = Listing()
+    for name, cpu in (("source", 8), ("large", 2), ("small", 1)):
+        listing.node(name, cpu=cpu)
+    listing.deploy("cache", ["source"], 2, kind="StatefulSet")
+    listing.deploy("db", ["source"], 1, kind="StatefulSet")
+
+    found = await listing.drain("source", force=True)
+
+    assert [sorted(wave) for wave in found.waves] == [["default/cache-0", "default/db-0"]]
+
+
 @pytest.mark.parametrize("intent", [{"out_of_patience": True}, {"node_going": True}])
 async def test_it_does_not_wait_when_there_is_no_time(intent):
     assert step_of_db(await tight().drain("source", force=True, **intent)) == 1
