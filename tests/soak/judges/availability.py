@@ -55,11 +55,16 @@ def _of_ready_pods(removals):
 def _is_cut_off(history, removals, removal):
     """Whether the pod's node was among most of the cluster's that Berth could see were not Ready."""
     for version in (removals.in_view(removal), history.version_at(removal.decided)):
-        nodes = existing(history.lives("Node"), version)
-        down = [reading.key(each) for each in nodes if reading.condition(each, "Ready").get("status") == "Unknown"]
-        if reading.node_name(removal.pod) not in down or len(down) < _OUTAGE * len(nodes):
+        if reading.node_name(removal.pod) not in cut_off(history, version):
             return False
     return bool(removal.life.workload)
+
+
+def cut_off(history, version):
+    """The nodes that do not report, if they are most of the cluster's."""
+    nodes = existing(history.lives("Node"), version)
+    down = [reading.key(each) for each in nodes if reading.condition(each, "Ready").get("status") == "Unknown"]
+    return down if len(down) >= _OUTAGE * len(nodes) else []
 
 
 def _must_cost_nothing(removal):

@@ -2,6 +2,7 @@
 
 from tests.soak import reading
 from tests.soak.history import API, FREEZE, NO_LEADER, SWITCHED_OFF, existing
+from tests.soak.judges.availability import cut_off
 from tests.soak.violation import Violation
 
 LEFTOVER_SECONDS = 12
@@ -9,6 +10,7 @@ _AUTOSCALER_MARKS = ("karpenter.sh/do-not-disrupt", "cluster-autoscaler.kubernet
 _WAVE_MARKS = ("berth.dev/drain-run", "berth.dev/drain-wave")  # a run that fails leaves them, to be resumed
 _HOLD_MARKS = ("the mark berth.dev/eviction", "the mark karpenter.sh/do-not-disrupt")
 _REMOVAL_TAINTS = ("karpenter.sh/disrupted", "ToBeDeletedByClusterAutoscaler")
+_EXTRA = "running outside its ReplicaSet"
 _COST = "of a low deletion cost"
 _LASTING = (
     "berth.dev/claim",
@@ -32,7 +34,8 @@ def leftovers(history, removals):
             causes = [] if trace.startswith("the gate") else _causes(history, life, trace, jobs)
 
             def is_there(version, life=life, trace=trace):
-                return trace in _traces(life.at(version))
+                # A replacement must wait out an outage, as its ReplicaSet would remove a cut-off pod for it.
+                return trace in _traces(life.at(version)) and not (trace == _EXTRA and cut_off(history, version))
 
             def is_left(version, causes=causes, is_there=is_there):
                 return is_there(version) and not any(map(_is_under_way, existing(causes, version)))
@@ -41,8 +44,9 @@ def leftovers(history, removals):
                 spans = _cost_with_no_scale_down(history, life, causes, is_left)
                 yield from _too_long(history, life, trace, spans, causes)
                 continue
-            spans = [(first.time, end) for first, end in history.spans([life, *causes], is_left)]
-            for first, end in history.spans([life], is_there):
+            nodes = history.lives("Node") if trace == _EXTRA else ()
+            spans = [(first.time, end) for first, end in history.spans([life, *nodes, *causes], is_left)]
+            for first, end in history.spans([life, *nodes], is_there):
                 spans += [(max(first.time, off.time), min(end, off.until)) for off in history.noted(SWITCHED_OFF)]
             yield from _too_long(history, life, trace, spans, causes)
     yield from _marks_of_waves(history)
@@ -93,7 +97,7 @@ def _traces(document):
     if reading.is_placeholder(document):
         return {"its room as a placeholder"}
     if reading.is_extra(document):
-        return {"running outside its ReplicaSet"}
+        return {_EXTRA}
     if reading.goes_first(document):
         found.add(_COST)
     gates = document["spec"].get("schedulingGates", ())

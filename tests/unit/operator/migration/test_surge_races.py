@@ -210,3 +210,29 @@ async def test_an_eviction_spends_the_budget_if_another_drainer_could_spend_it_t
         _, new = await removing(world, old)
 
         assert (controller(world, new), world.evicted) == ("ReplicaSet", [old] * evicts)
+
+
+@pytest.mark.parametrize("old_pod_leaves", [False, True])
+async def test_no_hand_over_makes_a_replica_set_remove_a_pod_that_an_outage_has_cut_off(old_pod_leaves):
+    def report(status):
+        ready = {"status": {"conditions": [{"type": "Ready", "status": status}]}}
+        for node in ("a1", "b1", "b2"):
+            world.patch("nodes", node, ready)
+        return ready
+
+    async with World() as world:
+        pod, sibling = deploy(world, "a1", "b1")
+        world.put("nodes", node_document("b2"))
+        job, new = await ready_on(world, "a2", pod)
+        world.patch("pods", sibling, report("Unknown"))
+        if old_pod_leaves:
+            world.add_pod("web", "b2", ready=False)
+            world.remove("pods", pod)
+        else:
+            world.abort(job)
+        await sleep(30)
+        assert controller(world, new) == "Deployment"
+
+        report("True")
+        await sleep(2)
+        assert controller(world, new) == "ReplicaSet"

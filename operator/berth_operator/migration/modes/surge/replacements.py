@@ -16,6 +16,7 @@ from berth_core.objects.records import Owner, Record, key_of
 from berth_core.objects.selectors import LabelSelector
 from berth_core.objects.workloads import WorkloadObject
 from berth_operator.framework.manager import Manager
+from berth_operator.framework.removal import any_cut_off, is_outage
 from berth_operator.migration.modes.surge import documents
 from berth_operator.subsets.contract import SubsetFailovers
 
@@ -72,7 +73,7 @@ class Replacements:
     async def dispose(self, new: Pod) -> bool:
         """Delete a replacement that no job needs, or hand it over if it can serve in place of a pod that cannot.
 
-        Returns whether it was handed over.
+        Returns whether it is kept. In an outage the hand-over may have to wait, and the sweeper tries again.
         """
         if (mark := surge.mark_of(new)) is None or new.terminating:
             return False
@@ -81,6 +82,8 @@ class Replacements:
             self._has_left(new.namespace, mark)
             or (new.ready and await self.ready_surplus(new.namespace, mark.owner) < 0)
         )
+        if of_use and surge.surge_of(new) and await self._would_displace_cut_off(new.namespace, mark.owner):
+            return True
         if of_use or not surge.surge_of(new):
             try:
                 await self.hand_over(new)
@@ -100,10 +103,27 @@ class Replacements:
         return True
 
     async def ready_surplus(self, namespace: str, replica_set: Owner) -> int:
-        """How many more Ready pods the ReplicaSet has than it wants. No informer has it while migration is off."""
+        """How many more Ready pods the ReplicaSet has than it wants."""
+        wanted = await self._wanted(namespace, replica_set)
+        return 0 if wanted is None else len(self._ready[namespace, replica_set.uid]) - wanted
+
+    async def _would_displace_cut_off(self, namespace: str, replica_set: Owner) -> bool:
+        """Whether one more pod might make the ReplicaSet remove one that an outage has cut off."""
+        manager = self._manager
+        if not is_outage(manager.nodes.values()):
+            return False
+        own = (pod for pod in manager.pods.values() if pod.controller and pod.controller.uid == replica_set.uid)
+        replicas = [pod for pod in own if pod.namespace == namespace and not (pod.terminating or pod.finished)]
+        if not any_cut_off(manager, replicas):
+            return False
+        wanted = await self._wanted(namespace, replica_set)
+        return wanted is not None and len(replicas) >= wanted
+
+    async def _wanted(self, namespace: str, replica_set: Owner) -> int | None:
+        """The ReplicaSet's `replicas`, or None if it is gone. No informer has it while migration is off."""
         record = Record(key=key_of(namespace, replica_set.name), uid=replica_set.uid, version=0)
         found = await reading.whole(self._manager.api, REPLICA_SETS, record)
-        return len(self._ready[namespace, record.uid]) - int(found.document["spec"]["replicas"]) if found else 0
+        return int(found.document["spec"]["replicas"]) if found else None
 
 
 def _by_controller_while_ready(pod: Pod) -> tuple[tuple[str, str], ...]:

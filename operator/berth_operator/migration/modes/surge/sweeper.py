@@ -34,8 +34,8 @@ class SurgeSweeper(Controller):
             return
         if mark := surge.mark_of(pod):
             job = self._jobs.get(mark.job) if self._jobs is not None else None
-            if not (attempts.needs(job, mark) and surge.surge_of(pod)):
-                await self._replacements.dispose(pod)
+            if not (attempts.needs(job, mark) and surge.surge_of(pod)) and await self._replacements.dispose(pod):
+                self.queue.add_after(key, _LOOK_AGAIN)  # an outage may have put the hand-over off
         elif found := detached.read(pod):
             await self._give_back(pod, found)
         elif surge.OWN_COST in pod.annotations and not self._is_being_removed(pod):
