@@ -65,9 +65,11 @@ def played(cluster, running):
 
     # This one must take several steps while its subset is skipped, which it may not while the others start.
     runs = {"adaptive": play("adaptive")}
-    others = [name for name in demo.SCENARIOS if name not in runs]
+    others = [name for name in demo.SCENARIOS if name not in (*runs, "rebalance")]
     with ThreadPoolExecutor(3) as threads:
-        return runs | dict(zip(others, threads.map(play, others), strict=True))
+        runs |= dict(zip(others, threads.map(play, others), strict=True))
+    # Consolidation frees no node while any drain or failback is under way.
+    return runs | {"rebalance": play("rebalance")}
 
 
 @pytest.fixture(scope="module")

@@ -2,6 +2,7 @@
 
 import json
 import random
+import shlex
 
 import pytest
 import yaml
@@ -12,6 +13,7 @@ from berth_core.kube.client import ApiError
 from berth_core.kube.resources import UNITED_DEPLOYMENTS
 from tests.support import kruise, manual
 from tests.support.cluster import API_SERVER_ALONE
+from tests.support.commands import berth
 from tests.support.united import adaptive, manifest, subset
 from tests.support.waiting import wait_until
 
@@ -177,7 +179,7 @@ def test_the_documented_policy_protects_from_deletion(cluster, kube):
         kube.patch(UNITED_DEPLOYMENTS, name, {"metadata": {"labels": None}})
 
 
-def test_the_documented_command_replaces_openkruises_crd_and_keeps_the_objects(cluster, kube):
+def test_the_documented_command_replaces_openkruises_crd_and_keeps_the_objects(cluster, kube, tmp_path):
     created = kube.create(manifest(2, TWO))
     name = UNITED_DEPLOYMENTS.full_name
     service = {"namespace": kube.namespace, "name": "absent"}
@@ -186,7 +188,10 @@ def test_the_documented_command_replaces_openkruises_crd_and_keeps_the_objects(c
     conversion = {"strategy": "Webhook", "webhook": webhook}
     kube.patch("CustomResourceDefinition", name, {"spec": {"versions": theirs, "conversion": conversion}})
 
-    cluster.kubectl(*manual.kubectl_arguments("from-openkruise.md", "replace"))
+    (pipeline,) = [each for each in manual.blocks("from-openkruise.md", "sh") if "kubectl replace" in each]
+    printing, replacing = (shlex.split(each)[1:] for each in pipeline.split("|"))
+    (printed := tmp_path / "crd.yaml").write_text(berth(cluster, *printing).stdout)
+    cluster.kubectl(*(printed if word == "-" else word for word in replacing))
 
     assert kube.get("CustomResourceDefinition", name)["spec"]["conversion"] == {"strategy": "None"}
     found = wait_until(lambda: kube.http.get(kube.path(UNITED_DEPLOYMENTS, "web")).json()["metadata"]["uid"])
