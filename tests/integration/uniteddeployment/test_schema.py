@@ -179,7 +179,7 @@ def test_the_documented_policy_protects_from_deletion(cluster, kube):
         kube.patch(UNITED_DEPLOYMENTS, name, {"metadata": {"labels": None}})
 
 
-def test_the_documented_command_replaces_openkruises_crd_and_keeps_the_objects(cluster, kube, tmp_path):
+def test_the_documented_command_replaces_openkruises_crd_and_keeps_the_objects(cluster, kube):
     created = kube.create(manifest(2, TWO))
     name = UNITED_DEPLOYMENTS.full_name
     service = {"namespace": kube.namespace, "name": "absent"}
@@ -190,8 +190,7 @@ def test_the_documented_command_replaces_openkruises_crd_and_keeps_the_objects(c
 
     (pipeline,) = [each for each in manual.blocks("from-openkruise.md", "sh") if "kubectl replace" in each]
     printing, replacing = (shlex.split(each)[1:] for each in pipeline.split("|"))
-    (printed := tmp_path / "crd.yaml").write_text(berth(cluster, *printing).stdout)
-    cluster.kubectl(*(printed if word == "-" else word for word in replacing))
+    cluster.kubectl(*replacing, stdin=berth(cluster, *printing).stdout)
 
     assert kube.get("CustomResourceDefinition", name)["spec"]["conversion"] == {"strategy": "None"}
     found = wait_until(lambda: kube.http.get(kube.path(UNITED_DEPLOYMENTS, "web")).json()["metadata"]["uid"])
