@@ -136,8 +136,19 @@ def test_the_image_says_in_one_line_why_it_runs_no_sandbox(lab):
     assert said[1:] == ["1"]
 
 
+def test_a_pod_that_fits_a_node_but_none_of_its_zones_waits_and_is_told_why(lab, kube):
+    """A node has seven CPUs to give: three in one zone, and four in the other."""
+    kube.create(installation.pause_pod("wide", resources=pinning(5)))
+
+    def refusals():
+        return kube.list("Event", fields="reason=FailedScheduling,involvedObject.name=wide")
+
+    wait_until(lambda: any("zone" in each["message"] for each in refusals()), timeout=PATIENCE)
+    assert "nodeName" not in kube.get("Pod", "wide")["spec"]
+
+
 def test_pinned_pods_are_moved_and_fill_the_zones_and_none_is_sent_to_fail(lab, kube):
-    """Each takes a zone, since a finished init container keeps its CPUs. By totals a node has room for a third."""
+    """Each takes a zone, since a finished init container keeps its CPUs."""
     starters = [
         {"name": "init", "image": images.PAUSE, "command": ["/pause", "-v"], "resources": pinning(3)},
         {"name": "side", "image": images.PAUSE, "restartPolicy": "Always", "resources": pinning("100m")},
@@ -159,5 +170,4 @@ def test_pinned_pods_are_moved_and_fill_the_zones_and_none_is_sent_to_fail(lab, 
 
     wait_until(ready, equals=4, timeout=PATIENCE)
     stays(lambda: kube.list("Pod", fields="status.phase=Failed"), equals=[], seconds=5)
-    wait_until(lambda: any("zone" in each["message"] for each in kube.list("Event", fields="reason=FailedScheduling")))
     assert "worker2" in lab.berth("topology")
