@@ -199,7 +199,7 @@ class WorkloadWatch:
     def is_restored(self, pod: Pod, replacement_uid: str) -> bool:
         """Whether the workload has as many available pods as at first, although the replacement runs unready."""
         history = self._histories.get(_controller(pod))
-        return history is not None and replacement_uid in history.starting and not history.below_start
+        return history is not None and replacement_uid in history.starting and self.is_whole(pod)
 
     def recovering_namespaces(self) -> Iterator[str]:
         """The namespaces in which a workload is short, and a pod that will mend that is starting."""
