@@ -56,6 +56,7 @@ ROWS = {
     ),
     "Rebalancing and consolidation": (
         _level("Out of balance", "berth_imbalance", "measure", "mendable"),
+        _level("Workloads left alone after a move in vain", "berth_backed_off_workloads"),
         _level("Nodes that could be freed", "berth_freeable_nodes"),
         _level("Nodes cordoned by consolidation", "berth_consolidated_nodes"),
         _rate("Planned moves", "berth_planned_moves_total", "purpose"),

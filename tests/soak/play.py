@@ -19,6 +19,7 @@ from tests.soak.stage import OPERATORS, Busy, Stage
 RECORD = "history.json.gz"
 _SECONDS_BETWEEN_ACTIONS = 1.5
 _CONVERGENCE_SECONDS = 180
+_LONGEST_BACK_OFF = 480  # after a workload's fourth move in vain
 _QUIET_SECONDS = LEFTOVER_SECONDS + 2
 
 
@@ -83,10 +84,13 @@ def _try_each_replica_set(stage):
 
 def _converge(stage):
     """Wait until the cluster has been as it should be for some seconds. Returns whether it came to that."""
-    deadline, since = time.monotonic() + _CONVERGENCE_SECONDS, time.monotonic()
+    began = since = time.monotonic()
+    deadline = began + _CONVERGENCE_SECONDS
     while (now := time.monotonic()) < deadline:
         _supervise(stage)
-        if any(convergence.unsettled(stage.now(), math.inf)) or stage.has_plans():
+        if stage.backs_off():
+            since, deadline = now, min(now, began + _LONGEST_BACK_OFF) + _CONVERGENCE_SECONDS
+        elif any(convergence.unsettled(stage.now(), math.inf)) or stage.has_plans():
             since = now
         elif now - since > 3:
             return True

@@ -115,6 +115,12 @@ class Stage:
             return bool(found.value("berth_imbalance", mendable="true") or found.value("berth_freeable_nodes"))
         return True
 
+    def backs_off(self):
+        """Whether the leader's planners leave a workload alone for now, and so may have a plan later."""
+        with contextlib.suppress(httpx.TransportError, OSError):
+            return bool(self.cluster.metrics(self.leader().name).value("berth_backed_off_workloads"))
+        return False
+
     def revive(self, *names):
         """Start again whichever of these processes has exited, as a kubelet would. Notes a crash."""
         with self._lock:

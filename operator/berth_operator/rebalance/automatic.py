@@ -29,6 +29,9 @@ IMBALANCE = Gauge(
     "berth_imbalance", "Workloads and nodes that are out of balance, at the last plan.", ["measure", "mendable"]
 )
 FREEABLE = Gauge("berth_freeable_nodes", "Nodes that consolidation could empty, at the last plan.")
+BACKED_OFF = Gauge(
+    "berth_backed_off_workloads", "Workloads that the planners leave alone after a move in vain, at the last plan."
+)
 MOVES = Counter("berth_planned_moves_total", "Jobs that automatic rebalancing and consolidation made.", ["purpose"])
 for _purpose in Purpose:
     MOVES.labels(_purpose)
@@ -102,6 +105,7 @@ class AutomaticBalance(Controller):
             found = [not each.stuck for each in mending.violations if each.kind is kind]
             for mendable in (True, False):
                 IMBALANCE.labels(kind, str(mendable).lower()).set(found.count(mendable))
+        BACKED_OFF.set(len(scope.failed))
         self._known = {**mending.known, **(packing.known if packing else {})}
         if self._known:
             self._plan_soon()

@@ -2,6 +2,7 @@ import gc
 import time
 
 import pytest
+from prometheus_client import REGISTRY
 
 from berth_core.apis import rebalance
 from berth_core.apis.rebalance import Purpose
@@ -104,7 +105,9 @@ async def test_the_automatic_mode_lets_a_node_settle_runs_one_round_and_backs_of
         assert await jobs_after(100) == []
         fleet.job(job, phase="Failed", reason="Timeout")
         assert await jobs_after(1) == await jobs_after(pause - 1) == []
+        assert REGISTRY.get_sample_value("berth_backed_off_workloads") == 1
         (job,) = await jobs_after(2)
+        assert REGISTRY.get_sample_value("berth_backed_off_workloads") == 0
 
 
 async def lopsided():
