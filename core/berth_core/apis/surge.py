@@ -75,13 +75,18 @@ def controller_of(pod: Pod) -> Owner | None:
     return mark.owner if (mark := surge_of(pod)) else pod.controller
 
 
+def has_lowest_cost(pod: Pod) -> bool:
+    """Whether a surge has set the pod's deletion cost. Any other cost could make its ReplicaSet remove a sibling."""
+    return OWN_COST in pod.annotations
+
+
 def replicas(pods: Iterable[Pod]) -> list[Pod]:
     """The pods, with each old pod and its replacement as one: the old pod until the hand-over, and then the new."""
     counted = [pod for pod in pods if not surge_of(pod)]
-    if not any(OWN_COST in pod.annotations for pod in counted):
+    if not any(map(has_lowest_cost, counted)):
         return counted
     replaced = {pod.annotations.get(REPLACES) for pod in counted if not pod.terminating}
-    return [pod for pod in counted if pod.terminating or not (OWN_COST in pod.annotations and pod.uid in replaced)]
+    return [pod for pod in counted if pod.terminating or not (has_lowest_cost(pod) and pod.uid in replaced)]
 
 
 @lru_cache(maxsize=4096)

@@ -5,9 +5,9 @@ until a replacement is available. Deletion costs tell the workload which pods to
 """
 
 from collections.abc import Iterator, Mapping
-from itertools import count, takewhile
+from itertools import count, filterfalse, takewhile
 
-from berth_core.apis import eviction_hold
+from berth_core.apis import eviction_hold, surge
 from berth_core.apis.podmigrationjob.names import DO_NOT_DISRUPT
 from berth_core.apis.uniteddeployment import costs, kinds
 from berth_core.apis.workloadspread.names import DELETION_COST
@@ -76,7 +76,7 @@ def _changes(state: SubsetState, first: list[Pod], *, settled: bool) -> Iterator
     """Gives the `first` pods the lowest costs, in order. Once no scale-down is under way, others get their own back."""
     wanted = {pod.uid: str(cost) for pod, cost in zip(first, costs.COSTS, strict=False)}
     own = kinds.dig(state.rendering.subset_template.pod_template, ("metadata", "annotations", DELETION_COST))
-    for pod in state.counts.active:
+    for pod in filterfalse(surge.has_lowest_cost, state.counts.active):
         cost = pod.annotations.get(DELETION_COST, "")
         if pod.uid in wanted and cost != wanted[pod.uid]:
             yield pod, wanted[pod.uid]

@@ -251,8 +251,9 @@ class PlanWriter:
             self.deleted_pods.add(pod.uid)
 
     async def _set_cost(self, pod: Pod, cost: str | None) -> None:
+        """Set the cost, but only on the pod as it was seen: a surge may have set its own since."""
         body = {"metadata": {"annotations": {DELETION_COST: cost}}}
-        await self._send(writes.patch(PODS, pod, body, lane=Lane.URGENT), gone_ok=True)
+        await self._send(writes.patch(PODS, pod, body, lane=Lane.URGENT, if_unchanged=True), gone_ok=True)
 
     async def _shrink(self, workload: SubsetWorkload, replicas: int) -> None:
         resource = workload.kind.resource

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Container, Iterator, Mapping
 from typing import NamedTuple
 
+from berth_core.apis import surge
 from berth_core.apis.workloadspread import names
 from berth_core.apis.workloadspread.names import Release
 from berth_core.kube.resources import DEPLOYMENTS, REPLICA_SETS, STATEFUL_SETS
@@ -101,7 +102,7 @@ def wrong_costs(target: Target, revision: RevisionPods) -> Iterator[tuple[Pod, i
                 others.append(pod)
         costs = iter(free)
         for pod in sorted(others, key=lambda pod: (pod.created, pod.key)):
-            if (cost := next(costs, SURPLUS_COST)) != cost_of(pod):
+            if (cost := next(costs, SURPLUS_COST)) != cost_of(pod) and not surge.has_lowest_cost(pod):
                 yield pod, cost
 
 

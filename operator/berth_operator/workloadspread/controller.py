@@ -273,4 +273,5 @@ class WorkloadSpreadController(SubsetsController[WorkloadSpread, SubsetMemory]):
         for pod, cost in costs:
             if not self.manager.dispatcher.busy(pod.uid):
                 body = {"metadata": {"annotations": {names.DELETION_COST: str(cost)}}}
-                self.manager.dispatcher.submit(writes.patch(PODS, pod, body), lambda: self.changed(spread.key))
+                write = writes.patch(PODS, pod, body, if_unchanged=True)  # a surge may have set its own cost since
+                self.manager.dispatcher.submit(write, lambda: self.changed(spread.key))

@@ -4,7 +4,9 @@ import random
 
 import pytest
 
+from berth_core.apis import surge
 from berth_core.apis.uniteddeployment import kinds
+from berth_operator.migration.modes.surge.documents import LOWEST_COST
 from tests.support.united import adaptive, manifest, subset
 from tests.support.united_simulation import Simulation
 
@@ -90,6 +92,17 @@ def test_departing_pods_keep_their_deletion_costs_whichever_of_them_changed_last
 
     for _ in range(4):
         assert {pod.name: pod.cost for pod in world.run(1).running()} == costs
+
+
+def test_a_departing_pod_keeps_the_cost_that_a_surge_has_given_it():
+    world = running({"a1": 8, "b1": 3})
+    world.taint("a1", NOTICE)
+    moving = next(pod for pod in world.run(3).running() if pod.cost)
+
+    moving.annotations, moving.cost = moving.annotations | {surge.OWN_COST: moving.cost}, LOWEST_COST
+
+    assert moving in world.run(2).running()
+    assert moving.cost == LOWEST_COST
 
 
 def test_a_pod_that_must_not_be_disrupted_gets_a_replacement_and_stays():

@@ -11,6 +11,7 @@ from berth_core.apis.workloadspread.statusmodels import WorkloadSpreadStatus
 from berth_core.kube import mergepatch
 from berth_core.objects import pods
 from berth_core.objects.records import seconds
+from berth_operator.migration.modes.surge import documents
 from berth_operator.subsets.snapshot import NodeRoom
 from berth_operator.subsets.specs import SubsetFailure
 from berth_operator.workloadspread import checked_spec, choice, pod_patch, returns, review, spread_pods, status, target
@@ -166,6 +167,16 @@ def test_pods_that_were_there_first_get_costs_that_mend_the_split_on_the_way_dow
     assert not world.review()[0].costs
     kept = sorted(world.grouped_pods().released, key=choice.cost_of)[-10:]
     assert sum(pod.node_name == "spot" for pod in kept) == 7
+
+
+def test_a_pod_keeps_the_cost_that_a_surge_has_given_it():
+    world = World()
+    world.add(2, "spot")
+    (moving, _), (sibling, _) = world.review()[0].costs
+
+    world.patch(moving, documents.cheapest(moving))
+
+    assert [pod.key for pod, _ in world.review()[0].costs] == [sibling.key]
 
 
 def test_percentages_are_taken_of_the_listed_paths():

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from berth_core.apis.podmigrationjob.intent import BY_HAND, Intent
 from berth_core.apis.podmigrationjob.jobs import ReasonMessage
 from berth_core.apis.podmigrationjob.names import JobReason
-from berth_core.apis.surge import OWN_COST, REPLACEMENT, surge_of
+from berth_core.apis.surge import REPLACEMENT, has_lowest_cost, surge_of
 from berth_core.apis.workloadspread.names import DELETION_COST
 from berth_core.objects import workloads
 from berth_core.objects.pods import Pod
@@ -157,7 +157,7 @@ def replica_set_removes_pod(state: SurgeState) -> bool:
     """
     others = [each for each in state.replicas if each.uid != state.pod.uid]
     cheapest = [each for each in others if each.annotations.get(DELETION_COST) in (LOWEST_COST, str(-(2**31)))]
-    at_rest = 0 <= state.surplus <= len(cheapest) and all(OWN_COST in each.annotations for each in cheapest)
+    at_rest = 0 <= state.surplus <= len(cheapest) and all(map(has_lowest_cost, cheapest))
     return at_rest and not state.rolling_out and all(each.ready for each in state.replicas)
 
 

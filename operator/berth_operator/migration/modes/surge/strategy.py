@@ -106,11 +106,7 @@ class SurgeFirst(ModeStrategy):
     def controller_keeps_pod(self, job: Job, admission: JobAdmission) -> bool:
         pod = self._cluster.pod(admission.pod, admission.uid)
         # Anyone can undo the pod's cost, so a replacement that is handed over or gone says as much.
-        if (
-            pod is None
-            or pod.terminating
-            or (surge.OWN_COST not in pod.annotations and surge_of(self._replacement(job)))
-        ):
+        if pod is None or pod.terminating or (not surge.has_lowest_cost(pod) and surge_of(self._replacement(job))):
             return False
         state = self._state(job, pod)
         return state is None or not state.will_remove_a_pod

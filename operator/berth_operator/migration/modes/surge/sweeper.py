@@ -38,7 +38,7 @@ class SurgeSweeper(Controller):
                 self.queue.add_after(key, _LOOK_AGAIN)  # an outage may have put the hand-over off
         elif found := detached.read(pod):
             await self._give_back(pod, found)
-        elif surge.OWN_COST in pod.annotations and not self._is_being_removed(pod):
+        elif surge.has_lowest_cost(pod) and not self._is_being_removed(pod):
             await self._restore_cost(pod)
 
     async def _restore_cost(self, pod: Pod) -> None:
@@ -70,4 +70,4 @@ class SurgeSweeper(Controller):
 
 
 def _is_marked(pod: Pod) -> bool:
-    return surge.REPLACEMENT in pod.annotations or surge.OWN_COST in pod.annotations or bool(detached.read(pod))
+    return surge.REPLACEMENT in pod.annotations or surge.has_lowest_cost(pod) or bool(detached.read(pod))
