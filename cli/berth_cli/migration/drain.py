@@ -172,9 +172,8 @@ class Drain:
         elif job.final and staying and move.is_worth_another_job:
             await self._try_again(move, staying)
         elif move.lost_its_replacement and move.pod is not None:
-            if pod is None and self._workloads.is_whole(move.pod):
-                message = "evicted; its first replacement was lost, and another is Ready"
-                self._end(move, progress.row_of(job, move.node, PodProgress.MOVED, message))
+            if pod is None and (outcome := move.outcome_after_loss(self._workloads)):
+                self._end(move, progress.row_of(job, move.node, PodProgress.MOVED, outcome))
         elif job.final:
             self._end_unmoved(move, staying)
         elif pod is None and job.reason == JobReason.WAIT_FOR_COMPLETION and await self._jobs.withdraw(job):
@@ -302,6 +301,8 @@ class Drain:
         row = progress.failure(move.job, move.node)
         if staying is None and not move.evicting:
             row = progress.row_of(move.job, move.node, PodProgress.GONE, "it left without its job")
+        elif staying is None and move.job.reason == JobReason.OVERTAKEN:
+            row = progress.row_of(move.job, move.node, PodProgress.GONE, move.job.message)
         elif message:
             row = replace(row, message=message, hint="")
         self._end(move, row)

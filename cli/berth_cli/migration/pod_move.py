@@ -77,8 +77,17 @@ class PodMove:
 
     @property
     def lost_its_replacement(self) -> bool:
-        """Whether the job has ended because the evicted pod's replacement did. The controller will make another."""
+        """Whether the job has ended because the evicted pod's replacement did. The controller may make another."""
         return self.evicting and self.job.phase == Phase.FAILED and self.job.reason == JobReason.REPLACEMENT_LOST
+
+    def outcome_after_loss(self, workloads: WorkloadWatch) -> str:
+        """How the move has ended since it lost its replacement; empty while another may be coming."""
+        if self.pod is not None and workloads.is_whole(self.pod):
+            return "evicted; its first replacement was lost, and another is Ready"
+        lately = time.monotonic() < max(self.reason_since, self.gone_at) + _CONTROLLER_ACTS_WITHIN
+        if lately or (self.pod is not None and workloads.expects_a_pod(self.pod)):
+            return ""
+        return "evicted; its replacement was removed, as by a rollout or a scale-down, and none follows it"
 
     def update(self, job: Job) -> bool:
         """Take in the job's present state, and return whether that is new."""
@@ -95,6 +104,8 @@ class PodMove:
     def advances(self, workloads: WorkloadWatch) -> bool:
         """Whether the replacement or the placeholder is starting, or has only just been asked for."""
         now, reason = time.monotonic(), self.job.reason
+        if self.lost_its_replacement and self.pod is not None and workloads.has_a_pod_starting(self.pod):
+            return True
         if self.evicting:
             recent = now < self.gone_at + STEP_SECONDS
         elif reason == JobReason.WAIT_FOR_REPLACEMENT:

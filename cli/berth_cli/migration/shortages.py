@@ -102,6 +102,10 @@ class _History:
         return sum(self.state(uid) in states for uid in self.initial.keys() | self.latest.keys())
 
     @property
+    def is_starting(self) -> bool:
+        return time.monotonic() < max(self.starting.values(), default=0.0)
+
+    @property
     def below_start(self) -> bool:
         return self.count(Replica.AVAILABLE) < Counter(self.initial.values())[Replica.AVAILABLE]
 
@@ -191,6 +195,16 @@ class WorkloadWatch:
             or time.monotonic() < history.starting.get(replacement_uid, 0.0)
         )
 
+    def expects_a_pod(self, pod: Pod) -> bool:
+        """Whether the pod's workload is short, and its controller has a pod that may yet mend that."""
+        history = self._histories.get(_controller(pod))
+        return history is not None and history.below_start and history.count(Replica.UNREADY) > 0
+
+    def has_a_pod_starting(self, pod: Pod) -> bool:
+        """Whether any new pod of the pod's controller has a node, and has not been unready for unusually long."""
+        history = self._histories.get(_controller(pod))
+        return history is not None and history.is_starting
+
     def is_whole(self, pod: Pod) -> bool:
         """Whether the pod's workload has as many available pods as at first."""
         history = self._histories.get(_controller(pod))
@@ -203,9 +217,8 @@ class WorkloadWatch:
 
     def recovering_namespaces(self) -> Iterator[str]:
         """The namespaces in which a workload is short, and a pod that will mend that is starting."""
-        now = time.monotonic()
         for key, history in self._histories.items():
-            if any(now < until for until in history.starting.values()) and history.below_start:
+            if history.is_starting and history.below_start:
                 yield key.partition("/")[0]
 
     def has_extra_pod(self, pod: Pod) -> bool:
