@@ -101,9 +101,9 @@ class Attempt:
     def repeat(self, moves: Iterable[Move]) -> Iterator[None]:
         """Make those of these moves that have a node on the simulation again, after a rollback."""
         for move in moves:
-            if move.pod.uid in self._moved:
+            if arrival := self.arrivals.get(move.key):
                 self._simulation.remove(move.pod, keep_room=True)
-                self._simulation.place(move.pod, self.outlooks[move.key].node)
+                self._simulation.place(arrival.placed, arrival.placed.node_name)
                 yield
 
     def finished(self) -> dict[str, Outlook]:

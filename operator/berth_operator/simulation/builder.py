@@ -78,7 +78,10 @@ class SimulationBuilder:
         )
         for placeholder, reserved in held:
             future = structs.replace(interpod.future_pod(placeholder, reserved), controller=reserved.controller)
+            landed = any(map(reserved.mark.precedes, simulation.pod_index.siblings(future)))
             simulation.place(future, future.node_name, has_room=True)
+            if landed:  # another scheduler has put the replacement elsewhere, and a quota counts it once
+                simulation.quotas.count(future, -1)
         for pod in unplaced:
             promised = next((room.node for room in rooms_for(pod)), pod.nominated_node)
             if promised in simulation.nodes and not (pod.finished or pod.terminating):

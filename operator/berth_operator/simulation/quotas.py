@@ -42,7 +42,7 @@ class QuotaUsage:
         for each in (charge for other in beside for charge in self.charges(other)):
             taken[each.quota.key, each.entry] += each.amount
         full = (c for c in self.charges(pod) if taken[c.quota.key, c.entry] + (0 if instead else c.amount) > c.free)
-        return next((f"ResourceQuota {each.quota.key} has too little {each.entry} left" for each in full), "")
+        return next((f"ResourceQuota {each.quota.key} has no room for more {each.entry}" for each in full), "")
 
     def count(self, pod: Pod, change: int) -> None:
         """Add a pod or take it off. Call it before `pods_in` shows the change."""

@@ -119,7 +119,7 @@ def test_a_full_quota_is_known_beforehand(cluster):
     assert plan(careful) == [("move", HOLD, "quota-2")] * 2 + [("refused", HOLD, "")]
     assert [each["workload"] for each in forced["short"]] == ["Deployment quota/pair", "Deployment quota/solo"]
     reasons = {(each["mode"], each["modeReason"]) for each in moved}
-    assert (code, reasons) == (0, {(HOLD, "ResourceQuota quota/q has too little requests.cpu left")})
+    assert (code, reasons) == (0, {(HOLD, "ResourceQuota quota/q has no room for more requests.cpu")})
 
 
 @pytest.mark.slow

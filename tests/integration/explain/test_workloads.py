@@ -295,7 +295,7 @@ def test_a_quota_counts_the_pods_that_exist_and_those_of_earlier_workloads(expla
     first, second = answer(explain, quota, deployment("one", 2), deployment("two", 2))["items"]
 
     assert [(each["fits"], each["room"]) for each in (first, second)] == [(True, 3), (False, 1)]
-    assert second["limitedBy"].endswith("team has too little requests.cpu left")
+    assert second["limitedBy"].endswith("team has no room for more requests.cpu")
 
 
 def test_classes_accounts_and_limit_ranges_of_the_files_count_as_applied(explain):

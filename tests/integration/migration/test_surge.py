@@ -380,7 +380,7 @@ def test_an_only_replica_that_fills_its_quota_stays(scene):
 
     message = scene.ends(scene.migrate(pod, mode="Auto"), "Failed", "ForbiddenMigratePod")["message"]
 
-    assert ("only one replica" in message, "/one has too little pods left" in message) == (True, True)
+    assert ("only one replica" in message, "/one has no room for more pods" in message) == (True, True)
     assert settles(scene.kube, 1) == [name_of(pod)]
 
 

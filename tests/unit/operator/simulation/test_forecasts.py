@@ -3,14 +3,20 @@
 import pytest
 
 from berth_core.apis.config.migration import MigrationSettings
+from berth_core.apis.podmigrationjob.intent import Intent, Origin
 from berth_core.apis.podmigrationjob.names import Mode
 from berth_operator.moves.filters import Filters
 from berth_operator.moves.ordering import Candidate
 from berth_operator.moves.outlook import Outlook
+from berth_operator.simulation import plans, time_slices
+from berth_operator.simulation.attempts import Circumstances, Move
 from berth_operator.simulation.planner import MovePlanner
+from tests.support import holds
 from tests.support.forecasts import HOSTNAME, PREFERRED, ZONE, Listing, apart, near, spread, term
+from tests.support.objects import encoded
 
 SURGE, HOLD, EVICT = Mode.SURGE_FIRST, Mode.RESERVATION_FIRST, Mode.EVICT_DIRECTLY
+DRAIN = Intent(Origin.DRAIN)
 
 
 def cluster_of(*names, **options):
@@ -257,7 +263,7 @@ async def test_a_pod_whose_quota_would_refuse_the_replacement_stays():
     listing.quota({"pods": "1"}, {"pods": "2"})
 
     assert stuck(await listing.drain("a1")) == {
-        "web-0": "no replacement would be created, as ResourceQuota default/q has too little pods left"
+        "web-0": "no replacement would be created, as ResourceQuota default/q has no room for more pods"
     }
 
 
@@ -311,3 +317,35 @@ async def test_a_job_whose_target_is_full_is_told_so_although_other_nodes_have_r
     (planned,) = await state.shared(MovePlanner).plan([job], Filters(MigrationSettings(), "berth"))
 
     assert planned.outlook == Outlook(lacks="its target a2 cannot take it now")
+
+
+@pytest.mark.parametrize(("name", "created", "used"), [("old", holds.BEFORE, 2), ("new", holds.AFTER, 1)])
+async def test_a_quota_counts_held_room_only_until_the_replacement_has_landed_elsewhere(name, created, used):
+    listing = cluster_of("a", "b")
+    listing.quota({"pods": "5"}, {})
+    listing.state.pods.put(encoded(holds.replica(name, "a", created=created)))
+    listing.state.pods.put(encoded(holds.placeholder(holds.hold(controller=listing.pod(name).controller))))
+
+    (charge,) = (await listing.simulation()).quotas.charges(listing.pod(name))
+
+    assert charge.free == 5 - used
+
+
+async def test_one_moves_replacement_may_itself_be_drained_with_nowhere_to_go():
+    listing = cluster_of("a1", "a2", "a3")
+    listing.deploy("web", ["a1", "a2"], nodeSelector={HOSTNAME: "a2"})
+    listing.deploy("large", ["a2", "a3"], 3)
+    listing.deploy("rest", ["a1"], 3)
+
+    def move(name, mode, **more):
+        pod = listing.pod(name)
+        workload = listing.state.owners.workload(pod)
+        return Move(pod=pod, candidate=Candidate(key=name, mode=mode, pod=pod, workload=workload, intent=DRAIN), **more)
+
+    surging = move("web-0", SURGE, started=True, replacement=listing.pod("web-1"))
+    drained = [move("web-1", Mode.AUTO), move("large-0", Mode.AUTO)]
+    given = Circumstances(filters=Filters(MigrationSettings(), "berth"), scheduler_name="berth")
+
+    found = await time_slices.result(plans.plan(await listing.simulation(), [surging, *drained], given))
+
+    assert {name: each.node for name, each in found.items()} == {"web-0": "a2", "web-1": "", "large-0": ""}

@@ -160,7 +160,7 @@ async def test_a_plan_runs_no_more_pods_than_their_quota_allows(hard, moved, sur
     proposal = await propose(cluster)  # with the waiting pod, there are seven
 
     assert (len(proposal.moves), len(proposal.surging)) == (moved, surging)
-    assert moved or "ResourceQuota default/q has too little pods left" in reasons(proposal)
+    assert moved or "ResourceQuota default/q has no room for more pods" in reasons(proposal)
 
 
 async def test_no_pod_goes_to_a_node_that_cannot_attach_its_volume():
