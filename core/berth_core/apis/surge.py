@@ -81,8 +81,13 @@ def has_lowest_cost(pod: Pod) -> bool:
 
 
 def replicas(pods: Iterable[Pod]) -> list[Pod]:
-    """The pods, with each old pod and its replacement as one: the old pod until the hand-over, and then the new."""
-    counted = [pod for pod in pods if not surge_of(pod)]
+    """The pods, with each old pod and its replacement as one: the old pod until it leaves or the new is handed over."""
+    counted = list(pods)
+    if any(map(surge_of, counted)):
+        staying = {pod.uid for pod in counted if not (pod.terminating or pod.finished)}
+        counted = [
+            pod for pod in counted if not (mark := surge_of(pod)) or (pod.node_name and mark.pod_uid not in staying)
+        ]
     if not any(map(has_lowest_cost, counted)):
         return counted
     replaced = {pod.annotations.get(REPLACES) for pod in counted if not pod.terminating}

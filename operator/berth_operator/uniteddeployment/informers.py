@@ -146,5 +146,7 @@ def _orphans(index: Index[C], ud: Record, selector: LabelSelector) -> list[C]:
 def _by_workload(pod: Pod) -> Iterable[owners.WorkloadReference]:
     if names.SUBSET not in pod.labels or pod.controller is None:
         return ()
+    if surge.surge_of(pod):
+        return [owners.WorkloadReference(key_of(pod.namespace, pod.controller.name), pod.controller.uid)]
     found = owners.workload_reference(pod)
     return [found] if found else ()

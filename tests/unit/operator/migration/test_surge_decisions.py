@@ -204,6 +204,8 @@ def test_an_old_pod_and_its_replacement_are_one_replica():
     assert surge.replicas([OLD, replacement("b1")]) == [OLD]
     assert surge.replicas([cheap, replacement("b1")]) == [cheap]
     assert surge.replicas([cheap, handed]) == [handed]
+    assert [each.node_name for each in surge.replicas([replacement("b1")])] == ["b1"]
+    assert surge.replicas([replacement("")]) == []
 
 
 @pytest.mark.parametrize("cost", [{}, {DELETION_COST: "7"}])

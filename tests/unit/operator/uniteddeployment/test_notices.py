@@ -2,10 +2,13 @@
 
 import random
 
+import msgspec
 import pytest
 
 from berth_core.apis import surge
 from berth_core.apis.uniteddeployment import kinds
+from berth_core.kube import mergepatch
+from berth_core.kube.resources import PODS
 from berth_operator.migration.modes.surge.documents import LOWEST_COST
 from tests.support.united import adaptive, manifest, subset
 from tests.support.united_simulation import Simulation
@@ -103,6 +106,23 @@ def test_a_departing_pod_keeps_the_cost_that_a_surge_has_given_it():
 
     assert moving in world.run(2).running()
     assert moving.cost == LOWEST_COST
+
+
+def test_a_subset_does_not_give_up_a_replica_whose_replacement_is_about_to_be_handed_over():
+    """The ReplicaSet starts a pod for the evicted one, and removes it at the hand-over. A Ready pod would go next."""
+    world = running({"a1": 7, "b1": 16}, strategy=adaptive(2))
+    world.taint("a1", "example.com/full")
+    old = next(pod for pod in world.running() if pod.node == "a1")
+    document, name = world.live[PODS, old.name], old.owner["name"]
+    owned = {"pod": old.name, "pod_uid": document["metadata"]["uid"], "replica_set": name, "replica_set_uid": name}
+    mark = surge.Surge(job="move", job_uid="move", **owned)
+    deployment = {"kind": "Deployment", "name": name.rpartition("-")[0], "uid": old.workload, "controller": True}
+    marks = {"annotations": {surge.REPLACEMENT: msgspec.json.encode(mark).decode()}, "ownerReferences": [deployment]}
+    world.put(PODS, mergepatch.apply(document, {"metadata": {"name": mark.name, "uid": "new"} | marks}))
+
+    old.terminating = True
+
+    assert world.run(10).split() == (7, 3)
 
 
 def test_a_pod_that_must_not_be_disrupted_gets_a_replacement_and_stays():
