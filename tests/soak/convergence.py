@@ -16,7 +16,10 @@ def unsettled(history, version):
         if reading.controller(workload):
             continue
         key, wants = reading.key(workload), workload["spec"]["replicas"]
-        pods = existing(history.of(key), version)
+        # Kubernetes keeps a pod that a kubelet has refused.
+        pods = [
+            pod for pod in existing(history.of(key), version) if reading.phase(pod) != "Failed" or reading.is_extra(pod)
+        ]
         ready = sum(map(reading.is_ready, pods))
         if not len(pods) == ready == wants:
             yield key, f"{key} has {len(pods)} pods, {ready} of them Ready, and wants {wants}"

@@ -6,6 +6,7 @@ from tests.soak.judges.availability import cut_off
 from tests.soak.violation import Violation
 
 LEFTOVER_SECONDS = 12
+_REPORTS_WITHIN = 20  # for so long after an outage, the manual lets a replacement wait for the last nodes
 _AUTOSCALER_MARKS = ("karpenter.sh/do-not-disrupt", "cluster-autoscaler.kubernetes.io/")
 _WAVE_MARKS = ("berth.dev/drain-run", "berth.dev/drain-wave")  # a run that fails leaves them, to be resumed
 _HOLD_MARKS = ("the mark berth.dev/eviction", "the mark karpenter.sh/do-not-disrupt")
@@ -46,10 +47,16 @@ def leftovers(history, removals):
                 continue
             nodes = history.lives("Node") if trace == _EXTRA else ()
             spans = [(first.time, end) for first, end in history.spans([life, *nodes, *causes], is_left)]
+            if trace == _EXTRA:
+                spans = [(start + _REPORTS_WITHIN * _ends_an_outage(history, start), end) for start, end in spans]
             for first, end in history.spans([life, *nodes], is_there):
                 spans += [(max(first.time, off.time), min(end, off.until)) for off in history.noted(SWITCHED_OFF)]
             yield from _too_long(history, life, trace, spans, causes)
     yield from _marks_of_waves(history)
+
+
+def _ends_an_outage(history, time):
+    return bool(cut_off(history, history.version_at(time - 1)))
 
 
 def _too_long(history, life, trace, spans, causes):

@@ -1,6 +1,7 @@
 """The invariant that Berth says what happened. It alone reads Berth's status, to compare it with the rest."""
 
 import math
+import signal
 
 from tests.soak import reading
 from tests.soak.history import OUTAGES, existing
@@ -64,6 +65,8 @@ def _drain(history, note):
     if report is None:
         yield from _failed_for_nothing(history, note, "printed no report")
         return
+    if code == -signal.SIGTERM and note.data["interrupted"]:  # it came after the report, while Python was exiting
+        code = int(not report.get("drained"))
     if report.get("drained", False) != (code == 0):
         yield f"exited with {code}, but reports drained: {report.get('drained', False)}"
     # A pod may come once a node is uncordoned, or from a scheduler that had not yet seen the cordon.

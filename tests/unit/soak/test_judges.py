@@ -371,6 +371,15 @@ def test_leftovers_a_gate_that_stays():
     assert "kept the gate berth.dev/spread" in story.verdict()["leftovers"]
 
 
+def test_rest_a_pod_that_a_kubelet_has_refused_is_no_replica():
+    story = Story()
+    story.start("web-2", "a1", ready=False)
+    story.change("web-2", status={"phase": "Failed"})
+    story.wait(15, "quiet")
+
+    assert story.verdict() == {}
+
+
 def test_rest_a_workload_that_stays_short():
     story = Story()
     story.ready("web-0", False)
