@@ -235,9 +235,10 @@ class WireSpec(Struct, rename="camel", omit_defaults=True, gc=False):
 
 
 class WireContainerStatus(Struct, rename="camel", omit_defaults=True, gc=False):
-    """What the kubelet has granted a container, which differs from its spec during an in-place resize."""
+    """A container's status. What the kubelet has granted it differs from its spec during an in-place resize."""
 
     name: str = ""
+    restart_count: int = 0
     allocated_resources: dict[str, Quantity] | None = None
     resources: _Resources | None = None
 

@@ -5,10 +5,11 @@ A role keeps the state live with `run`. A command fills it once with `list_once`
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
 from enum import Enum, IntEnum, auto
 from functools import cache, cached_property
+from itertools import chain
 from typing import Any, Self, TypeVar, cast
 
 from berth_core.apis import reservation, taints
@@ -131,7 +132,12 @@ class ClusterState:
         """The PodDisruptionBudgets that select the pod."""
         return [budget for budget in self.budgets_in_namespace[pod.namespace] if budget.selects(pod)]
 
-    def _known_budgets_of(self, pod: Pod) -> list[DisruptionBudget]:
+    def selected_by(self, budget: DisruptionBudget) -> Iterator[Pod]:
+        """The unfinished pods that the budget selects. Take them before any await."""
+        return filter(budget.selects, chain(self._placed[budget.namespace], self.pods_on_node[""]))
+
+    def known_budgets_of(self, pod: Pod) -> list[DisruptionBudget]:
+        """The same as `budgets_of`, but empty if no feature needs budgets."""
         return self.budgets_of(pod) if Need.DISRUPTION_BUDGETS in self._needs else []
 
     @cached_property
@@ -231,7 +237,7 @@ class ClusterState:
             case Need.OWNERS:
                 self.need(Need.PODS)
                 stores = {resource: self.informer(resource, workloads.decode) for resource in WATCHED}
-                self.owners = Owners(self.api, self.pods, stores, budgets_of=self._known_budgets_of)
+                self.owners = Owners(self.api, self.pods, stores, budgets_of=self.known_budgets_of)
             case Need.TOPOLOGIES | Need.TOPOLOGIES_IF_ANY:
                 optional = need is Need.TOPOLOGIES_IF_ANY
                 self.topologies = self.informer(resources.TOPOLOGIES, samples.decode, optional=optional)

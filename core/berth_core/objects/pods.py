@@ -58,6 +58,8 @@ class Pod(Record, frozen=True, kw_only=True, gc=False):
     """The names of its scheduling gates."""
     volume_claims: tuple[str, ...] = ()
     """The names of the volume claims that a replacement mounts again."""
+    restarted: bool = False
+    """A kubelet has restarted one of its containers."""
 
     @property
     def finished(self) -> bool:
@@ -130,9 +132,8 @@ def from_wire(wire: WirePod) -> Pod:
             unscheduled = Unscheduled(sys.intern(condition.reason), sys.intern(condition.message))
         elif condition.type == "PodResizePending":
             infeasible = condition.reason == "Infeasible"
-    spec = podspec.from_wire(
-        wire.spec, status.init_container_statuses + status.container_statuses, infeasible=infeasible
-    )
+    containers = status.init_container_statuses + status.container_statuses
+    spec = podspec.from_wire(wire.spec, containers, infeasible=infeasible)
     if status.extended_resource_claim_status is not None:
         spec = msgspec.structs.replace(spec, has_resource_claims=True)
     return Pod(
@@ -154,4 +155,5 @@ def from_wire(wire: WirePod) -> Pod:
         unscheduled=unscheduled,
         gates=tuple([gate.name for gate in wire.spec.scheduling_gates]),
         volume_claims=podspec.volume_claims(wire.spec),
+        restarted=any(each.restart_count for each in containers),
     )

@@ -8,43 +8,14 @@ import pytest
 from berth_core.apis import surge
 from berth_core.apis.workloadspread.names import DELETION_COST
 from berth_core.kube.client import ApiError
-from berth_core.objects.records import timestamp
-from tests.support.migration_world import JOBS, READY, World
-from tests.support.objects import metadata, node_document, pod_document
+from tests.support.migration_world import JOBS, World
+from tests.support.objects import pod_document
+from tests.support.surge_world import DRAIN, WEB, controller, deploy, ready_on, removing, replacement, terminate
 
 pytestmark = pytest.mark.looptime
-WEB = {"matchLabels": {"app": "web"}}
 SPREAD = {"maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "DoNotSchedule", "labelSelector": WEB}
 FULL = "exceeded quota: q, requested: pods=1, used: pods=2, limited: pods=2"
 WAITING = ("Running", "WaitForReplacement")
-
-
-def deploy(world, *nodes, **spec):
-    """A Deployment with a pod on each of these nodes, of a1, a2 and b1, whose zone is their first letter."""
-    for name in ("a1", "a2", "b1"):
-        world.put("nodes", node_document(name, labels={"zone": name[0]}))
-    template = {"metadata": {"labels": {"app": "web"}}, "spec": pod_document("web", node="")["spec"] | spec}
-    wanted = {"replicas": len(nodes), "selector": WEB, "template": template}
-    named = {"name": "web", "namespace": "default"}
-    strategy = {"strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 1}}}
-    uid = world.put("deployments", {"metadata": named, "spec": wanted | strategy})["metadata"]["uid"]
-    owner = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web", "uid": uid, "controller": True}
-    world.put("replicasets", {"metadata": named | {"ownerReferences": [owner]}, "spec": wanted})
-    return [world.add_pod("web", node) for node in nodes]
-
-
-def replacement(world, job):
-    return world.objects[JOBS][job]["status"]["podRef"]["name"]
-
-
-def terminate(world, pod):
-    world.patch("pods", pod, {"metadata": {"deletionTimestamp": timestamp(world.now())}})
-
-
-def controller(world, pod):
-    """The kind of the pod's controller, or None if the pod is gone."""
-    found = world.objects["pods"].get(pod)
-    return found and found["metadata"]["ownerReferences"][0]["kind"]
 
 
 def limit_to_two_pods(world):
@@ -53,16 +24,6 @@ def limit_to_two_pods(world):
             raise ApiError(403, FULL)
 
     world.hook = quota
-
-
-async def ready_on(world, node, pod):
-    """A job that leaves the eviction to a drainer, and its Ready replacement."""
-    job = world.migrate(pod, mode="SurgeFirst", metadata={"annotations": {"berth.dev/wait-before": "Eviction"}})
-    await sleep(2)
-    world.patch("pods", new := replacement(world, job), {"spec": {"nodeName": node}} | READY)
-    await sleep(2)
-    assert world.state(job) == ("Running", "Gated")
-    return job, new
 
 
 async def test_a_kill_after_the_creation_does_not_leave_the_job_with_a_quota_that_it_has_filled_itself():
@@ -134,14 +95,6 @@ async def test_a_surge_whose_pod_another_drainer_has_evicted_does_not_yield_its_
         assert (world.state(surges[1])[0], world.evicted) == ("Succeeded", ["other"])
 
 
-async def removing(world, pod):
-    """A job that has begun to remove the pod, and its Ready replacement on b1."""
-    job, new = await ready_on(world, "b1", pod)
-    world.patch(JOBS, job, {"metadata": {"annotations": {"berth.dev/wait-before": None}}})
-    await sleep(2)
-    return job, new
-
-
 def annotations(world, pod):
     return world.objects["pods"][pod]["metadata"].get("annotations", {})
 
@@ -192,47 +145,36 @@ async def test_a_replacement_that_loses_its_mark_does_not_outlive_its_job(part):
         assert list(world.objects["pods"]) == [old]
 
 
-@pytest.mark.parametrize(
-    ("cordoned", "budget", "drained_by_berth", "evicts"),
-    [(True, True, False, True), (False, True, False, False), (True, False, False, False), (True, True, True, False)],
-)
-async def test_an_eviction_spends_the_budget_if_another_drainer_could_spend_it_too(
-    cordoned, budget, drained_by_berth, evicts
-):
+@pytest.mark.parametrize(("after", "ends"), [(1, ("Succeeded", None)), (60, ("Failed", "MissingPod"))])
+async def test_only_a_pod_that_goes_just_after_a_hand_over_was_removed_for_the_job(after, ends):
     async with World() as world:
-        old, sibling = deploy(world, "a1", "a2")
-        world.patch("nodes", "a2", {"spec": {"unschedulable": cordoned}})
-        if budget:
-            world.put("poddisruptionbudgets", {"metadata": metadata("web", "default"), "spec": {"selector": WEB}})
-        if drained_by_berth:
-            world.migrate(sibling, paused=True, metadata={"annotations": {"berth.dev/drained-node": "a2"}})
-
-        _, new = await removing(world, old)
-
-        assert (controller(world, new), world.evicted) == ("ReplicaSet", [old] * evicts)
-
-
-@pytest.mark.parametrize("old_pod_leaves", [False, True])
-async def test_no_hand_over_makes_a_replica_set_remove_a_pod_that_an_outage_has_cut_off(old_pod_leaves):
-    def report(status):
-        ready = {"status": {"conditions": [{"type": "Ready", "status": status}]}}
-        for node in ("a1", "b1", "b2"):
-            world.patch("nodes", node, ready)
-        return ready
-
-    async with World() as world:
-        pod, sibling = deploy(world, "a1", "b1")
-        world.put("nodes", node_document("b2"))
-        job, new = await ready_on(world, "a2", pod)
-        world.patch("pods", sibling, report("Unknown"))
-        if old_pod_leaves:
-            world.add_pod("web", "b2", ready=False)
-            world.remove("pods", pod)
-        else:
-            world.abort(job)
-        await sleep(30)
-        assert controller(world, new) == "Deployment"
-
-        report("True")
+        (old,) = deploy(world, "a1")
+        job, first = await removing(world, old)
+        for kind in ("replicasets", "deployments"):
+            world.patch(kind, "web", {"spec": {"replicas": 2}})
         await sleep(2)
-        assert controller(world, new) == "ReplicaSet"
+        second = replacement(world, job)
+        assert second != first
+        world.patch("pods", second, {"spec": {"nodeName": "a2"}})
+        await sleep(after)
+
+        world.remove("pods", old)
+        await sleep(2)
+
+        assert world.state(job) == ends
+
+
+@pytest.mark.parametrize(("restarts", "evicts"), [(0, True), (3, False)])
+async def test_a_replacement_that_crashes_is_not_taken_for_a_leaders_standby(restarts, evicts):
+    async with World() as world:
+        (old,) = deploy(world, "a1")
+        world.patch("deployments", "web", {"spec": {"strategy": {"rollingUpdate": {"maxUnavailable": 1}}}})
+        job = world.migrate(old, mode="Auto", metadata=DRAIN)
+        await sleep(2)
+
+        running = {"phase": "Running", "containerStatuses": [{"name": "main", "restartCount": restarts}]}
+        world.patch("pods", replacement(world, job), {"spec": {"nodeName": "b1"}, "status": running})
+        await sleep(100)
+
+        assert world.evicted == [old] * evicts
+        assert (world.state(job) == ("Failed", "ReplacementNotReady")) is not evicts

@@ -43,6 +43,8 @@ class SurgeState:
     """The job may go on in another mode."""
     others_advance: bool = False
     """Another surge in the namespace has its replacement placed, and so will soon free what it takes."""
+    cut_off: bool = False
+    """The node of the old pod or of its replacement does not report, so either may be better than it looks."""
 
     @property
     def surplus(self) -> int:
@@ -201,7 +203,7 @@ def _unless_others_advance(state: SurgeState, cause: ReasonMessage, seconds: flo
 def _starting(state: SurgeState, new: Pod) -> SurgeStep:
     pod, where = state.pod, f"the replacement {new.key} on {new.node_name}"
     # The replacement of a pod that is not ready may never be ready either.
-    if state.auto and not pod.ready:
+    if state.auto and not (pod.ready or state.cut_off):
         return RemoveOldPod()
     if workloads.available(new):
         # Without minReadySeconds no clock is asked, so that a node's cannot matter.
@@ -210,12 +212,18 @@ def _starting(state: SurgeState, new: Pod) -> SurgeStep:
         return (
             WaitForReplacement(f"{where} has not been ready for minReadySeconds", left) if left > 0 else RemoveOldPod()
         )
+    if state.cut_off:
+        return WaitForReplacement(f"{where} is not ready, and its node or the old pod's does not report", _LOOK_AGAIN)
     if not (state.auto and state.intent.drain and new.phase == "Running"):
         return WaitForReplacement(f"{where} is not ready")
-    message = f"{where} has run unready far longer than the old pod took to start, and may be waiting for it to stop"
+    message = f"{where} has run unready far longer than the old pod took to start"
     allowed = state.owner.may_lack_a_pod and not state.intent.strict
-    if not allowed:
-        message += ", but no pod may be unavailable: to evict first, pass --mode ReservationFirst"
+    if new.restarted and not state.intent.force:
+        allowed = False
+        message += ", and has crashed: see its logs, or to evict first, pass --mode ReservationFirst"
+    else:
+        message += ", and may be waiting for it to stop"
+        message += "" if allowed else ", but no pod may be unavailable: to evict first, pass --mode ReservationFirst"
     return GiveUp(
         ReasonMessage(JobReason.REPLACEMENT_NOT_READY, message),
         after=workloads.time_to_start(pod),

@@ -1,9 +1,11 @@
 """The writes to replacements and their old pods. Each raises `ApiError` if it must be tried again."""
 
+import math
 from collections.abc import Collection
 
 import msgspec
 
+from berth_core import owners
 from berth_core.apis import surge
 from berth_core.apis.surge import Surge
 from berth_core.apis.workloadspread import names as spread_names
@@ -15,10 +17,14 @@ from berth_core.objects.pods import Pod
 from berth_core.objects.records import Owner, Record, key_of
 from berth_core.objects.selectors import LabelSelector
 from berth_core.objects.workloads import WorkloadObject
+from berth_operator.framework import removal
 from berth_operator.framework.manager import Manager
-from berth_operator.framework.removal import any_cut_off, is_outage
 from berth_operator.migration.modes.surge import documents
 from berth_operator.subsets.contract import SubsetFailovers
+
+_REPORTS_WITHIN = 20.0  # once an outage ends, the other nodes and their pods
+_LONGEST_KEPT = 3600.0  # for a budget's sake, since no rollout reaches a replacement
+_LACKS_A_POD = "its ReplicaSet lacks a pod: an unready one may go for it"
 
 
 class Replacements:
@@ -28,6 +34,7 @@ class Replacements:
         self._manager = manager
         self._marked = manager.pods.index(lambda pod: (pod.namespace,) if surge.mark_of(pod) else ())
         self._ready = manager.pods.index(_by_controller_while_ready)
+        self._cut_off_at = -math.inf
 
     def in_namespace(self, namespace: str) -> Collection[Pod]:
         """The pods that carry a `Surge`."""
@@ -70,30 +77,54 @@ class Replacements:
         patch = documents.hand_over(found.document, mark) | documents.without_gate(new)
         await self._manager.patch(PODS, found.record, patch, if_unchanged=True)
 
-    async def dispose(self, new: Pod) -> bool:
+    async def dispose(self, new: Pod) -> str:
         """Delete a replacement that no job needs, or hand it over if it can serve in place of a pod that cannot.
 
-        Returns whether it is kept. In an outage the hand-over may have to wait, and the sweeper tries again.
+        Returns why it is kept; empty if it is not. Either may have to wait, and the sweeper tries again.
         """
         if (mark := surge.mark_of(new)) is None or new.terminating:
-            return False
+            return ""
         # A drainer may have used the budget that the replacement opened, so deleting that could break the budget.
         of_use = new.occupies_node and (
             self._has_left(new.namespace, mark)
             or (new.ready and await self.ready_surplus(new.namespace, mark.owner) < 0)
         )
         if of_use and surge.surge_of(new) and await self._would_displace_cut_off(new.namespace, mark.owner):
-            return True
+            return _LACKS_A_POD
         if of_use or not surge.surge_of(new):
             try:
                 await self.hand_over(new)
-                return True
+                return _LACKS_A_POD
             except ApiError as error:
                 if error.status not in (400, 403, 422) or not surge.surge_of(new):
                     raise
+        elif budget := self._budget_that_needs(new, mark):
+            return f"PodDisruptionBudget {budget} needs it until another workload's pod is Ready"
         # It fails with 409 if the pod has changed, as a ReplicaSet may count it by now.
         await self._manager.write(writes.delete(PODS, new, if_unchanged=True))
-        return False
+        return ""
+
+    def _budget_that_needs(self, new: Pod, mark: Surge) -> str:
+        """The key of a budget that the replacement has opened, and that was spent on another workload; else empty."""
+        manager = self._manager
+        if not new.ready or manager.now() > new.ready_since + _LONGEST_KEPT:
+            return ""
+        old = manager.pod(key_of(new.namespace, mark.pod), mark.pod_uid)
+        own = None, old and owners.workload_reference(old)
+        for budget in manager.known_budgets_of(new):
+            for each in () if budget.allowed else manager.selected_by(budget):
+                spent = each.terminating or (not each.ready and each.created >= new.ready_since)
+                if spent and owners.workload_reference(each) not in own:
+                    return budget.key
+        return ""
+
+    def any_cut_off(self, pods: Collection[Pod]) -> bool:
+        """Whether an outage has cut one of the pods off, or has only just ended and one is not Ready again yet."""
+        now = self._manager.clock()
+        if removal.any_cut_off(self._manager, pods):
+            self._cut_off_at = now
+            return True
+        return now < self._cut_off_at + _REPORTS_WITHIN and any(pod.node_name and not pod.ready for pod in pods)
 
     async def delete_if_unmarked(self, new: Pod) -> bool:
         """Delete a job's own replacement if it has lost its mark before the hand-over, as nothing else ever would."""
@@ -110,11 +141,11 @@ class Replacements:
     async def _would_displace_cut_off(self, namespace: str, replica_set: Owner) -> bool:
         """Whether one more pod might make the ReplicaSet remove one that an outage has cut off."""
         manager = self._manager
-        if not is_outage(manager.nodes.values()):
+        if manager.clock() > self._cut_off_at + _REPORTS_WITHIN and not removal.is_outage(manager.nodes.values()):
             return False
         own = (pod for pod in manager.pods.values() if pod.controller and pod.controller.uid == replica_set.uid)
         replicas = [pod for pod in own if pod.namespace == namespace and not (pod.terminating or pod.finished)]
-        if not any_cut_off(manager, replicas):
+        if not self.any_cut_off(replicas):
             return False
         wanted = await self._wanted(namespace, replica_set)
         return wanted is not None and len(replicas) >= wanted

@@ -29,6 +29,7 @@ from berth_operator.migration.status_writer import StatusWriter
 from berth_operator.moves import creation, mode_choice
 from berth_operator.simulation.planner import MovePlanner
 
+_ACTS_WITHIN = 10.0  # a ReplicaSet, on a pod that it was handed
 _OVERTAKEN = ReasonMessage(
     JobReason.OVERTAKEN, "the pod's ReplicaSet wants no more pods, or has lost its owner or the pod"
 )
@@ -87,8 +88,8 @@ class SurgeFirst(ModeStrategy):
         if not (state and new and new.ready and pod.ready and decisions.replica_set_removes_pod(state)):
             return False
         # A dry run spends no budget, which so stays open for a moment after the ReplicaSet has removed the pod.
-        others = (each for each in state.replicas if each.uid != pod.uid)
-        return not (self._cluster.budgets_of(pod) and any(map(self._may_be_evicted, others)))
+        covered = (each for budget in self._cluster.budgets_of(pod) for each in self._cluster.selected_by(budget))
+        return not any(self._may_be_evicted(each) for each in covered if each.uid != pod.uid and not each.terminating)
 
     def _may_be_evicted(self, pod: Pod) -> bool:
         """Whether a job or another drainer may evict the pod at any moment, with no replacement to make up for it."""
@@ -127,7 +128,8 @@ class SurgeFirst(ModeStrategy):
 
     async def outlives_pod(self, writer: StatusWriter, admission: JobAdmission) -> bool:
         """Whoever drains the node evicts the pod as soon as its budget opens, often before the job does."""
-        if writer.job.condition(JobConditionType.EVICTION).reason == JobReason.WAIT_FOR_REPLACEMENT:
+        eviction = writer.job.condition(JobConditionType.EVICTION)
+        if eviction.reason == JobReason.WAIT_FOR_REPLACEMENT and self.context.now() < eviction.probed_at + _ACTS_WITHIN:
             return True  # the ReplicaSet was handed a replacement, and has removed the pod after all
         new = self._replacement(writer.job)
         if (
@@ -149,8 +151,8 @@ class SurgeFirst(ModeStrategy):
 
     async def undo(self, writer: StatusWriter) -> None:
         new = self._replacement(writer.job)
-        if new and await self._replacements.dispose(new) and not writer.job.eviction_began:
-            kept = f"the replacement {new.key} is kept, as its ReplicaSet lacks a pod: an unready one may go for it"
+        if new and (why := await self._replacements.dispose(new)) and not writer.job.eviction_began:
+            kept = f"the replacement {new.key} is kept, as {why}"
             writer.set(JobConditionType.EVICTION, False, JobReason.REPLACEMENT_READY, kept)
 
     def _replacement(self, job: Job) -> Pod | None:
@@ -180,7 +182,12 @@ class SurgeFirst(ModeStrategy):
             intent=job.intent,
             auto=self.context.is_auto(job),
             others_advance=any(each.uid != job.uid for each in self._placed[pod.namespace]),
+            cut_off=self._replacements.any_cut_off([pod]) or self._is_on_silent_node(pod, self._replacement(job)),
         )
+
+    def _is_on_silent_node(self, *pods: Pod | None) -> bool:
+        nodes = (self._cluster.nodes.get(pod.node_name) for pod in pods if pod)
+        return any(node is not None and not node.ready for node in nodes)
 
     async def _next_step(self, writer: StatusWriter, admission: JobAdmission, state: SurgeState) -> SurgeStep | None:
         """Find or create the current attempt's replacement, and decide. None if the job has only to be woken."""

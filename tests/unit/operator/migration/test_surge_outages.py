@@ -1,0 +1,83 @@
+"""A surge while nodes do not report."""
+
+from asyncio import sleep
+
+import pytest
+
+from tests.support.migration_world import READY, World
+from tests.support.objects import node_document
+from tests.support.surge_world import DRAIN, controller, deploy, ready_on, replacement
+
+pytestmark = pytest.mark.looptime
+UNKNOWN = {"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}}
+
+
+def report(world, state, *nodes):
+    for node in nodes:
+        world.patch("nodes", node, state)
+
+
+async def held_in_an_outage(world, *, old_pod_leaves=False):
+    """A Ready replacement that no job needs, and its sibling on b1, which is cut off with a1 and b2."""
+    pod, sibling = deploy(world, "a1", "b1")
+    world.put("nodes", node_document("b2"))
+    job, new = await ready_on(world, "a2", pod)
+    report(world, UNKNOWN, "a1", "b1", "b2")
+    world.patch("pods", sibling, UNKNOWN)
+    if old_pod_leaves:
+        world.add_pod("web", "b2", ready=False)
+        world.remove("pods", pod)
+    else:
+        world.abort(job)
+    await sleep(30)
+    return new, sibling
+
+
+@pytest.mark.parametrize("old_pod_leaves", [False, True])
+async def test_no_hand_over_makes_a_replica_set_remove_a_pod_that_an_outage_has_cut_off(old_pod_leaves):
+    async with World() as world:
+        new, _ = await held_in_an_outage(world, old_pod_leaves=old_pod_leaves)
+        assert controller(world, new) == "Deployment"
+
+        report(world, READY, "b2")
+        await sleep(15)
+        assert controller(world, new) == "Deployment"
+
+        await sleep(10)
+        assert controller(world, new) == "ReplicaSet"
+
+
+async def test_a_replacement_that_waited_out_an_outage_goes_once_its_sibling_is_ready_again():
+    async with World() as world:
+        new, sibling = await held_in_an_outage(world)
+
+        report(world, READY, "a1", "b1", "b2")
+        await sleep(5)
+        world.patch("pods", sibling, READY)
+        await sleep(2)
+
+        assert controller(world, new) is None
+
+
+@pytest.mark.parametrize("silent", [("a1", "a2", "b1"), ("a1",), ("b1",)], ids=["all", "the old", "the new"])
+async def test_auto_evicts_no_pod_for_an_unready_replacement_while_either_node_is_silent(silent):
+    async with World() as world:
+        (old,) = deploy(world, "a1")
+        world.patch("deployments", "web", {"spec": {"strategy": {"rollingUpdate": {"maxUnavailable": 1}}}})
+        job = world.migrate(old, mode="Auto", metadata=DRAIN)
+        await sleep(2)
+        world.patch(
+            "pods", new := replacement(world, job), {"spec": {"nodeName": "b1"}, "status": {"phase": "Running"}}
+        )
+        await sleep(2)
+
+        report(world, UNKNOWN, *silent)
+        if "a1" in silent:
+            world.patch("pods", old, UNKNOWN)
+        await sleep(100)
+        assert (world.evicted, world.state(job)) == ([], ("Running", "WaitForReplacement"))
+
+        report(world, READY, "b1")
+        world.patch("pods", new, READY)
+        await sleep(2)
+        assert world.state(job) != ("Running", "WaitForReplacement")
