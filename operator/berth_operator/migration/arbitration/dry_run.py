@@ -255,7 +255,19 @@ class DryRun:
                 found.stuck[job.pod_key] = ReasonMessage(JobReason.ALREADY_MIGRATING, f"job {job.key} holds it")
         found.budgets_unread = self._budgets_unread
         self._ask_budgets(found, {pod.key: pod for pod in victims}, intent)
+        most: dict[str, int] = {}
+        for pod in victims:
+            if workload := workloads[pod.controller]:
+                most[workload.title] = max(most.get(workload.title, 1), self._allowed(pod, intent, len(victims)))
+        found.short = [
+            each._replace(at_once=max(each.pending, min(each.at_once, most[each.workload]))) for each in found.short
+        ]
         return found
+
+    def _allowed(self, pod: Pod, intent: Intent, leaving: int) -> int:
+        """How many pods the pod's budgets let go at once; with none, all that are `leaving`."""
+        asked = policies.choose(self._settings, "", pod, intent) is EvictPolicy.EVICTION
+        return min((b.allowed for b in self._budgets_in[pod.namespace] if asked and b.selects(pod)), default=leaving)
 
     def _ask_budgets(self, found: DrainForecast, victims: dict[str, Pod], intent: Intent) -> None:
         """Note the pods that a budget would keep. A pod that is left with no node never gives its share back."""

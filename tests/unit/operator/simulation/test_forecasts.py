@@ -349,3 +349,12 @@ async def test_one_moves_replacement_may_itself_be_drained_with_nowhere_to_go():
     found = await time_slices.result(plans.plan(await listing.simulation(), [surging, *drained], given))
 
     assert {name: each.node for name, each in found.items()} == {"web-0": "a2", "web-1": "", "large-0": ""}
+
+
+@pytest.mark.parametrize(("needed", "at_once"), [(0, 2), (3, 1)])
+async def test_a_workload_is_never_shorter_than_its_budget_allows(needed, at_once):
+    listing = cluster_of("a1", "a2", maxUnavailablePerWorkload=2)
+    listing.deploy("web", ["a1"] * 4, surge=0)
+    listing.budget("web", healthy=4, needed=needed)
+
+    assert [each.at_once for each in (await listing.drain("a1")).short] == [at_once]
