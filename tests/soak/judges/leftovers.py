@@ -16,7 +16,9 @@ _COST = "of a low deletion cost"
 _LASTING = (
     "berth.dev/claim",
     "berth.dev/defrag-in-vain",
+    "berth.dev/preemption-chooser",
     "berth.dev/preemption-in-vain",
+    "berth.dev/preemption-victims",
     "berth.dev/released",
     "berth.dev/replaces",
     "berth.dev/subset",
