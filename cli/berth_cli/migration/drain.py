@@ -171,7 +171,7 @@ class Drain:
             self._end(move, progress.row_of(job, move.node, PodProgress.MOVED, messages.outcome(job)))
         elif job.final and staying and move.is_worth_another_job:
             await self._try_again(move, staying)
-        elif move.lost_its_replacement and move.pod is not None:
+        elif move.lost_its_replacement and move.pod is not None and staying is None:
             if pod is None and (outcome := move.outcome_after_loss(self._workloads)):
                 self._end(move, progress.row_of(job, move.node, PodProgress.MOVED, outcome))
         elif job.final:
@@ -301,7 +301,8 @@ class Drain:
         row = progress.failure(move.job, move.node)
         if staying is None and not move.evicting:
             row = progress.row_of(move.job, move.node, PodProgress.GONE, "it left without its job")
-        elif staying is None and move.job.reason == JobReason.OVERTAKEN:
+        elif staying is None and move.job.became_needless:
+            self._workloads.evicted.discard(move.uid)
             row = progress.row_of(move.job, move.node, PodProgress.GONE, move.job.message)
         elif message:
             row = replace(row, message=message, hint="")

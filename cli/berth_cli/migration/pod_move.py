@@ -37,6 +37,8 @@ class PodMove:
     impatient_since: float = -math.inf
     jobless_since: float = math.inf
     gone_at: float = math.inf
+    lost_at: float = -math.inf
+    """When its lost replacement was last seen terminating. A StatefulSet makes the next only after that."""
     ended: bool = False
 
     @property
@@ -84,7 +86,9 @@ class PodMove:
         """How the move has ended since it lost its replacement; empty while another may be coming."""
         if self.pod is not None and workloads.is_whole(self.pod):
             return "evicted; its first replacement was lost, and another is Ready"
-        lately = time.monotonic() < max(self.reason_since, self.gone_at) + _CONTROLLER_ACTS_WITHIN
+        if (lost := self.replacement(workloads)) and lost.terminating:
+            self.lost_at = time.monotonic()
+        lately = time.monotonic() < max(self.reason_since, self.gone_at, self.lost_at) + _CONTROLLER_ACTS_WITHIN
         if lately or (self.pod is not None and workloads.expects_a_pod(self.pod)):
             return ""
         return "evicted; its replacement was removed, as by a rollout or a scale-down, and none follows it"

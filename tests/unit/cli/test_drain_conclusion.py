@@ -44,13 +44,44 @@ def test_the_last_row_tells_of_an_eviction_that_began_meanwhile(now, state, word
     assert words in row.message
 
 
-def test_a_pod_that_is_gone_is_no_failure_if_a_rollout_overtook_its_job_after_the_eviction():
-    shown, overtaken = DrainProgress(), job(phase="Failed", reason="Overtaken", conditions=EVICTED)
-    drain = Drain(None, None, None, shown, on_the_nodes=[], workloads=None, clock=None)
+@pytest.mark.parametrize(
+    ("reason", "message", "state"),
+    [
+        ("Overtaken", "", PodProgress.GONE),
+        ("NoReplacement", jobs.NONE_WANTED.message, PodProgress.GONE),
+        ("NoReplacement", "its workload cannot create pods", PodProgress.FAILED),
+    ],
+)
+async def test_an_evicted_pod_is_no_failure_if_its_workload_wants_no_replacement(reason, message, state):
+    failed = job(phase="Failed", reason=reason, message=message, conditions=EVICTED)
 
-    drain._end_unmoved(PodMove("uid", "a", overtaken, None, evicting=True), None)
+    assert await follow(failed, None) == [state]
 
-    assert [row.state for row in shown.take_rows()] == [PodProgress.GONE]
+
+async def test_a_pod_that_stays_although_its_replacement_was_lost_at_the_hand_over_is_not_waited_for():
+    lost = job(phase="Failed", reason="ReplacementLost", conditions=EVICTING)
+
+    assert await follow(lost, pod("old", node="a")) == [PodProgress.FAILED]
+
+
+async def follow(ended, staying):
+    """The states that a drain shows once it has seen the job's end."""
+    shown, own_jobs = DrainProgress(), SimpleNamespace(current=lambda _: ended)
+    drain = Drain(None, None, own_jobs, shown, on_the_nodes=[], workloads=WorkloadWatch(None, None), clock=None)
+    move = PodMove("uid", "a", ended, pod("old", node="a"), attempt=4)
+    await drain._follow(move, staying)
+    return [row.state for row in shown.take_rows()]
+
+
+@pytest.mark.parametrize("still_there", [False, True])
+def test_no_next_replacement_is_ruled_out_while_the_lost_one_terminates(still_there):
+    going = pod("db-0", node="b", patch={"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}})
+    workloads = WorkloadWatch(None, None)
+    workloads.find = lambda _: going if still_there else None
+    lost = job(phase="Failed", reason="ReplacementLost", conditions=EVICTED)
+    move = PodMove("uid", "a", lost, pod("db-0", patch=OWNED), evicting=True, gone_at=-math.inf, reason_since=-math.inf)
+
+    assert ("none follows it" in move.outcome_after_loss(workloads)) is not still_there
 
 
 @pytest.mark.parametrize(("node", "advances"), [("b", True), ("", False)])

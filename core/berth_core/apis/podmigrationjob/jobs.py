@@ -53,6 +53,11 @@ class JobAdmission(Struct, frozen=True, rename="camel", gc=False):
         return f"every limit lets pod {self.pod} move (admission {_digest(self.text())})"
 
 
+NONE_WANTED = ReasonMessage(
+    JobReason.NO_REPLACEMENT, "no pod that fits the room will appear: its workload was scaled down, changed or deleted"
+)
+
+
 class Job(Record, frozen=True, kw_only=True, gc=False):
     """A PodMigrationJob as the caches keep it."""
 
@@ -135,6 +140,11 @@ class Job(Record, frozen=True, kw_only=True, gc=False):
     def eviction_began(self) -> bool:
         """Whether the eviction was sent, or was about to be."""
         return _eviction_began(self.status)
+
+    @property
+    def became_needless(self) -> bool:
+        """Whether the job has ended because a rollout, a scale-down or a deletion leaves its pod no replacement."""
+        return self.reason == JobReason.OVERTAKEN or ReasonMessage(self.reason, self.message) == NONE_WANTED
 
     @property
     def evicted_at(self) -> float:

@@ -5,9 +5,9 @@ from asyncio import sleep
 import pytest
 
 from berth_core.objects.records import timestamp
-from tests.support.migration_world import World
+from tests.support.migration_world import JOBS, World
 from tests.support.objects import metadata
-from tests.support.surge_world import WEB, controller, deploy, ready_on, removing
+from tests.support.surge_world import DRAIN, WEB, controller, deploy, ready_on, removing
 
 pytestmark = pytest.mark.looptime
 
@@ -84,3 +84,11 @@ async def test_an_abort_keeps_a_replacement_that_a_shared_budget_needs_until_tha
         await sleep(seconds)
 
         assert controller(world, new) is None
+
+
+async def test_a_job_for_a_kept_replacement_says_why_it_waits():
+    async with World() as world:
+        job = world.migrate(await aborted_under_a_shared_budget(world, spent=True), mode="Auto", metadata=DRAIN)
+        await sleep(2)
+
+        assert "another move's replacement" in world.objects[JOBS][job]["status"]["message"]

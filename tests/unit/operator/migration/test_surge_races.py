@@ -178,3 +178,19 @@ async def test_a_replacement_that_crashes_is_not_taken_for_a_leaders_standby(res
 
         assert world.evicted == [old] * evicts
         assert (world.state(job) == ("Failed", "ReplacementNotReady")) is not evicts
+
+
+@pytest.mark.parametrize(("wanted", "kind"), [(2, "ReplicaSet"), (1, None)])
+async def test_a_starting_replacement_outlives_its_old_pod_only_if_the_replica_set_lacks_a_pod(wanted, kind):
+    async with World() as world:
+        old, _ = deploy(world, "a1", "a2")
+        job = world.migrate(old, mode="SurgeFirst")
+        await sleep(2)
+        world.patch("pods", new := replacement(world, job), {"spec": {"nodeName": "b1"}})
+        await sleep(2)
+
+        world.patch("replicasets", "web", {"spec": {"replicas": wanted}})
+        terminate(world, old)
+        await sleep(2)
+
+        assert controller(world, new) == kind

@@ -6,6 +6,7 @@ import msgspec
 
 from berth_core.apis import reservation, taints
 from berth_core.apis.config.reservation import ReservationSettings
+from berth_core.apis.podmigrationjob.jobs import NONE_WANTED
 from berth_core.apis.podmigrationjob.models import JobCondition
 from berth_core.apis.podmigrationjob.names import JobConditionType, JobReason
 from berth_core.apis.reservation import Claim, Reservation, Watermark
@@ -197,14 +198,13 @@ def _none_is_due(
         return _failed(JobReason.OVERTAKEN, "the workload's pod template has changed, so a rollout replaces the pod")
     if not state.watched or (controller is not None and _lacks_pod(controller, state, reserved)):
         return None
-    if controller is not None and controller.job is not None and not controller.job.failed:
-        message = f"pod {reserved.victim} has left {reserved.source}, and its Job needs no other"
-        gone = state.victim is None or state.victim.finished
-        return ReservationDecision(ReservationProgress(succeeded=gone, message=message))
-    return _failed(
-        JobReason.NO_REPLACEMENT,
-        "no pod that fits the room will appear: its workload was scaled down, changed or deleted, or has failed",
-    )
+    if controller is None or controller.job is None:
+        return _failed(NONE_WANTED.reason, NONE_WANTED.message)
+    if controller.job.failed:
+        return _failed(JobReason.NO_REPLACEMENT, "no pod that fits the room will appear: its Job has failed")
+    message = f"pod {reserved.victim} has left {reserved.source}, and its Job needs no other"
+    gone = state.victim is None or state.victim.finished
+    return ReservationDecision(ReservationProgress(succeeded=gone, message=message))
 
 
 def _lacks_pod(controller: WorkloadObject, state: ReservationState, reserved: Reservation) -> bool:

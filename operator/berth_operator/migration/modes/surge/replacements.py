@@ -84,11 +84,7 @@ class Replacements:
         """
         if (mark := surge.mark_of(new)) is None or new.terminating:
             return ""
-        # A drainer may have used the budget that the replacement opened, so deleting that could break the budget.
-        of_use = new.occupies_node and (
-            self._has_left(new.namespace, mark)
-            or (new.ready and await self.ready_surplus(new.namespace, mark.owner) < 0)
-        )
+        of_use = new.occupies_node and await self._is_of_use(new, mark)
         if of_use and surge.surge_of(new) and await self._would_displace_cut_off(new.namespace, mark.owner):
             return _LACKS_A_POD
         if of_use or not surge.surge_of(new):
@@ -103,6 +99,17 @@ class Replacements:
         # It fails with 409 if the pod has changed, as a ReplicaSet may count it by now.
         await self._manager.write(writes.delete(PODS, new, if_unchanged=True))
         return ""
+
+    async def _is_of_use(self, new: Pod, mark: Surge) -> bool:
+        """Whether the replacement stands in for its old pod, or for a Ready pod that its ReplicaSet lacks.
+
+        A drainer may have spent the budget that it opened on a sibling. One that is still starting stands in only for
+        an old pod that has left, and not if that was scaled away.
+        """
+        left = self._has_left(new.namespace, mark)
+        if left == new.ready:
+            return left
+        return await self.ready_surplus(new.namespace, mark.owner) < 0
 
     def _budget_that_needs(self, new: Pod, mark: Surge) -> str:
         """The key of a budget that the replacement has opened, and that was spent on another workload; else empty."""

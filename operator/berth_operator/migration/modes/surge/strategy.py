@@ -59,6 +59,8 @@ class SurgeFirst(ModeStrategy):
         self.context.waits.add(job.key, waits.pods_of(admission.uid))
         # Either the watch is about to show the pod, or the pod is about to become its ReplicaSet's.
         if pod is None or surge_of(pod) or detached.read(pod):
+            if surge_of(pod):
+                self._wait(writer, "the pod is another move's replacement, and not yet its ReplicaSet's", math.inf)
             return Preparation.WAITING
         if job.annotations.get(names.WAIT_BEFORE) not in (None, WaitPoint.EVICTION):
             return Preparation.READY  # the life cycle stops at the same annotation, so nothing is evicted
