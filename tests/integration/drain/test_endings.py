@@ -142,6 +142,26 @@ def test_a_drain_waits_for_the_next_replacement_when_a_kubelet_refuses_the_first
     assert (code, "its first replacement was lost, and another is Ready" in output) == (0, True), output
 
 
+@pytest.mark.parametrize(
+    "change",
+    [{"replicas": 0}, {"template": {"metadata": {"annotations": {"restarted": "now"}}}}],
+    ids=["scale-down", "rollout"],
+)
+def test_a_drain_ends_well_when_the_workloads_owner_removes_the_starting_replacement(site, change):
+    site.deploy(1, strategy={"type": "Recreate"})
+    (deployment,) = site.kube.list("Deployment")
+    site.node("spare", NEVER)
+    drain = site.start("berth", "--force")
+    wait_until(
+        lambda: [each for each in site.kube.list(MIGRATION_JOBS) if "podRef" in each.get("status", {})], timeout=90
+    )
+
+    site.kube.patch("Deployment", deployment["metadata"]["name"], {"spec": change})
+
+    code, output = finish(drain)
+    assert (code, site.on(site.source)) == (0, []), output
+
+
 def test_a_drain_waits_while_a_node_is_coming_and_what_it_gives_up_counts_as_failed(cluster, site):
     drain_cases.lacks_room(site)
     failures, drain = finished_jobs(cluster, phase="Failed", reason="GivenUp"), site.start("berth", "--patience", "8s")
@@ -195,23 +215,3 @@ def test_with_no_operator_a_drain_refuses_before_it_cordons(cluster, site):
 
     assert (code, site.kube.list(MIGRATION_JOBS), site.kube.get(NODES, site.source)["spec"]) == (1, [], {}), output
     assert "no operator leads" in output
-
-
-@pytest.mark.parametrize(
-    "change",
-    [{"replicas": 0}, {"template": {"metadata": {"annotations": {"restarted": "now"}}}}],
-    ids=["scale-down", "rollout"],
-)
-def test_a_drain_ends_well_when_the_workloads_owner_removes_the_starting_replacement(site, change):
-    site.deploy(1, strategy={"type": "Recreate"})
-    (deployment,) = site.kube.list("Deployment")
-    site.node("spare", NEVER)
-    drain = site.start("berth", "--force")
-    wait_until(
-        lambda: [each for each in site.kube.list(MIGRATION_JOBS) if "podRef" in each.get("status", {})], timeout=90
-    )
-
-    site.kube.patch("Deployment", deployment["metadata"]["name"], {"spec": change})
-
-    code, output = finish(drain)
-    assert (code, site.on(site.source)) == (0, []), output
