@@ -72,7 +72,7 @@ def _try(action, stage, rng):
 
 def _supervise(stage):
     with contextlib.suppress(Busy), stage.claim(PROCESSES):
-        stage.revive(*OPERATORS, "extender", "berth-scheduler")
+        stage.revive(*OPERATORS, "extender", "berth-scheduler", "scheduler")
 
 
 def _try_each_replica_set(stage):

@@ -10,7 +10,9 @@ from tests.soak.violation import Violation
 
 FROZEN_SECONDS = 20
 BYSTANDER_SECONDS = 10
-_RECOVERY_SECONDS = 5
+_RECOVERY_SECONDS, _RELIST_SECONDS = 5, 30
+NAMESAKE = "Pod updated on a different node than previously added to"
+"""Why kube-scheduler exits if a list after a broken watch shows a StatefulSet's next pod in place of the last."""
 
 
 def frozen(history, removals):
@@ -89,11 +91,12 @@ def rest(history, removals):
 def _crashes_and_refusals(history):
     """A process may give up on an API server that is down, and one that is starting refuses everybody."""
 
-    def in_a_restart(time):
-        return any(note.time < time < note.until + _RECOVERY_SECONDS for note in history.noted(API))
+    def in_a_restart(time, after=_RECOVERY_SECONDS):
+        return any(note.time < time < note.until + after for note in history.noted(API))
 
     for note in history.noted("crash"):
-        if "Traceback" in note.text or not in_a_restart(note.time):
+        after = _RELIST_SECONDS if NAMESAKE in note.text else _RECOVERY_SECONDS
+        if "Traceback" in note.text or not in_a_restart(note.time, after):
             yield Violation(note.time, note.text)
     refused = [each for each in history.requests if each.forbidden and each.by_berth and not in_a_restart(each.time)]
     for each in {(each.user, each.verb, each.resource): each for each in refused}.values():

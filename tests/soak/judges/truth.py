@@ -35,6 +35,14 @@ def _pod_of(history, change):
     return history.by_uid.get(change.new["spec"]["podRef"].get("uid")) or next(reversed(namesakes), None)
 
 
+def _has_not_moved(life, asked, ended):
+    """Whether a pod is as it was when its move was asked for. A Pending pod is not evicted, but gets a node."""
+    pod = life.at(ended)
+    return reading.is_active(pod) and bool(
+        reading.node_name(life.at(asked) or life.first) or not reading.node_name(pod)
+    )
+
+
 def _untrue_of_job(history, removals, ended, life):
     job, version, status = ended.new, ended.version, ended.new["status"]
     removal, stays = removals.of.get(life.uid), reading.is_active(life.at(version))
@@ -43,8 +51,7 @@ def _untrue_of_job(history, removals, ended, life):
     its_doing = its_doing and (removal.evicted or removal.how != REQUEST)
     replacements = [pod for each in removals.replacements_of(life) for pod in each.states(version)]
     if status["phase"] == "Succeeded":
-        # A Pending pod is not evicted: its job ends once it has a node.
-        if stays and reading.node_name(life.at(ended.life.changes[0].version) or life.first):
+        if _has_not_moved(life, ended.life.changes[0].version, version):
             yield f"succeeded, but {life.key} is still there"
         elif reading.mode(job) == "SurgeFirst" and removal and reading.is_ready(removal.pod):
             ready = sum(map(reading.is_ready, existing(history.of(life.workload), removal.change.version)))
@@ -87,7 +94,7 @@ def _drain(history, note):
 def _migrate(history, note):
     life = history.by_uid[note.data["uid"]]
     jobs = [each for each in history.lives("PodMigrationJob") if f"/{each.key} " in note.data["output"]]
-    if note.data["code"] == 0 and reading.is_active(life.at(note.version)):
+    if note.data["code"] == 0 and _has_not_moved(life, history.version_at(note.time), note.version):
         yield f"exited with 0, but {life.key} is still there"
     if note.data["code"] and jobs and all(reading.phase(each.states(note.version)[-1]) == "Succeeded" for each in jobs):
         yield from _failed_for_nothing(history, note, "had a job that succeeded")

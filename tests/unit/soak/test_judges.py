@@ -6,6 +6,7 @@ import pytest
 
 from tests.soak import fleet, judges, recording, report
 from tests.soak.history import API, FREEZE, NO_LEADER, SWITCHED_OFF
+from tests.soak.judges.progress import NAMESAKE
 from tests.support.story import BERTH, KUBECTL, REPLICA_SET, Story
 
 WEB = {"matchLabels": {"app": "web"}}
@@ -296,6 +297,18 @@ def test_truth_the_exit_code_of_migrate(moved, code):
     assert list(story.verdict()) == (["truth"] if moved == bool(code) else [])
 
 
+@pytest.mark.parametrize(("node", "broken"), [("b1", []), ("", ["truth"])])
+def test_truth_migrate_succeeds_for_a_pending_pod_once_it_has_a_node(node, broken):
+    story = Story()
+    story.start("web-2", "", ready=False)
+    story.wait(1)
+    story.wait(5, "berth", command="migrate", uid="web-2", code=0, output="", errors="")
+    story.change("web-2", spec={"nodeName": node})
+    story.notes[-1].version = len(story.events)
+
+    assert list(story.verdict()) == broken
+
+
 @pytest.mark.parametrize(("node", "broken"), [("a2", []), ("", ["truth"])])
 def test_truth_a_defrag_that_succeeds(node, broken):
     story = Story()
@@ -394,6 +407,20 @@ def test_rest_a_write(who, broken):
     story.wait(15, "quiet")
     story.time -= 5
     story.request(who, "patch", "pods", "web-0")
+
+    assert list(story.verdict()) == broken
+
+
+@pytest.mark.parametrize(
+    ("words", "later", "broken"),
+    [(NAMESAKE, 10, []), (NAMESAKE, 40, ["rest"]), ("panic", 10, ["rest"]), ("no API server", 1, [])],
+)
+def test_rest_a_scheduler_that_exits_after_an_api_restart(words, later, broken):
+    story = Story()
+    story.wait(3, "api")
+    story.wait(later)
+    story.wait(0, "crash")
+    story.notes[-1].text = words
 
     assert list(story.verdict()) == broken
 
