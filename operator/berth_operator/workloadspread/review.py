@@ -149,9 +149,11 @@ def _can_be_abandoned(target: Target, subset: str, pod: Pod) -> bool:
 
 
 def _failing_over(snapshot: SpreadSnapshot, subsets: Mapping[str, SubsetAssessment]) -> Iterator[Pod]:
-    """The stuck pods whose replacements would go to a subset that is not skipped."""
+    """The Pending pods of skipped subsets whose replacements would go to a subset that is not skipped."""
     skipped = {name for name, each in subsets.items() if each.schedulability.skipped}
     stuck = {pod.uid for each in subsets.values() if each.stuck for pod in each.stuck.pods}
+    if snapshot.target.checked.spec.adaptive.reschedule_critical_seconds:
+        stuck |= {pod.uid for name in skipped for pod in _taken_along(subsets[name])}
     for revision in snapshot.pods.revisions.values():
         counts, total = revision.counts, revision.size
         for name in skipped:
@@ -163,6 +165,16 @@ def _failing_over(snapshot: SpreadSnapshot, subsets: Mapping[str, SubsetAssessme
                 else:
                     counts[taker] += 1
                     yield pod
+
+
+def _taken_along(subset: SubsetAssessment) -> list[Pod]:
+    """The refused pods of a skipped subset that need not wait out their own time.
+
+    A preemptor's victims are already going. And a pod that came after the failover was put there despite it, so its
+    replacement might be too, without end.
+    """
+    since = condition.since if (condition := subset.schedulability.condition) else 0.0
+    return [pod for pod in subset.counts.refused if pod.created <= since and not pod.nominated_node]
 
 
 def _outdated(snapshot: SpreadSnapshot) -> Iterator[Pod]:

@@ -122,6 +122,48 @@ def test_the_failover_clock_starts_when_the_gate_is_lifted():
     assert world.status.subset_statuses[0].schedulable.message == "full"
 
 
+def staggered():
+    """A spread whose spot subset has refused two pods, and a third 20 s later, which is also returned."""
+    world = World(subset("spot", maxReplicas=7), subset("demand"), adaptive={"rescheduleCriticalSeconds": 30})
+    world.arrive(2, stuck=["spot"])
+    world.review()
+    world.now += 20
+    world.arrive(1, stuck=["spot"])
+    assert not world.review()[0].replace
+    return world, world.grouped_pods().members("spot")[-1]
+
+
+def test_a_failover_takes_along_the_pods_that_were_refused_later():
+    world, _ = staggered()
+
+    assert len(world.review(after=11)[0].replace) == 3
+
+
+def test_a_pod_that_is_refused_just_after_the_failover_follows_at_once():
+    world, late = staggered()
+    world.patch(late, {"status": {"conditions": None}})
+    first = world.review(after=11)[0].replace
+    for pod in first:
+        del world.documents[pod.name]
+    world.patch(late, {"status": REFUSED})
+
+    assert len(first) == 2
+    assert [pod.key for pod in world.review(after=1)[0].replace] == [late.key]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"status": {"nominatedNodeName": "spot"}}, {"metadata": {"creationTimestamp": "2026-01-01T00:00:32Z"}}],
+    ids=["it has preempted", "it was put into the skipped subset"],
+)
+def test_a_pod_keeps_its_own_deadline_in_a_failover(change):
+    world, late = staggered()
+    world.patch(late, change)
+
+    assert late.key not in [pod.key for pod in world.review(after=11)[0].replace]
+    assert late.key in [pod.key for pod in world.review(after=20)[0].replace]
+
+
 @pytest.mark.parametrize(
     ("subsets", "adaptive", "stuck", "replaced"),
     [
