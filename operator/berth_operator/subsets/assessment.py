@@ -71,7 +71,7 @@ def assess(
     watch = memory.watch.stopped()
     if policy is None:
         return SubsetAssessment(counts=counts, schedulability=schedulability), replace(memory, watch=watch)
-    cleared, old_pods = deadlines.room_cleared(policy, counts, memory.old_pods, snapshot.now)
+    cleared, old_pods = deadlines.room_cleared(snapshot, policy, counts, memory.old_pods)
     since = deadlines.waiting_since(policy, counts, memory.waiting_since, snapshot.now)
     departures = notices.assess(snapshot, policy, counts, memory.departures, skipped=schedulability.skipped)
     urgent = snapshot.now < departures.urgent_until

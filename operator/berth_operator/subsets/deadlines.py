@@ -54,21 +54,30 @@ def _template(pod: Pod) -> Hashable:
     return pod.controller, pod.labels.get(names.REVISION)
 
 
-def room_cleared(policy: FailoverPolicy, counts: PodCounts, old_pods: Stall, now: float) -> tuple[float, Stall]:
+def room_cleared(
+    snapshot: SubsetsSnapshot, policy: FailoverPolicy, counts: PodCounts, old_pods: Stall
+) -> tuple[float, Stall]:
     """When the pods of an older template last gave up room, or will have. New pods wait for that room.
 
     So does a StatefulSet's pod for the room of a higher one, which may have been removed for its sake. No pod waits for
-    that once a dead node has taken room away, as the others cannot make up for it.
+    that while a dead node has taken more room away than the others make up for.
     """
-    if not counts.refused or counts.lost_room:
+    if not counts.refused or (counts.lost_room and counts.missing > _coming_room(snapshot, policy, counts)):
         return 0.0, Stall()
     newest = _template(max(counts.refused, key=lambda pod: pod.created))
     older = [pod for pod in counts.active if pod.node_name and _template(pod) != newest]
     older += [pod for pod in counts.leaving if policy.ordinal or _template(pod) != newest]
     leaving = any(pod.terminating for pod in older)
     first_look = old_pods.state is None and not leaving
-    old_pods = old_pods.after(frozenset((pod.uid, pod.terminating) for pod in older), 0.0 if first_look else now)
+    old_pods = old_pods.after(
+        frozenset((pod.uid, pod.terminating) for pod in older), 0.0 if first_look else snapshot.now
+    )
     return old_pods.since + (policy.grace if leaving else 0.0), old_pods
+
+
+def _coming_room(snapshot: SubsetsSnapshot, policy: FailoverPolicy, counts: PodCounts) -> int:
+    """For how many pods the live nodes have room, once the subset's terminating pods are gone."""
+    return len(counts.leaving) + sum(each.pods for each in snapshot.nodes.rooms(policy.spec))
 
 
 def waiting_since(

@@ -62,7 +62,7 @@ class SubsetStep:
     """When an edit that is left alone for now will be reverted."""
     failback: FailbackStep
     lingering: int
-    """How many of its replicas are departing pods, which stay until their replacements are available."""
+    """How many of its replicas stay only until their replacements are available."""
 
     @property
     def shrinks(self) -> bool:
@@ -182,7 +182,8 @@ def decide(
     shifting = paced != targets or bool(retiring)
     failbacks, settings = {}, spec.adaptive.failback if spec.adaptive and not spec.keeps_stuck_pods else None
     obstacle = failback.obstacle(settings, (pod for each in states.values() for pod in each.counts.active))
-    if settings and not (obstacle or shifting or any(each.departing for each in states.values())):
+    moves_on = any(each.departing or lingering[name] for name, each in states.items())
+    if settings and not (obstacle or shifting or moves_on):
         failbacks = returns.decide(snapshot, settings, spec.total, states, targets)
     if rollout.trial:
         least = states[rollout.trial].rendering.wanted_partition + 1 - failbacks.get(rollout.trial, FailbackStep()).pods

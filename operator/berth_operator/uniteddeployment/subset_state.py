@@ -16,7 +16,7 @@ from berth_operator.subsets.deadlines import NEVER, Deadline, StuckReplicas
 from berth_operator.subsets.failover import Schedulability
 from berth_operator.uniteddeployment import kept_pods, pod_counts
 from berth_operator.uniteddeployment.kept_pods import KeptPods
-from berth_operator.uniteddeployment.rollout import progress
+from berth_operator.uniteddeployment.rollout import failovers, progress
 from berth_operator.uniteddeployment.rollout.progress import SubsetProgress
 from berth_operator.uniteddeployment.snapshot import UnitedDeploymentSnapshot, WorkloadMemory
 from berth_operator.uniteddeployment.template.rendering import Rendering
@@ -36,6 +36,10 @@ class SubsetState(SubsetAssessment):
     progress: SubsetProgress
     moving: int
     """How many of its replicas should go elsewhere, unless stuck pods are kept."""
+    mid_rollout: bool
+    """Its Deployment has several ReplicaSets, so that shedding those replicas could cost ready pods."""
+    stand_ins: int
+    """How many pods should run elsewhere for those that its rollout takes down."""
     stranded: int
     """Lost replicas that need stand-ins: they have nowhere to go, or lie below a StatefulSet's running pod."""
     held: int
@@ -59,12 +63,16 @@ class SubsetState(SubsetAssessment):
         if before.reserved_pods:  # pods that stay after all, beside their stand-ins, must not raise its maximum
             _, ceilings = allocation.bounds(self.rendering.checked.spec.total, [limits])
             ready = min(ready, max(ceilings[limits.name], before.replicas - before.reserved_pods))
+        staying = counts.placed - going
+        if self.stand_ins:
+            going, size = self.stand_ins, counts.replicas - self.moving
+            staying, ready = (min(each, size - going) for each in (staying, ready))
         return replace(
             limits,
             # After a scale-down, the pods that it is about to remove are no longer among the replicas.
-            current=max(counts.replicas - going, min(counts.replicas, counts.placed - going)),
+            current=max(counts.replicas - going, min(counts.replicas, staying)),
             ready=ready,
-            placed=counts.placed - going,
+            placed=staying,
             skipped=self.schedulability.skipped or self.added,
             stuck=self.kept.replicas or self.moving,
             refused=bool(counts.refused),
@@ -133,7 +141,7 @@ def assess(
     found, memory = assessment.assess(
         snapshot, policy, counts, stored, memory, uncreated, partial(siblings.unplaceable, rendering.subset)
     )
-    stranded, moving = _stranded(rendering, before, counts, found.stuck), 0
+    stranded, moving, stand_ins = _stranded(rendering, before, counts, found.stuck), 0, 0
     if snapshot.outage and not spec.keeps_stuck_pods:  # it starts no stand-in, but those that have begun go on
         stranded = max(stranded, min(before.reserved_pods, len(counts.lost)))
     if policy is not None and spec.keeps_stuck_pods:
@@ -144,6 +152,11 @@ def assess(
         moving = counts.movable if stranded else failover.replicas_to_move(counts, policy.spec, snapshot.nodes)
         moving = max(0, min(moving, counts.missing + counts.rolling_out - found.spared)) if found.spared else moving
         stranded = max(stranded, min(len(found.unplaceable), counts.missing))
+    mid_rollout = False
+    if workload and policy and not (spec.keeps_stuck_pods or found.departing or before.failing_back):
+        mid_rollout = failovers.risks_ready_pods(snapshot.pods[workload.uid], snapshot.lost)
+        if mid_rollout and not stranded:
+            moving, stand_ins = failovers.allow_for(rendering, workload, found, moving, before.reserved_pods)
     available, available_at = progress.available(counts, rendering.checked.pacing.min_ready_seconds, now)
     unready = 0 if before.failing_back else max(0, counts.replicas - kept.replicas - stranded - available)
     made, best = SubsetProgress(), memory.best
@@ -168,6 +181,8 @@ def assess(
         available=available,
         progress=made,
         moving=moving,
+        mid_rollout=mid_rollout,
+        stand_ins=stand_ins,
         stranded=stranded,
         held=_held(rendering, counts, before) if snapshot.outage and counts.lost else 0,
         refusal=refusal,

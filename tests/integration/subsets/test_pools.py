@@ -105,12 +105,24 @@ def test_a_node_lost_in_mid_rollout_is_replaced_within_a_minute(cluster, record_
         else:
             cluster.kubectl("rollout", "restart", "deployment/web", "-n", kube.namespace)
         wait_until(lambda: len(kube.list("Pod")) > 10)
-        set_lost(kube, "spot-2")
-        began = time.monotonic()
-        wait_until(lambda: "spot-2" not in ready_on(kube))
-        wait_until(lambda: sum(ready_on(kube).values()) >= 10, timeout=120, every=0.25)
-        record_property(kube.namespace, took := time.monotonic() - began)
+        with kube.record("Pod") as seen:
+            set_lost(kube, "spot-2")
+            began = time.monotonic()
+            wait_until(lambda: "spot-2" not in ready_on(kube))
+            wait_until(lambda: sum(ready_on(kube).values()) >= 10, timeout=120, every=0.25)
+            record_property(kube.namespace, took := time.monotonic() - began)
         assert took < 60
+        if kube.list("UnitedDeployment"):
+            assert set(ready_on_spot_while_replacements_start(seen)) == {4}, "the failover costs no ready pod"
+
+    def ready_on_spot_while_replacements_start(seen):
+        for pods in seen.snapshots():
+            on_demand = [pod for pod in pods.values() if "od-1" in pod["spec"].get("nodeName", "")]
+            ready = sum(map(is_ready, on_demand))
+            if ready >= 6:
+                return
+            if len(on_demand) >= 6:
+                yield sum(is_ready(pod) and "spot-1" in pod["spec"]["nodeName"] for pod in pods.values())
 
     together(*each_kind(play, "rollout-and-lost-node-leave-replicas-pending", "roll", "roll", **TIMEOUT))
 

@@ -4,4 +4,5 @@ progress   how far one subset is from running its template, and whether it has s
 sequence   which subset gets a new template next, under Sequential or `spec.paused`
 frozen     the older template on which the other subsets are frozen meanwhile
 shifts     how many replicas may move between subsets now
+failovers  what a subset keeps, and what stands in for it, if it fails over in mid-rollout
 """

@@ -129,16 +129,6 @@ def test_a_scale_down_that_empties_the_subset_in_its_turn_is_no_failover():
     assert (seen, set(world.images().values()), world.ready()) == ({"Reconciling", "Ready"}, {"2"}, 2)
 
 
-def test_a_node_lost_in_mid_rollout_fails_over_with_all_of_its_replicas():
-    document = manifest(10, [subset("a", maxReplicas=7), subset("b")], strategy=adaptive(3))
-    world = Simulation({"a1": 4, "a2": 4, "b1": 16}, document).run(5)
-    world.set_image("app:2")
-
-    world.run(4).set_ready("a2", ready=False)
-
-    assert (world.run(4).split(), world.run(3).ready() >= 10) == ((4, 6), True)
-
-
 def test_a_pause_stops_a_change_of_kind_half_way_and_the_object_still_scales():
     world = Simulation({"a1": 16}, manifest(6, [subset("a")])).run(5)
     changed = manifest(6, [], kind=kinds.STATEFUL_SET)["spec"]["template"] | {kinds.DEPLOYMENT.field: None}

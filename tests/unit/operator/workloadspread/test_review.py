@@ -415,11 +415,14 @@ def test_a_patch_cannot_reach_a_pods_owners_or_finalizers():
     assert not world.documents["web-0"]["metadata"].keys() & {"ownerReferences", "finalizers"}
 
 
-@pytest.mark.parametrize(("lost", "replaced"), [(False, 0), (True, 2)])
-def test_a_rollouts_pods_wait_for_the_old_ones_room_unless_a_node_has_been_lost(lost, replaced):
+@pytest.mark.parametrize(
+    ("lost", "waiting", "free", "replaced"), [(False, 2, 0, 0), (True, 2, 0, 2), (True, 1, 0, 0), (True, 2, 1, 0)]
+)
+def test_a_rollouts_pods_wait_for_the_old_ones_room_unless_a_lost_node_leaves_too_little(lost, waiting, free, replaced):
     world = World(adaptive={"rescheduleCriticalSeconds": 30})
+    world.room, world.room_for = "spot", free
     world.arrive(10)
-    world.arrive(2, stuck=["spot"], revision="h2")
+    world.arrive(waiting, stuck=["spot"], revision="h2")
     for pod in world.grouped_pods().revisions["h2"].members["spot"]:
         owner = {"kind": "ReplicaSet", "name": "web-h2", "uid": "h2", "controller": True}
         world.patch(pod, {"metadata": {"ownerReferences": [owner]}})
