@@ -9,6 +9,7 @@ from berth_core.kube import writes
 from berth_core.kube.resources import PODS
 from berth_core.objects.nodes import Node
 from berth_core.objects.pods import Pod
+from berth_core.state import ClusterState
 from berth_operator.framework.manager import Manager
 
 REMOVED = Counter("berth_pods_removed_total", "Pods that the operator deleted, other than for a migration.", ["cause"])
@@ -34,10 +35,15 @@ def is_outage(nodes: Collection[Node]) -> bool:
     return down > 0 and (down == len(nodes) or (down >= _OUTAGE_NODES and down >= _OUTAGE_SHARE * len(nodes)))
 
 
+def any_on_silent_node(cluster: ClusterState, pods: Iterable[Pod]) -> bool:
+    """Whether one of the pods is on a node that is not Ready."""
+    nodes = (cluster.nodes.get(pod.node_name) for pod in pods)
+    return any(node is not None and not node.ready for node in nodes)
+
+
 def any_cut_off(manager: Manager, pods: Iterable[Pod]) -> bool:
     """Whether there is an outage, and one of the pods is on a node that is not Ready. It may still be serving."""
-    nodes = (manager.nodes.get(pod.node_name) for pod in pods)
-    return any(node is not None and not node.ready for node in nodes) and is_outage(manager.nodes.values())
+    return any_on_silent_node(manager, pods) and is_outage(manager.nodes.values())
 
 
 async def remove_pod(manager: Manager, pod: Pod, cause: RemovalCause, *, if_unchanged: bool = False) -> bool:

@@ -258,27 +258,28 @@ class DryRun:
         most: dict[str, int] = {}
         for pod in victims:
             if workload := workloads[pod.controller]:
-                most[workload.title] = max(most.get(workload.title, 1), self._allowed(pod, intent, len(victims)))
+                allowed = min((each.allowed for each in self._budgets_of(pod, intent) or ()), default=len(victims))
+                most[workload.title] = max(most.get(workload.title, 1), allowed)
         found.short = [
             each._replace(at_once=max(each.pending, min(each.at_once, most[each.workload]))) for each in found.short
         ]
         return found
 
-    def _allowed(self, pod: Pod, intent: Intent, leaving: int) -> int:
-        """How many pods the pod's budgets let go at once; with none, all that are `leaving`."""
-        asked = policies.choose(self._settings, "", pod, intent) is EvictPolicy.EVICTION
-        return min((b.allowed for b in self._budgets_in[pod.namespace] if asked and b.selects(pod)), default=leaving)
+    def _budgets_of(self, pod: Pod, intent: Intent) -> list[CountedBudget] | None:
+        """The budgets that select the pod; None if it would be removed without asking them."""
+        if policies.choose(self._settings, "", pod, intent) is not EvictPolicy.EVICTION:
+            return None
+        return [budget for budget in self._budgets_in[pod.namespace] if budget.selects(pod)]
 
     def _ask_budgets(self, found: DrainForecast, victims: dict[str, Pod], intent: Intent) -> None:
         """Note the pods that a budget would keep. A pod that is left with no node never gives its share back."""
         leaving = [victims[key] for wave in found.waves for key in wave]
-        covering = {pod.key: [b for b in self._budgets_in[pod.namespace] if b.selects(pod)] for pod in leaving}
         spent: Counter[str] = Counter()
         # The order is not certain, so those that spend a budget for good count as the first to go.
         for pod in sorted(leaving, key=lambda pod: not found.outlooks[pod.key].obstacle):
-            if policies.choose(self._settings, "", pod, intent) is not EvictPolicy.EVICTION:
+            if (covering := self._budgets_of(pod, intent)) is None:
                 continue
-            budgets: list[CountedBudget] = [budget_forecast.without(b, spent[b.key]) for b in covering[pod.key]]
+            budgets = [budget_forecast.without(each, spent[each.key]) for each in covering]
             if blockage := budget_forecast.blockage(pod, found.choices[pod.key].mode, budgets):
                 found.blocked[pod.key] = blockage
             elif pod.ready and (found.outlooks[pod.key].obstacle or mode_choice.why_no_replacement(pod, None)):

@@ -43,7 +43,7 @@ class SurgeState:
     """The job may go on in another mode."""
     others_advance: bool = False
     """Another surge in the namespace has its replacement placed, and so will soon free what it takes."""
-    cut_off: bool = False
+    silent: bool = False
     """The node of the old pod or of its replacement does not report, so either may be better than it looks."""
 
     @property
@@ -203,7 +203,7 @@ def _unless_others_advance(state: SurgeState, cause: ReasonMessage, seconds: flo
 def _starting(state: SurgeState, new: Pod) -> SurgeStep:
     pod, where = state.pod, f"the replacement {new.key} on {new.node_name}"
     # The replacement of a pod that is not ready may never be ready either.
-    if state.auto and not (pod.ready or state.cut_off):
+    if state.auto and not (pod.ready or state.silent):
         return RemoveOldPod()
     if workloads.available(new):
         # Without minReadySeconds no clock is asked, so that a node's cannot matter.
@@ -212,7 +212,7 @@ def _starting(state: SurgeState, new: Pod) -> SurgeStep:
         return (
             WaitForReplacement(f"{where} has not been ready for minReadySeconds", left) if left > 0 else RemoveOldPod()
         )
-    if state.cut_off:
+    if state.silent:
         return WaitForReplacement(f"{where} is not ready, and its node or the old pod's does not report", _LOOK_AGAIN)
     if not (state.auto and state.intent.drain and new.phase == "Running"):
         return WaitForReplacement(f"{where} is not ready")

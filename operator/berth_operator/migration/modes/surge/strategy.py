@@ -16,7 +16,7 @@ from berth_core.objects.pods import Pod
 from berth_core.objects.records import key_of
 from berth_core.runtime.workqueue import Requeue, Result
 from berth_core.state import Need
-from berth_operator.framework import waits
+from berth_operator.framework import removal, waits
 from berth_operator.migration.modes.reservation.decisions import reference
 from berth_operator.migration.modes.strategy import ModeContext, ModeStrategy, Preparation
 from berth_operator.migration.modes.surge import attempts, decisions, detached, documents
@@ -184,12 +184,9 @@ class SurgeFirst(ModeStrategy):
             intent=job.intent,
             auto=self.context.is_auto(job),
             others_advance=any(each.uid != job.uid for each in self._placed[pod.namespace]),
-            cut_off=self._replacements.any_cut_off([pod]) or self._is_on_silent_node(pod, self._replacement(job)),
+            silent=self._replacements.any_cut_off([pod])
+            or removal.any_on_silent_node(self._cluster, filter(None, [pod, self._replacement(job)])),
         )
-
-    def _is_on_silent_node(self, *pods: Pod | None) -> bool:
-        nodes = (self._cluster.nodes.get(pod.node_name) for pod in pods if pod)
-        return any(node is not None and not node.ready for node in nodes)
 
     async def _next_step(self, writer: StatusWriter, admission: JobAdmission, state: SurgeState) -> SurgeStep | None:
         """Find or create the current attempt's replacement, and decide. None if the job has only to be woken."""
