@@ -77,7 +77,8 @@ def room_cleared(
 
 def _coming_room(snapshot: SubsetsSnapshot, policy: FailoverPolicy, counts: PodCounts) -> int:
     """For how many pods the live nodes have room, once the subset's terminating pods are gone."""
-    return len(counts.leaving) + sum(each.pods for each in snapshot.nodes.rooms(policy.spec))
+    freed = sum(snapshot.nodes.eligible(pod.node_name, policy.spec) for pod in counts.leaving)
+    return freed + sum(each.pods for each in snapshot.nodes.rooms(policy.spec))
 
 
 def waiting_since(

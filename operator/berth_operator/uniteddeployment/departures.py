@@ -2,8 +2,6 @@
 
 The allocation leaves departing pods out, so their replacements start at once. Each then *lingers*, beyond the total,
 until a replacement is available. Deletion costs tell the workload which pods to remove.
-
-Replicas also linger after a failover in mid-rollout, where no cost can tell: see `rollout.failovers`.
 """
 
 from collections.abc import Iterator, Mapping
@@ -20,31 +18,7 @@ from berth_operator.uniteddeployment.subset_state import SubsetState
 
 
 def lingering(total: int, states: Mapping[str, SubsetState], targets: allocation.Targets) -> allocation.Targets:
-    """How many replicas each subset keeps for now, beyond its target."""
-    departing = _departing(total, states, targets)
-    return {name: departing[name] + (_mid_rollout(name, states, targets) if total else 0) for name in states}
-
-
-def _mid_rollout(name: str, states: Mapping[str, SubsetState], targets: allocation.Targets) -> int:
-    """How many replicas linger for the subset's rollout."""
-    own = states[name]
-    if not own.mid_rollout:
-        return 0
-    counts, short = own.counts, sum(each.available for each in states.values()) < sum(targets.values())
-
-    def is_awaited(other: SubsetState) -> bool:
-        """A stuck subset is not, nor one that may need the quota. A stand-in that has no node holds nothing up."""
-        starts = not (other.stuck or other.refusal) and (short or not other.counts.refused)
-        return other is not own and other.available < targets[other.rendering.subset] and starts
-
-    awaited = any(map(is_awaited, states.values()))
-    unplaced = max(0, counts.replicas - counts.placed) if awaited and own.failing else 0
-    size = counts.replicas if unplaced else counts.replicas - own.moving
-    return max(0, min(unplaced + own.stand_ins, size - targets[name]))
-
-
-def _departing(total: int, states: Mapping[str, SubsetState], targets: allocation.Targets) -> allocation.Targets:
-    """How many departing pods linger in each subset."""
+    """How many departing pods each subset keeps for now."""
     found = dict.fromkeys(states, 0)
     if not (total and any(each.departing for each in states.values())):
         return found

@@ -17,7 +17,7 @@ from berth_operator.subsets.failback import FailbackStep
 from berth_operator.subsets.failover import Schedulability
 from berth_operator.subsets.specs import SubsetFailure
 from berth_operator.uniteddeployment import departures, kept_pods, pod_counts, returns, subset_state
-from berth_operator.uniteddeployment.rollout import sequence, shifts
+from berth_operator.uniteddeployment.rollout import failovers, sequence, shifts
 from berth_operator.uniteddeployment.rollout.sequence import RolloutStep, TemplateEvidence
 from berth_operator.uniteddeployment.rollout.shifts import ShiftedWorkload
 from berth_operator.uniteddeployment.snapshot import (
@@ -174,7 +174,10 @@ def decide(
         )
     except allocation.AllocationError as error:
         raise SubsetFailure(FailureReason.ALLOCATION, str(error)) from error
-    lingering = departures.lingering(spec.total, states, targets)
+    lingering = {
+        name: departing + failovers.lingering(spec.total, states[name], states, targets, departing)
+        for name, departing in departures.lingering(spec.total, states, targets).items()
+    }
     targets = {name: target + lingering[name] for name, target in targets.items()}
     leaving = [each for each in assignment.surplus if each.kind is not assignment.kind or each.subset not in states]
     paced, kept = _pace(snapshot, spec.total, states, targets, leaving)

@@ -153,10 +153,10 @@ def assess(
         moving = max(0, min(moving, counts.missing + counts.rolling_out - found.spared)) if found.spared else moving
         stranded = max(stranded, min(len(found.unplaceable), counts.missing))
     mid_rollout = False
-    if workload and policy and not (spec.keeps_stuck_pods or found.departing or before.failing_back):
+    if workload and policy and not (spec.keeps_stuck_pods or before.failing_back):
         mid_rollout = failovers.risks_ready_pods(snapshot.pods[workload.uid], snapshot.lost)
-        if mid_rollout and not stranded:
-            moving, stand_ins = failovers.allow_for(rendering, workload, found, moving, before.reserved_pods)
+        if mid_rollout and not found.departing:
+            moving, stand_ins = failovers.moves(rendering, workload, found, moving, before.reserved_pods - stranded)
     available, available_at = progress.available(counts, rendering.checked.pacing.min_ready_seconds, now)
     unready = 0 if before.failing_back else max(0, counts.replicas - kept.replicas - stranded - available)
     made, best = SubsetProgress(), memory.best

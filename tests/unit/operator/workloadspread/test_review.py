@@ -416,11 +416,12 @@ def test_a_patch_cannot_reach_a_pods_owners_or_finalizers():
 
 
 @pytest.mark.parametrize(
-    ("lost", "waiting", "free", "replaced"), [(False, 2, 0, 0), (True, 2, 0, 2), (True, 1, 0, 0), (True, 2, 1, 0)]
+    ("lost", "waiting", "free", "replaced"),
+    [(False, 2, 0, 0), (True, 2, 0, 2), (True, 1, 0, 0), (True, 2, 1, 0), (True, 1, "cordoned", 1)],
 )
 def test_a_rollouts_pods_wait_for_the_old_ones_room_unless_a_lost_node_leaves_too_little(lost, waiting, free, replaced):
     world = World(adaptive={"rescheduleCriticalSeconds": 30})
-    world.room, world.room_for = "spot", free
+    world.room, world.room_for = None if free == "cordoned" else "spot", free
     world.arrive(10)
     world.arrive(waiting, stuck=["spot"], revision="h2")
     for pod in world.grouped_pods().revisions["h2"].members["spot"]:
