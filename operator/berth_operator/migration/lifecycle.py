@@ -12,7 +12,7 @@ from berth_core.runtime.workqueue import Result
 from berth_operator.framework import waits
 from berth_operator.framework.waits import Waits
 from berth_operator.migration.arbitration.arbiter import DRY_RUN
-from berth_operator.migration.eviction.evictor import POD_LEFT, CannotEvict, Evictor
+from berth_operator.migration.eviction.evictor import POD_LEFT, CannotEvict, EvictLater, Evictor
 from berth_operator.migration.eviction.recovery import EvictionRecovery
 from berth_operator.migration.modes.strategy import ModeStrategy, Preparation
 from berth_operator.migration.status_writer import StatusWriter
@@ -58,6 +58,10 @@ class Lifecycle:
         try:
             while isinstance(following, JobStage):
                 following = await stages[following](writer, admission)
+        except EvictLater as error:
+            await self.undo(writer)
+            await writer.wait_again(error.cause)
+            return None
         except CannotEvict as error:
             if error.cause is POD_LEFT and await self._strategies[admission.mode].outlives_pod(writer, admission):
                 return await self._finish(writer, admission)

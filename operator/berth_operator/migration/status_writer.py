@@ -105,9 +105,13 @@ class StatusWriter:
 
     async def yield_slot(self, limit: ReasonMessage) -> None:
         """Send a surge that has been undone back to arbitration, to wait for the limit."""
-        self.update(phase=Phase.PENDING, podRef=None, nodeName=None)
         self.set(JobConditionType.SURGE, False, limit.reason, "the job gave its slot to another namespace")
-        self.set(JobConditionType.ARBITRATION, False, limit.reason, limit.message)
+        await self.wait_again(limit)
+
+    async def wait_again(self, cause: ReasonMessage) -> None:
+        """Send a job that has been undone back to arbitration."""
+        self.update(phase=Phase.PENDING, podRef=None, nodeName=None)
+        self.set(JobConditionType.ARBITRATION, False, cause.reason, cause.message)
         await self.store()
 
     async def succeed(self, message: str) -> None:

@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import replace
 
+from berth_core.apis import surge
 from berth_core.apis.config.migration import MigrationSettings
 from berth_core.apis.podmigrationjob import names
 from berth_core.apis.podmigrationjob.intent import Intent, Origin
@@ -28,8 +29,8 @@ def choose(settings: MigrationSettings, job_policy: str, pod: Pod, intent: Inten
 def removal(settings: MigrationSettings, job: Job, pod: Pod) -> Write:
     """The write that makes the pod leave, by the policy that applies to it."""
     options = _options(settings, job)
-    # A surge may let an unready pod go for an unready replacement. If it has turned Ready since, it must stay.
-    if_unchanged = job.actual_mode is Mode.SURGE_FIRST and not pod.ready
+    # Either pod of a surge may go while it is unready. If it has turned Ready since, it must stay.
+    if_unchanged = (job.actual_mode is Mode.SURGE_FIRST or surge.surge_of(pod) is not None) and not pod.ready
     match choose(settings, job.policy, pod, job.intent):
         case EvictPolicy.EVICTION:
             return writes.evict(pod, options, if_unchanged=if_unchanged)

@@ -1,13 +1,15 @@
 """Finds what protects a pod from a move: another tool's annotation, or a batch Job that the move would fail."""
 
-from berth_core.apis import eviction_hold
+from berth_core.apis import eviction_hold, surge
 from berth_core.apis.podmigrationjob import names
-from berth_core.apis.podmigrationjob.names import DO_NOT_DISRUPT, PREFER_NO_EVICTION, SAFE_TO_EVICT
+from berth_core.apis.podmigrationjob.jobs import ReasonMessage
+from berth_core.apis.podmigrationjob.names import DO_NOT_DISRUPT, PREFER_NO_EVICTION, SAFE_TO_EVICT, JobReason, Mode
 from berth_core.objects import durations
 from berth_core.objects.batch import BatchJob
 from berth_core.objects.pods import Pod
 from berth_core.objects.workloads import Workload
 
+NOT_HANDED_OVER = "the pod is another move's replacement, and not yet its ReplicaSet's"
 _INDEX_FAILURES = "batch.kubernetes.io/job-index-failure-count"
 
 
@@ -28,6 +30,13 @@ def _protected_for(value: str) -> float:
         return durations.parse(value.strip())
     except ValueError:
         return float("inf")
+
+
+def awaits_hand_over(pod: Pod, mode: Mode) -> ReasonMessage | None:
+    """Why a Ready replacement must stay for now, as its surge counts on it. Another surge waits by itself."""
+    if mode is Mode.SURGE_FIRST or not (pod.ready and surge.surge_of(pod)):
+        return None
+    return ReasonMessage(JobReason.ALREADY_MIGRATING, NOT_HANDED_OVER)
 
 
 def serves_deployment(pod: Pod, workload: Workload) -> bool:

@@ -12,7 +12,7 @@ from berth_core.apis.podmigrationjob.jobs import JobAdmission, ReasonMessage
 from berth_core.apis.podmigrationjob.names import JobReason, Mode
 from berth_core.objects.pods import Pod
 from berth_core.objects.workloads import Workload
-from berth_operator.moves import ordering
+from berth_operator.moves import ordering, protections
 from berth_operator.moves.filters import Filters
 from berth_operator.moves.limits import MigrationLimits
 from berth_operator.moves.mode_choice import ModeChoice
@@ -110,6 +110,8 @@ class Round:
         if cause := self._limits.rival(pod) or self._filters.delay(pod, workload, candidate.intent, candidate.policy):
             return JobVerdict(Ruling.WAITING, cause)
         choice = candidate.choice(pod)
+        if cause := protections.awaits_hand_over(pod, choice.mode):
+            return JobVerdict(Ruling.WAITING, cause, choice=choice)
         if cause := refusal(self._filters, candidate, pod):
             return JobVerdict(Ruling.FAILED, cause, choice=choice)
         cause = self._limits.blocker(pod, workload, choice.mode, candidate.intent)

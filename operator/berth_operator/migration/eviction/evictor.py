@@ -26,12 +26,18 @@ POD_LEFT = ReasonMessage(JobReason.MISSING_POD, "the pod was deleted before the 
 _UNANSWERED = (0, 408, 502, 503, 504)
 
 
-class CannotEvict(Exception):
-    """The job must fail: its pod has gone by itself, or may no longer move."""
-
+class _NotEvicted(Exception):
     def __init__(self, cause: ReasonMessage) -> None:
         super().__init__(cause.message)
         self.cause = cause
+
+
+class CannotEvict(_NotEvicted):
+    """The job must fail: its pod has gone by itself, or may no longer move."""
+
+
+class EvictLater(_NotEvicted):
+    """The job must go back to the queue, where its mode is chosen anew."""
 
 
 class Evictor:
@@ -83,10 +89,12 @@ class Evictor:
         return not obstacle and self._permits.take(writer.job, admission)
 
     async def _still_movable(self, job: Job, admission: JobAdmission, workload: Workload | None) -> Pod:
-        """The pod, read afresh. Raises `CannotEvict` if it is gone, or if the filters refuse it by now."""
+        """The pod, read afresh. Raises `CannotEvict` if it is gone or refused by now, `EvictLater` if it must wait."""
         pod = await read_pod(self._manager.api, admission.pod, admission.uid)
         if pod is None or pod.terminating:
             raise CannotEvict(POD_LEFT)
+        if cause := protections.awaits_hand_over(pod, admission.mode):
+            raise EvictLater(cause)
         terms = admission.mode, job.intent, job.policy
         # A Job's count of failures must be current, as one too many ends it.
         doubtful = protections.batch_job(pod, workload) or self._filters.refusal(pod, workload, *terms)

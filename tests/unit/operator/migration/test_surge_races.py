@@ -8,7 +8,7 @@ import pytest
 from berth_core.apis import surge
 from berth_core.apis.workloadspread.names import DELETION_COST
 from berth_core.kube.client import ApiError
-from tests.support.migration_world import JOBS, World
+from tests.support.migration_world import JOBS, READY, World
 from tests.support.objects import pod_document
 from tests.support.surge_world import DRAIN, WEB, controller, deploy, ready_on, removing, replacement, terminate
 
@@ -194,3 +194,45 @@ async def test_a_starting_replacement_outlives_its_old_pod_only_if_the_replica_s
         await sleep(2)
 
         assert controller(world, new) == kind
+
+
+async def starting_replacement(world):
+    """A surge that leaves the eviction to a drainer, and its replacement, which has a node and is not Ready."""
+    old, *_ = deploy(world, "a1", "a2", "a2", "a2")
+    job = world.migrate(old, mode="SurgeFirst", metadata={"annotations": {"berth.dev/wait-before": "Eviction"}})
+    await sleep(2)
+    world.patch("pods", new := replacement(world, job), {"spec": {"nodeName": "b1"}, "status": {"phase": "Running"}})
+    await sleep(2)
+    return job, old, new
+
+
+async def test_another_job_may_evict_a_replacement_that_is_not_ready():
+    async with World() as world:
+        _, _, new = await starting_replacement(world)
+
+        world.migrate(new, mode="EvictDirectly", metadata=DRAIN)
+        await sleep(5)
+
+        assert world.evicted == [new]
+
+
+@pytest.mark.parametrize("ready_at", ["the start", "the last read", "the eviction"])
+async def test_no_other_job_evicts_a_ready_replacement_before_its_hand_over(ready_at):
+    async with World() as world:
+        surging, old, new = await starting_replacement(world)
+        trigger = {"the last read": ("GET", "pods", new, ""), "the eviction": ("POST", "pods", new, "eviction")}
+        if ready_at in trigger:
+            world.hook = lambda *call: call == trigger[ready_at] and world.patch("pods", new, READY)
+        else:
+            world.patch("pods", new, READY)
+
+        job = world.migrate(new, mode="EvictDirectly", metadata=DRAIN)
+        await sleep(10)
+
+        assert (world.evicted, world.state(job)) == ([], ("Pending", "PodAlreadyMigrating"))
+        world.hook = lambda *_: None
+        world.patch(JOBS, surging, {"metadata": {"annotations": {"berth.dev/wait-before": None}}})
+        await sleep(2)
+        world.remove("pods", old)
+        await sleep(10)
+        assert (world.state(surging)[0], world.evicted[-1:]) == ("Succeeded", [new])

@@ -26,7 +26,7 @@ from berth_operator.migration.modes.surge.placement import Places
 from berth_operator.migration.modes.surge.replacements import Replacements
 from berth_operator.migration.on_drain.decisions import is_marked
 from berth_operator.migration.status_writer import StatusWriter
-from berth_operator.moves import creation, mode_choice
+from berth_operator.moves import creation, mode_choice, protections
 from berth_operator.simulation.planner import MovePlanner
 
 _ACTS_WITHIN = 10.0  # a ReplicaSet, on a pod that it was handed
@@ -60,7 +60,7 @@ class SurgeFirst(ModeStrategy):
         # Either the watch is about to show the pod, or the pod is about to become its ReplicaSet's.
         if pod is None or surge_of(pod) or detached.read(pod):
             if surge_of(pod):
-                self._wait(writer, "the pod is another move's replacement, and not yet its ReplicaSet's", math.inf)
+                self._wait(writer, protections.NOT_HANDED_OVER, math.inf)
             return Preparation.WAITING
         if job.annotations.get(names.WAIT_BEFORE) not in (None, WaitPoint.EVICTION):
             return Preparation.READY  # the life cycle stops at the same annotation, so nothing is evicted
