@@ -116,6 +116,8 @@ def _waits(pod):
 
 def _closed_in_vain(history, pod, version):
     """The nodes that Berth has locked, and that would take the pod beside those for which they are locked."""
+    if reading.condition(pod, "PodScheduled").get("reason") == "SchedulerError":
+        return []  # as while the extender is down: no node would take it, locked or not
     closed = []
     for node in existing(history.lives("Node"), version):
         locks = [each for each in reading.taints(node) if reading.is_berths(each["key"])]

@@ -223,6 +223,18 @@ def test_bystander_a_node_that_is_closed_for_another_pod(key, cpu, seconds, brok
     assert list(story.verdict()) == broken
 
 
+@pytest.mark.parametrize(("reason", "broken"), [("Unschedulable", ["bystander"]), ("SchedulerError", [])])
+def test_bystander_a_pod_whose_scheduler_fails_does_not_wait_for_the_node(reason, broken):
+    story = Story()
+    story.taint("a2", "berth.dev/reserved", "urgent")
+    status = {"conditions": [{"type": "PodScheduled", "status": "False", "reason": reason}]}
+    spec = fleet.pod_template("x/y", cpu="1", nodeSelector={fleet.HOST: "a2"})["spec"]
+    story.put("other", "Pod", NOBODYS, spec=spec, status=status)
+    story.wait(11)
+
+    assert list(story.verdict()) == broken
+
+
 def test_truth_a_job_that_succeeds_for_nothing():
     story = Story()
     story.job("web-0")
