@@ -2,6 +2,7 @@
 
 import itertools
 import json
+from datetime import datetime
 from typing import NamedTuple
 
 from berth_core.kube import mergepatch
@@ -96,11 +97,19 @@ class Cluster(Sandbox):
     def metrics(self, name="operator"):
         return metrics.scrape(self[name].url)
 
-    def writes(self, **wanted):
-        """Every write request of Berth's so far, leases and dry runs aside, as the API server logged it, by field."""
+    def writes(self, since=0.0, **wanted):
+        """Every write request of Berth's so far, leases and dry runs aside, as the API server logged it, by field.
+
+        `since` goes by when a request arrived, as its effect can show before its line in the log does.
+        """
         lines = (self.supervisor.folder / "audit").read_text().split("\n")[:-1]
-        found = [_written(entry) for entry in map(json.loads, lines) if not _is_dry_run(entry)]
+        entries = (each for each in map(json.loads, lines) if not _is_dry_run(each))
+        found = [_written(each) for each in entries if _arrived(each) >= since]
         return [each for each in found if wanted.items() <= each._asdict().items()]
+
+
+def _arrived(entry):
+    return datetime.fromisoformat(entry["requestReceivedTimestamp"]).timestamp()
 
 
 def _is_dry_run(entry):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from berth_core.apis.uniteddeployment import names
 from berth_core.objects.pods import Pod
-from berth_operator.subsets.counts import PodCounts
+from berth_operator.subsets.counts import PodCounts, ordinal
 from berth_operator.subsets.snapshot import FailoverPolicy, SubsetsSnapshot
 
 NEVER = math.inf
@@ -65,7 +65,9 @@ def room_cleared(
     if not counts.refused or (counts.lost_room and counts.missing > _coming_room(snapshot, policy, counts)):
         return 0.0, Stall()
     newest = _template(max(counts.refused, key=lambda pod: pod.created))
-    older = [pod for pod in counts.active if pod.node_name and _template(pod) != newest]
+    lowest = min(map(ordinal, counts.refused)) if policy.ordinal else NEVER
+    # A higher pod counts while it runs, as it can be gone before any pass has seen it terminating.
+    older = [pod for pod in counts.active if pod.node_name and (_template(pod) != newest or ordinal(pod) > lowest)]
     older += [pod for pod in counts.leaving if policy.ordinal or _template(pod) != newest]
     leaving = any(pod.terminating for pod in older)
     first_look = old_pods.state is None and not leaving

@@ -1,6 +1,7 @@
 """Both commands and both automatic modes, on default settings, the default scheduler and the chart's RBAC."""
 
 import json
+import time
 from collections import Counter
 
 import pytest
@@ -113,5 +114,5 @@ def test_both_automatic_modes_tell_in_a_dry_run_and_then_come_to_rest(zones):
     wait_until(lambda: cluster.metrics().value("berth_freeable_nodes"), equals=0)
     wait_until(lambda: {job["status"]["phase"] for job in zones.kube.list(MIGRATION_JOBS)} <= {"Succeeded"})
     wait_until(lambda: "berth.dev/move-marks" not in json.dumps(zones.kube.list(NODES)))
-    written = [each for each in cluster.writes() if each.resource != "events"]
-    stays(lambda: [each for each in cluster.writes() if each.resource != "events"], equals=written, seconds=3)
+    at_rest = time.time()
+    stays(lambda: [each for each in cluster.writes(since=at_rest) if each.resource != "events"], equals=[], seconds=3)
