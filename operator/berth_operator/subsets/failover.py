@@ -48,6 +48,11 @@ class Schedulability:
     def message(self) -> str:
         return self.condition.message if self.condition else ""
 
+    @property
+    def since(self) -> float:
+        """When the condition last changed; 0 if there is none."""
+        return self.condition.since if self.condition else 0.0
+
     def stored(self) -> dict[str, Any]:
         """The fields of the subset's status that record this."""
         until = timestamp(self.until) if self.until < NEVER else None

@@ -173,7 +173,7 @@ def _taken_along(subset: SubsetAssessment) -> list[Pod]:
     A preemptor's victims are already going. And a pod that came after the failover was put there despite it, so its
     replacement might be too, without end.
     """
-    since = condition.since if (condition := subset.schedulability.condition) else 0.0
+    since = subset.schedulability.since
     return [pod for pod in subset.counts.refused if pod.created <= since and not pod.nominated_node]
 
 

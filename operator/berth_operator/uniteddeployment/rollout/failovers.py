@@ -65,7 +65,7 @@ def _waits(own: "SubsetState", states: Mapping[str, "SubsetState"], targets: all
     proven = any(pod_counts.runs(s.workload, s.counts) for s in states.values() if s.workload and not s.frozen)
     short = sum(each.available for each in states.values()) < sum(targets.values())
     # A subset that stays stuck is skipped anew after `unschedulableDuration`, which bounds the wait.
-    since = condition.since if (condition := own.schedulability.condition) else 0.0
+    since = own.schedulability.since
 
     def is_awaited(other: "SubsetState", lacking: int) -> bool:
         if other is own or lacking <= 0 or other.refusal:  # lingering pods may be using up its quota
