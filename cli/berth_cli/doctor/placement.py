@@ -53,7 +53,7 @@ def scheduler(facts: Facts) -> Iterator[Finding]:
 
 def untried(pod: Pod, now: float) -> bool:
     """Whether the pod has waited for so long without a word from its scheduler that none can be running."""
-    silent = not (pod.node_name or pod.unscheduled or pod.terminating or pod.finished)
+    silent = pod.active and not (pod.node_name or pod.unscheduled)
     return silent and now - pod.created > _SCHEDULER_PATIENCE
 
 

@@ -135,9 +135,7 @@ class DemandReader:
     def _replicas(self, subject: Subject, namespace: str) -> list[Pod]:
         if (selector := subject.selector) is None:
             return []
-        alive = (
-            p for p in self._cluster.pods.values() if p.namespace == namespace and not (p.finished or p.terminating)
-        )
+        alive = (p for p in self._cluster.pods.values() if p.namespace == namespace and p.active)
         return [pod for pod in alive if selector.matches(pod.labels)]
 
     def _make_way(self, replicas: Sequence[Pod], wanted: Pod, demand: SubjectDemand) -> tuple[list[Pod], int]:

@@ -239,7 +239,7 @@ class WorkloadWatch:
         if (state := _state(new)) is not history.state(pod.uid):
             history.latest[pod.uid] = change = ReplicaChange(time.monotonic(), pod.uid, state)
             history.changes.append(change)
-        if new is None or new.ready or new.terminating or new.finished:
+        if new is None or new.ready or not new.active:
             history.starting.pop(pod.uid, None)
         elif old is None or (old.node_name, old.phase) != (new.node_name, new.phase):
             _note_start(history, new)
@@ -253,7 +253,7 @@ def _note_start(history: _History, pod: Pod) -> None:
 
 
 def _state(pod: Pod | None) -> Replica:
-    if pod is None or pod.terminating or pod.finished:
+    if pod is None or not pod.active:
         return Replica.ABSENT
     if workloads.available(pod):
         return Replica.AVAILABLE

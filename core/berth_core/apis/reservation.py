@@ -77,7 +77,7 @@ class Reservation(Struct, frozen=True, kw_only=True, rename="camel", omit_defaul
 
     def vacated(self, named: Pod | None) -> bool:
         """Whether the victim is on its way out; `named` is the pod that has its name now."""
-        return named is None or named.uid != self.victim_uid or named.terminating or named.finished
+        return named is None or named.uid != self.victim_uid or not named.active
 
     def qualifies(self, pod: Pod, room: PodSpec) -> bool:
         """Whether the pod could be the replacement of a vacated victim, and fits in `room`."""

@@ -84,7 +84,7 @@ def replicas(pods: Iterable[Pod]) -> list[Pod]:
     """The pods, with each old pod and its replacement as one: the old pod until it leaves or the new is handed over."""
     counted = list(pods)
     if any(map(surge_of, counted)):
-        staying = {pod.uid for pod in counted if not (pod.terminating or pod.finished)}
+        staying = {pod.uid for pod in counted if pod.active}
         counted = [
             pod for pod in counted if not (mark := surge_of(pod)) or (pod.node_name and mark.pod_uid not in staying)
         ]

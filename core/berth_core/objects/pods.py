@@ -66,6 +66,11 @@ class Pod(Record, frozen=True, kw_only=True, gc=False):
         return self.phase in ("Succeeded", "Failed")
 
     @property
+    def active(self) -> bool:
+        """Whether the pod's controller counts it: it is neither terminating nor finished."""
+        return not (self.terminating or self.finished)
+
+    @property
     def occupies_node(self) -> bool:
         """Whether the pod counts against a node's resources: it is bound and has not finished."""
         return bool(self.node_name) and not self.finished
@@ -73,7 +78,7 @@ class Pod(Record, frozen=True, kw_only=True, gc=False):
     @property
     def unschedulable(self) -> bool:
         """Whether the scheduler has tried the pod and found no node."""
-        waiting = not (self.node_name or self.terminating or self.finished)
+        waiting = self.active and not self.node_name
         return waiting and self.unscheduled is not None and self.unscheduled.reason == "Unschedulable"
 
 

@@ -79,8 +79,8 @@ class Workload:
 
 
 def available(pod: Pod) -> bool:
-    """Whether the pod is Ready, and neither terminating nor finished."""
-    return pod.ready and not (pod.terminating or pod.finished)
+    """Whether the pod is Ready and active."""
+    return pod.ready and pod.active
 
 
 def time_to_start(pod: Pod) -> float:

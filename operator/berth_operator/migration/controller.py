@@ -187,7 +187,7 @@ class MigrationController(Controller):
             for job in named_by:
                 if job.running:
                     self.queue.wake(job.key, "victim")
-                if not job.running or pod.terminating or pod.finished:  # which frees a maxSurge slot
+                if not job.running or not pod.active:  # which frees a maxSurge slot
                     self._arbiter.touch()
         self.waits.wake(waits.pods_of(pod.uid), "victim")
         if pod.controller is not None:

@@ -151,7 +151,7 @@ class MigrationLimits:
 
 def counted(admission: JobAdmission, pod: Pod | None) -> JobAdmission:
     """What a running job counts for. As in a rollout, a terminating or ended pod takes no `maxSurge` slot."""
-    has_left = pod is None or pod.terminating or pod.finished
+    has_left = pod is None or not pod.active
     return structs.replace(admission, controller=UNSET) if has_left else admission
 
 

@@ -39,7 +39,7 @@ def choose_mode(
     no_surge = no_surge or why_no_surge(pod, workload) or outlook.no_surge
     if not (no_surge or (intent.drain and outlook.obstacle and not pod.ready)):
         return ModeChoice(Mode.SURGE_FIRST, "its Deployment can run the replacement beside it")
-    if intent.drain and pod.node_name and not (pod.ready or pod.terminating or pod.finished):
+    if intent.drain and pod.node_name and pod.active and not pod.ready:
         no_hold = "the pod is not ready, so its eviction costs nothing"
     if intent.drain and workload is not None and not workload.replicas:
         no_hold = "its owner has no replicas that Berth can count, and answers an eviction in its own way"

@@ -84,7 +84,7 @@ class SimulationBuilder:
                 simulation.quotas.count(future, -1)
         for pod in unplaced:
             promised = next((room.node for room in rooms_for(pod)), pod.nominated_node)
-            if promised in simulation.nodes and not (pod.finished or pod.terminating):
+            if promised in simulation.nodes and pod.active:
                 simulation.place(pod, promised)
         return simulation
 

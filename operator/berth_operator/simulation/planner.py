@@ -152,7 +152,7 @@ class MovePlanner:
                 named = job.status.get("podRef") or {}
                 shown = cluster.pod(key_of(pod.namespace, named.get("name", "")), named.get("uid", ""))
                 found = filter(None, (*self._replacements[pod.namespace, job.uid], shown))
-                new = next((each for each in found if not (each.terminating or each.finished)), None)
+                new = next((each for each in found if each.active), None)
             else:
                 new = cluster.pods.get(key_of(cluster.namespace, reservation.placeholder_name(job.uid)))
             target = job.annotations.get(names.TARGET_NODE, "")

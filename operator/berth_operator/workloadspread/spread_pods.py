@@ -125,7 +125,7 @@ def group(spread: str, target: Target, pods: Iterable[Pod], node_named: Callable
     revisions, leaving = defaultdict[str, RevisionPods](RevisionPods), defaultdict[str | None, list[Pod]](list)
     pods = list(pods)
     counted = {pod.uid for pod in surge.replicas(pods)}
-    marks = (surge.surge_of(pod) for pod in pods if not (pod.terminating or pod.finished))
+    marks = (surge.surge_of(pod) for pod in pods if pod.active)
     replaced = {mark.pod_uid for mark in marks if mark}
     for pod in pods:
         if pod.finished or not is_managed(pod):

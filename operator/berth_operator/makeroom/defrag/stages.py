@@ -139,7 +139,7 @@ def _no_longer_needed(context: PlanContext) -> End | None:
     if pod is not None and pod.node_name:
         outcome = PlanOutcome.PLACED if pod.node_name == plan.node else PlanOutcome.PLACED_ELSEWHERE
         return End(outcome, f"pod {plan.pod} is bound to {pod.node_name}")
-    if pod is None or pod.terminating or pod.finished:
+    if pod is None or not pod.active:
         return End(PlanOutcome.POD_GONE, f"pod {plan.pod} is gone")
     return End(PlanOutcome.OUTDATED, f"node {plan.node} is gone") if context.node is None else None
 

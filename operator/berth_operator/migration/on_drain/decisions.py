@@ -83,7 +83,7 @@ def takes_a_slot(job: Job, now: float) -> bool:
 
 def is_wanted_off(pod: Pod, node: Node) -> bool:
     """Whether the pod should leave. One that tolerates the marks stays, or it could circle among marked nodes."""
-    return not (pod.terminating or pod.finished or pods.bound_to_node(pod) or node.tolerated_by(pod.spec))
+    return pod.active and not (pods.bound_to_node(pod) or node.tolerated_by(pod.spec))
 
 
 def is_departing(pod: Pod, notices: Collection[Taint]) -> bool:

@@ -76,7 +76,7 @@ class HoldLabels(Controller):
 
     def _marked_node_of(self, pod: Pod) -> Node | None:
         """The pod's node, if that is marked and the policy applies to the pod."""
-        if self._surges is None or pod.terminating or pod.finished:
+        if self._surges is None or not pod.active:
             return None
         node = self.manager.nodes.get(pod.node_name)
         if not (self._is_marked(node) and eviction_hold.may_be_held(pod)):

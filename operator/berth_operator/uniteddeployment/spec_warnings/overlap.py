@@ -78,11 +78,11 @@ class LabelGroups:
 
 
 def _grouped_by(pod: Pod) -> object:
-    return pod.labels, pod.controller, pod.terminating or pod.finished
+    return pod.labels, pod.controller, pod.active
 
 
 def _group(pod: Pod | None) -> _Group | None:
-    if pod is None or pod.terminating or pod.finished or not pod.labels or surge_of(pod):
+    if pod is None or not pod.active or not pod.labels or surge_of(pod):
         return None
     kind, name = "Pod", pod.name
     if pod.controller is not None and (workload := owners.workload_reference(pod)) is not None:

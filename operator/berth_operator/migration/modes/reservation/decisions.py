@@ -208,7 +208,7 @@ def _none_is_due(
 
 
 def _lacks_pod(controller: WorkloadObject, state: ReservationState, reserved: Reservation) -> bool:
-    others = [pod for pod in state.siblings if not (pod.terminating or pod.finished)]
+    others = [pod for pod in state.siblings if pod.active]
     ordinal = reserved.victim.rpartition("-")[2]
     if reserved.same_name and ordinal.isdecimal():
         wanted = 0 <= int(ordinal) - controller.first_ordinal < controller.replicas

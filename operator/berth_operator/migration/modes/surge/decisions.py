@@ -33,7 +33,7 @@ class SurgeState:
     owner: WorkloadObject
     """The ReplicaSet's Deployment, or the ReplicaSet itself under an owner of which only the scale is known."""
     replicas: Collection[Pod]
-    """The ReplicaSet's pods that it counts: those that are neither terminating nor finished."""
+    """The ReplicaSet's active pods."""
     incoming: int = 0
     """The replacements that it is about to be handed, since their old pods have left."""
     rolling_out: bool = False
@@ -105,7 +105,7 @@ SurgeStep = LiftGate | WaitForReplacement | GiveUp | Replace | RemoveOldPod
 def decide(state: SurgeState, places: Places, planned: str = "") -> SurgeStep:
     """The next step for a replacement that exists. `planned` is the node that the simulation has chosen for it."""
     new = places.replacement
-    if new.terminating or new.finished:
+    if not new.active:
         return lost(new.key, f"has ended ({new.reason or new.phase})" if new.finished else "was deleted")
     if not surge_of(new):
         if state.will_remove_a_pod:

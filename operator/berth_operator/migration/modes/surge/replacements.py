@@ -48,7 +48,7 @@ class Replacements:
 
     def _has_left(self, namespace: str, mark: Surge) -> bool:
         old = self._manager.pod(f"{namespace}/{mark.pod}", mark.pod_uid)
-        return old is None or old.terminating or old.finished
+        return old is None or not old.active
 
     async def create(self, pod: Pod, replica_set: WorkloadObject, mark: Surge) -> Pod | None:
         """The new replacement, or None if the API shows that the ReplicaSet is gone, or does not count the old pod."""
@@ -151,7 +151,7 @@ class Replacements:
         if manager.clock() > self._cut_off_at + _REPORTS_WITHIN and not removal.is_outage(manager.nodes.values()):
             return False
         own = (pod for pod in manager.pods.values() if pod.controller and pod.controller.uid == replica_set.uid)
-        replicas = [pod for pod in own if pod.namespace == namespace and not (pod.terminating or pod.finished)]
+        replicas = [pod for pod in own if pod.namespace == namespace and pod.active]
         if not self.any_cut_off(replicas):
             return False
         wanted = await self._wanted(namespace, replica_set)
