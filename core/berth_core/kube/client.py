@@ -69,6 +69,11 @@ class ApiError(BerthError):
         return self.status in (0, 408, 429) or self.status >= 500
 
     @property
+    def refused(self) -> bool:
+        """Whether authorization, validation or admission has turned the request down."""
+        return self.status in (400, 403, 422)
+
+    @property
     def outdates_watch(self) -> bool:
         """Whether a watch that failed so cannot go on from its version, and needs a new list."""
         return self.status in (404, 410, 504)

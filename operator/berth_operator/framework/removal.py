@@ -1,5 +1,6 @@
 """The one way in which the operator deletes a user's pod. A migration evicts instead, through its evictor."""
 
+import math
 from collections.abc import Collection, Iterable
 from enum import StrEnum
 
@@ -15,6 +16,7 @@ from berth_operator.framework.manager import Manager
 REMOVED = Counter("berth_pods_removed_total", "Pods that the operator deleted, other than for a migration.", ["cause"])
 # The thresholds at which Kubernetes' node controller slows or stops its own evictions.
 _OUTAGE_SHARE, _OUTAGE_NODES = 0.55, 3
+_REPORTS_WITHIN = 20.0  # once an outage ends, the other nodes and their pods
 
 
 class RemovalCause(StrEnum):
@@ -44,6 +46,21 @@ def any_on_silent_node(cluster: ClusterState, pods: Iterable[Pod]) -> bool:
 def any_cut_off(manager: Manager, pods: Iterable[Pod]) -> bool:
     """Whether there is an outage, and one of the pods is on a node that is not Ready. It may still be serving."""
     return any_on_silent_node(manager, pods) and is_outage(manager.nodes.values())
+
+
+class RecentOutage:
+    """Remembers when an outage last cut a pod off. Get the one instance from `Manager.shared`."""
+
+    def __init__(self, manager: Manager) -> None:
+        self._manager, self._cut_off_at = manager, -math.inf
+
+    def cuts_off(self, pods: Collection[Pod]) -> bool:
+        """Whether an outage has cut one of the pods off, or has only just ended and one is not Ready again yet."""
+        now = self._manager.clock()
+        if any_cut_off(self._manager, pods):
+            self._cut_off_at = now
+            return True
+        return now < self._cut_off_at + _REPORTS_WITHIN and any(pod.node_name and not pod.ready for pod in pods)
 
 
 async def remove_pod(manager: Manager, pod: Pod, cause: RemovalCause, *, if_unchanged: bool = False) -> bool:

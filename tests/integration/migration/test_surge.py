@@ -18,6 +18,7 @@ from berth_core.objects.nodes import KEEP_MARKS
 from berth_core.objects.records import from_document, seconds
 from berth_sandbox.nodes.records import DELETE_AFTER, LOST, READY_AFTER
 from tests.support import reservation as support
+from tests.support.migrations import is_available
 from tests.support.reservation import HOSTNAME, REQUIRED, condition, name_of
 from tests.support.surges import cordon, dead, fewest_ready, roll_out, scale, settles
 from tests.support.united import United, adaptive, subset
@@ -139,6 +140,24 @@ def test_a_grace_period_takes_an_eviction_and_a_kill_before_the_hand_over_loses_
     scene.ends(job)
     settles(scene.kube, 1)
     assert scene.where() == ["b"]
+
+
+@pytest.mark.slow
+def test_a_late_hand_over_removes_the_pod_that_the_replica_set_has_started_meanwhile(scene):
+    pods = on_a(scene, 2)
+    scene.node("b", 8)
+    scene.ends(scene.migrate(pods[0], mode="SurgeFirst"))
+    job = scene.migrate(pods[1], mode="SurgeFirst", annotations={names.ORIGIN: "Drain", names.WAIT_BEFORE: "Eviction"})
+    wait_until(lambda: scene.status(job)["reason"], equals="Gated")
+    on_b = [name_of(each) for each in scene.pods() if each["spec"]["nodeName"] == scene["b"]]
+
+    with dead(scene.cluster["operator"]):
+        scene.kube.delete(PODS, name_of(pods[1]), gracePeriodSeconds=0)
+        # Left to itself, a ReplicaSet would remove one of the two pods that share a node.
+        wait_until(lambda: (scene.where(), all(map(is_available, scene.pods()))), equals=(["a", "b", "b"], True))
+
+    scene.ends(job)
+    assert settles(scene.kube, 2) == on_b
 
 
 @pytest.mark.parametrize("how", ["abort", "delete", "pause"])

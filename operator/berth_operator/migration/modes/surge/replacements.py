@@ -1,6 +1,5 @@
 """The writes to replacements and their old pods. Each raises `ApiError` if it must be tried again."""
 
-import math
 from collections.abc import Collection
 
 import msgspec
@@ -12,17 +11,16 @@ from berth_core.apis.workloadspread import names as spread_names
 from berth_core.kube import reading, writes
 from berth_core.kube.client import ApiError
 from berth_core.kube.resources import PODS, REPLICA_SETS
-from berth_core.objects import pods, workloads
+from berth_core.objects import pods
 from berth_core.objects.pods import Pod
 from berth_core.objects.records import Owner, Record, key_of
 from berth_core.objects.selectors import LabelSelector
 from berth_core.objects.workloads import WorkloadObject
-from berth_operator.framework import removal
 from berth_operator.framework.manager import Manager
-from berth_operator.migration.modes.surge import documents
+from berth_operator.framework.removal import RecentOutage
+from berth_operator.migration.modes.surge import decisions, documents
 from berth_operator.subsets.contract import SubsetFailovers
 
-_REPORTS_WITHIN = 20.0  # once an outage ends, the other nodes and their pods
 _LONGEST_KEPT = 3600.0  # for a budget's sake, since no rollout reaches a replacement
 _LACKS_A_POD = "its ReplicaSet lacks a pod: an unready one may go for it"
 
@@ -33,18 +31,18 @@ class Replacements:
     def __init__(self, manager: Manager) -> None:
         self._manager = manager
         self._marked = manager.pods.index(lambda pod: (pod.namespace,) if surge.mark_of(pod) else ())
-        self._ready = manager.pods.index(_by_controller_while_ready)
-        self._cut_off_at = -math.inf
+        self._active = manager.pods.index(_by_controller_while_active)
+        self._outage = manager.shared(RecentOutage)
 
     def in_namespace(self, namespace: str) -> Collection[Pod]:
         """The pods that carry a `Surge`."""
         return self._marked[namespace]
 
-    def incoming(self, replica_set: WorkloadObject) -> int:
-        """How many replacements are still to be handed to the ReplicaSet although their old pods have left."""
-        running = (new for new in self._marked[replica_set.namespace] if new.occupies_node and not new.terminating)
-        marks = (mark for mark in map(surge.surge_of, running) if mark and mark.replica_set_uid == replica_set.uid)
-        return sum(self._has_left(replica_set.namespace, mark) for mark in marks)
+    def incoming(self, namespace: str, replica_set_uid: str) -> list[Pod]:
+        """The replacements that are still to be handed to the ReplicaSet although their old pods have left."""
+        placed = ((new, surge.surge_of(new)) for new in self._marked[namespace] if new.active and new.node_name)
+        own = ((new, mark) for new, mark in placed if mark and mark.replica_set_uid == replica_set_uid)
+        return [new for new, mark in own if self._has_left(namespace, mark)]
 
     def _has_left(self, namespace: str, mark: Surge) -> bool:
         old = self._manager.pod(f"{namespace}/{mark.pod}", mark.pod_uid)
@@ -88,11 +86,12 @@ class Replacements:
         if of_use and surge.surge_of(new) and await self._would_displace_cut_off(new.namespace, mark.owner):
             return _LACKS_A_POD
         if of_use or not surge.surge_of(new):
+            await self._cheapen_extra_pods(new)
             try:
                 await self.hand_over(new)
                 return _LACKS_A_POD
             except ApiError as error:
-                if error.status not in (400, 403, 422) or not surge.surge_of(new):
+                if not error.refused or not surge.surge_of(new):
                     raise
         elif budget := self._budget_that_needs(new, mark):
             return f"PodDisruptionBudget {budget} needs it until another workload's pod is Ready"
@@ -109,7 +108,25 @@ class Replacements:
         left = self._has_left(new.namespace, mark)
         if left == new.ready:
             return left
-        return await self.ready_surplus(new.namespace, mark.owner) < 0
+        wanted = await self._wanted(new.namespace, mark.owner)
+        return (
+            wanted is not None and sum(pod.ready for pod in self._active[new.namespace, mark.replica_set_uid]) < wanted
+        )
+
+    async def _cheapen_extra_pods(self, new: Pod) -> None:
+        """Make the ReplicaSet remove what it has started since the old pod left, and not the replacement."""
+        if (mark := surge.surge_of(new)) is None or not new.ready:
+            return
+        if not any(decisions.started_since(new, pod) for pod in self._active[new.namespace, mark.replica_set_uid]):
+            return
+        if (wanted := await self._wanted(new.namespace, mark.owner)) is None:
+            return
+        for pod in decisions.extra_pods(new, self._after_hand_overs(new.namespace, mark.replica_set_uid), wanted):
+            try:
+                await self._manager.patch(PODS, pod, documents.cheapest(pod))
+            except ApiError as error:
+                if not error.refused:  # which must not hold the hand-over up for ever
+                    raise
 
     def _budget_that_needs(self, new: Pod, mark: Surge) -> str:
         """The key of a budget that the replacement has opened, and that was spent on another workload; else empty."""
@@ -125,14 +142,6 @@ class Replacements:
                     return budget.key
         return ""
 
-    def any_cut_off(self, pods: Collection[Pod]) -> bool:
-        """Whether an outage has cut one of the pods off, or has only just ended and one is not Ready again yet."""
-        now = self._manager.clock()
-        if removal.any_cut_off(self._manager, pods):
-            self._cut_off_at = now
-            return True
-        return now < self._cut_off_at + _REPORTS_WITHIN and any(pod.node_name and not pod.ready for pod in pods)
-
     async def delete_if_unmarked(self, new: Pod) -> bool:
         """Delete a job's own replacement if it has lost its mark before the hand-over, as nothing else ever would."""
         if surge.mark_of(new) or new.terminating or (new.controller and new.controller.kind == REPLICA_SETS.kind):
@@ -140,19 +149,18 @@ class Replacements:
         await self._manager.write(writes.delete(PODS, new, if_unchanged=True))
         return True
 
-    async def ready_surplus(self, namespace: str, replica_set: Owner) -> int:
-        """How many more Ready pods the ReplicaSet has than it wants."""
+    async def has_surplus(self, namespace: str, replica_set: Owner) -> bool:
+        """Whether the ReplicaSet has a pod to remove, now or once it is handed the incoming replacements."""
         wanted = await self._wanted(namespace, replica_set)
-        return 0 if wanted is None else len(self._ready[namespace, replica_set.uid]) - wanted
+        return wanted is not None and len(self._after_hand_overs(namespace, replica_set.uid)) > wanted
+
+    def _after_hand_overs(self, namespace: str, replica_set_uid: str) -> list[Pod]:
+        return [*self._active[namespace, replica_set_uid], *self.incoming(namespace, replica_set_uid)]
 
     async def _would_displace_cut_off(self, namespace: str, replica_set: Owner) -> bool:
         """Whether one more pod might make the ReplicaSet remove one that an outage has cut off."""
-        manager = self._manager
-        if manager.clock() > self._cut_off_at + _REPORTS_WITHIN and not removal.is_outage(manager.nodes.values()):
-            return False
-        own = (pod for pod in manager.pods.values() if pod.controller and pod.controller.uid == replica_set.uid)
-        replicas = [pod for pod in own if pod.namespace == namespace and pod.active]
-        if not self.any_cut_off(replicas):
+        replicas = list(self._active[namespace, replica_set.uid])
+        if not self._outage.cuts_off(replicas):
             return False
         wanted = await self._wanted(namespace, replica_set)
         return wanted is not None and len(replicas) >= wanted
@@ -164,5 +172,5 @@ class Replacements:
         return int(found.document["spec"]["replicas"]) if found else None
 
 
-def _by_controller_while_ready(pod: Pod) -> tuple[tuple[str, str], ...]:
-    return ((pod.namespace, pod.controller.uid),) if pod.controller and workloads.available(pod) else ()
+def _by_controller_while_active(pod: Pod) -> tuple[tuple[str, str], ...]:
+    return ((pod.namespace, pod.controller.uid),) if pod.controller and pod.active else ()

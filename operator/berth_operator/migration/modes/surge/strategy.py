@@ -46,7 +46,7 @@ class SurgeFirst(ModeStrategy):
         cluster = self._cluster = context.cluster
         cluster.need(Need.NAMESPACES)
         self._owners, self._replacements = cluster.owners, cluster.shared(Replacements)
-        self._planner = cluster.shared(MovePlanner)
+        self._planner, self._outage = cluster.shared(MovePlanner), cluster.shared(removal.RecentOutage)
         self._placed = cluster.migration_jobs.index(_by_namespace_once_placed)
         self._created: dict[str, str] = {}
         """By job UID, the UID of a replacement that the job's status may not have yet."""
@@ -179,12 +179,12 @@ class SurgeFirst(ModeStrategy):
             replica_set=replica_set,
             owner=owner,
             replicas=[each for each in owners.pods_of(replica_set) if each.active],
-            incoming=self._replacements.incoming(replica_set),
+            incoming=len(self._replacements.incoming(pod.namespace, replica_set.uid)),
             rolling_out=any(each.replicas for each in owners.replica_sets_of(owner) if each.uid != replica_set.uid),
             intent=job.intent,
             auto=self.context.is_auto(job),
             others_advance=any(each.uid != job.uid for each in self._placed[pod.namespace]),
-            silent=self._replacements.any_cut_off([pod])
+            silent=self._outage.cuts_off([pod])
             or removal.any_on_silent_node(self._cluster, filter(None, [pod, self._replacement(job)])),
         )
 
@@ -248,7 +248,7 @@ class SurgeFirst(ModeStrategy):
         except ApiError as error:
             if error.reason == "AlreadyExists":
                 return decisions.name_taken(mark.name)
-            if error.status not in (400, 403, 422):
+            if not error.refused:
                 await self._take(writer, WaitForReplacement(f"the replacement cannot be created yet: {error.message}"))
                 await writer.store()
                 raise

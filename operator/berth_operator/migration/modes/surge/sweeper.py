@@ -45,7 +45,7 @@ class SurgeSweeper(Controller):
         """Give the pod its own deletion cost back, unless its ReplicaSet has yet to choose a pod to remove."""
         choosing = bool(self._detached[pod.annotations.get(surge.REPLACES, "")])
         if not choosing and pod.controller and pod.controller.kind == REPLICA_SETS.kind:
-            choosing = await self._replacements.ready_surplus(pod.namespace, pod.controller) > 0
+            choosing = await self._replacements.has_surplus(pod.namespace, pod.controller)
         if choosing:
             self.queue.add_after(pod.key, _LOOK_AGAIN)
         elif not self._is_being_removed(pod):  # a job may have begun again during the read
