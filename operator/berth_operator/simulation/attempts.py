@@ -21,8 +21,6 @@ from berth_operator.simulation.cluster import Goal, Simulation
 from berth_operator.simulation.scores import HOSTNAME
 from berth_operator.simulation.shortage import MissingRoom
 
-_NO_ROOM = "no other node has room"
-
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Move:
@@ -111,7 +109,7 @@ class Attempt:
         return self.outlooks | {
             key: structs.replace(
                 self.outlooks[key],
-                lacks=f"{_NO_ROOM}: it takes {self._shortages[self._pool_of[key]].missing(zone)}",
+                lacks=f"{self.outlooks[key].lacks}: it takes {self._shortages[self._pool_of[key]].missing(zone)}",
                 yields=key in self.crowded_out,
             )
             for key, zone in self._zones.items()
@@ -242,7 +240,7 @@ class Attempt:
         shape = shapes[0] if shapes else pod
         missing = self._shortages.setdefault(self._pool_of[move.key], MissingRoom())
         self._zones[move.key] = missing.add(simulation, shape, shortage.suitable(simulation, shape, rules))
-        return Outlook(no_surge=no_surge, lacks=_NO_ROOM)
+        return Outlook(no_surge=no_surge, lacks=shortage.why_no_room(simulation, shape, rules))
 
     def _predecessors(self, pod: Pod, node: str) -> tuple[str, ...]:
         """The moves before this one whose pods its hard rules count: the last of each controller's."""

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 
 from msgspec import structs
 
@@ -63,6 +64,14 @@ def new_node_would_do(simulation: Simulation, pod: Pod, rules: Sequence[DomainRu
         return False
     is_free = not (pod.spec.has_volume_claims or pod.spec.has_host_path or any(suitable(simulation, pod, ())))
     return _KARPENTER in own.labels or (is_free and not pod.spec.host_ports)
+
+
+def why_no_room(simulation: Simulation, pod: Pod, rules: Sequence[DomainRule]) -> str:
+    """Why a pod that lacks only room has no node. If its rules bar a node that has room, more room there is no help."""
+    eligible = simulation.node_index.eligible(pod.spec, simulation.volumes(pod)) - {pod.node_name} if rules else ()
+    emptiest = (simulation.nodes[name] for name in islice(simulation.in_order(eligible), _NEAREST))
+    why = next(filter(None, (barred_by(node, rules) for node in emptiest if simulation.admits(pod, node))), "")
+    return f"{why} keeps it off the nodes that have room" if why else "no other node has room"
 
 
 def barred_by(node: NodeSnapshot, rules: Iterable[DomainRule]) -> str:

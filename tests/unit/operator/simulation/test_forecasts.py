@@ -118,6 +118,18 @@ async def test_what_is_missing_adds_up_by_zone():
     assert list(stuck(found).values()) == ["no other node has room: it takes 2 more CPUs in zone b"] * 2
 
 
+async def test_a_drain_of_a_whole_zone_names_the_spread_that_keeps_a_pod_in_it():
+    listing = cluster_of("a1", "a2", "b1", "b2")
+    listing.deploy("web", ["a1", "b1"], **spread("web"))
+
+    found = await listing.drain("a1", "a2")
+
+    assert stuck(found) == {
+        "web-0": "its topology spread keeps it off the nodes that have room: "
+        "it takes 1 more CPU and 64Mi more memory in zone a"
+    }
+
+
 async def test_draining_every_node_lacks_room_and_evicts_nothing():
     listing = cluster_of("a1", "b1", "c1")
     listing.deploy("web", ["a1", "b1", "c1"])
@@ -165,10 +177,8 @@ async def test_a_pinned_pod_waits_for_the_node_that_karpenter_can_bring():
 
     found = await listing.drain("a1")
 
-    assert (found.choices["default/web-0"].mode, stuck(found)) == (
-        SURGE,
-        {"web-0": "no other node has room: it takes 1 more CPU and 64Mi more memory"},
-    )
+    lacks = "anti-affinity between pods keeps it off the nodes that have room: it takes 1 more CPU and 64Mi more memory"
+    assert (found.choices["default/web-0"].mode, stuck(found)) == (SURGE, {"web-0": lacks})
 
 
 async def test_a_budget_that_a_pinned_pod_has_spent_never_opens_again():
