@@ -75,7 +75,7 @@ class Drain:
         return True
 
     def conclude(self) -> None:
-        """Give every pod its last row: whatever is not done by now has failed."""
+        """Give every pod its last row: whatever has not left its node by now has failed."""
         remaining = self._remaining()
         for move in self._under_way():
             # A job may have evicted since the last pass. One that has not is best told by what it waited for.
@@ -83,6 +83,8 @@ class Drain:
                 move.update(job)
             if move.job.phase == Phase.SUCCEEDED:
                 self._end(move, progress.row_of(move.job, move.node, PodProgress.MOVED, messages.outcome(move.job)))
+            elif move.uid not in remaining and move.lacks_only_time:
+                self._end(move, _unawaited(move))
             else:
                 self._end(move, self._failure(move, "the drain ended first, at "))
         for uid, move in self._moves.items():
@@ -175,9 +177,9 @@ class Drain:
             if pod is None and (outcome := move.outcome_after_loss(self._workloads)):
                 self._end(move, progress.row_of(job, move.node, PodProgress.MOVED, outcome))
         elif job.final:
-            self._end_unmoved(move, staying)
+            self._end_without_success(move, staying)
         elif pod is None and job.reason == JobReason.WAIT_FOR_COMPLETION and await self._jobs.withdraw(job):
-            self._end_unmoved(move, None)  # or the job would delete the finished pod, and its logs
+            self._end_without_success(move, None)  # or the job would delete the finished pod, and its logs
         elif pod is None and move.evicting and (outcome := self._done_before_its_job(move)):
             self._end(move, progress.row_of(job, move.node, PodProgress.MOVED, outcome))
         elif job.version != move.shown and not move.is_in_a_short_step:
@@ -187,7 +189,7 @@ class Drain:
     async def _job_was_deleted(self, move: PodMove, staying: DrainedPod | None) -> None:
         move.jobless_since = min(move.jobless_since, time.monotonic())
         if staying is None or not move.has_attempts_left:
-            self._end_unmoved(move, staying, f"job {move.job.key} was deleted")
+            self._end_without_success(move, staying, f"job {move.job.key} was deleted")
         elif time.monotonic() >= move.jobless_since + _RIVAL_ACTS_WITHIN:
             await self._try_again(move, staying)
 
@@ -247,7 +249,7 @@ class Drain:
         """Do what is left when patience has run out: go on regardless where the drain may, or give the pod up."""
         job, intent = move.job, self._jobs.options.intent
         if move.evicting and pod is None:
-            self._end(move, progress.row_of(job, move.node, PodProgress.MOVED, "evicted; its replacement is not Ready"))
+            self._end(move, _unawaited(move))
         elif move.evicting or pod is None or pod.terminating:
             # `conclude` fails the pod if it is still there.
             self._end(
@@ -297,10 +299,12 @@ class Drain:
         move.ended = True
         self._progress.show(move.uid, row)
 
-    def _end_unmoved(self, move: PodMove, staying: DrainedPod | None, message: str = "") -> None:
+    def _end_without_success(self, move: PodMove, staying: DrainedPod | None, message: str = "") -> None:
         row = progress.failure(move.job, move.node)
         if staying is None and not move.evicting:
             row = progress.row_of(move.job, move.node, PodProgress.GONE, "it left without its job")
+        elif staying is None and move.lacks_only_time:
+            row = _unawaited(move)
         elif staying is None and move.job.became_needless:
             self._workloads.evicted.discard(move.uid)
             row = progress.row_of(move.job, move.node, PodProgress.GONE, move.job.message)
@@ -346,6 +350,10 @@ class Drain:
         """Whether the API shows other pods than the watch does, so that the drain must not end yet."""
         there = {pod.uid for pod in await self._scope.read_pods(self._api) if not self._scope.spares(pod)}
         return there != self._remaining().keys() or not there <= self._seen
+
+
+def _unawaited(move: PodMove) -> Row:
+    return progress.row_of(move.job, move.node, PodProgress.MOVED, "evicted; its replacement is not known to be Ready")
 
 
 def _own_job_may_do_better(job: Job, delay: Delay, intent: Intent) -> bool:

@@ -78,6 +78,11 @@ class PodMove:
         return self.has_attempts_left and self.job.phase == Phase.FAILED and (foreign or unfinished or lost_room)
 
     @property
+    def lacks_only_time(self) -> bool:
+        """Whether the job has evicted the pod, and has not failed since for any cause but its TTL."""
+        return self.evicting and (not self.job.final or self.job.reason == JobReason.TIMEOUT)
+
+    @property
     def lost_its_replacement(self) -> bool:
         """Whether the job has ended because the evicted pod's replacement did. The controller may make another."""
         return self.evicting and self.job.phase == Phase.FAILED and self.job.reason == JobReason.REPLACEMENT_LOST

@@ -86,6 +86,16 @@ def test_interrupting_one_drain_does_not_disturb_another_and_status_shows_the_mo
     assert [(each["mode"], each["targetNode"]) for each in shown["moves"] if each["node"]] == [("SurgeFirst", spare)]
 
 
+def test_a_node_that_is_empty_at_the_timeout_is_drained_as_with_kubectl(site):
+    site.deploy(1, strategy={"type": "Recreate"})
+    site.node("spare", NEVER)
+
+    code, output = finish(site.start("berth", "--force", "--timeout=15s"))
+
+    assert (code, site.on(site.source)) == (0, []), output
+    assert ("is drained: 1 pod moved" in output, "and still is" in output) == (True, True), output
+
+
 def test_a_drain_goes_on_when_its_job_is_deleted(site):
     site.deploy(1)
     spare = site.node("spare", NEVER)

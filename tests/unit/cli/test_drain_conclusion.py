@@ -24,18 +24,21 @@ def job(**status):
 
 
 @pytest.mark.parametrize(
-    ("now", "state", "words"),
+    ("now", "there", "state", "words"),
     [
-        ({"phase": "Running", "reason": "Evicting", "conditions": EVICTING}, PodProgress.FAILED, "its eviction began"),
-        ({"phase": "Succeeded", "message": "runs on b", "conditions": EVICTED}, PodProgress.MOVED, "runs on b"),
-        ({"phase": "Failed", "reason": "GivenUp"}, PodProgress.GONE, "it left without its job"),
+        ({"phase": "Running", "conditions": EVICTING}, True, PodProgress.FAILED, "its eviction began"),
+        ({"phase": "Running", "conditions": EVICTED}, False, PodProgress.MOVED, "not known to be Ready"),
+        ({"phase": "Failed", "reason": "NoReplacement", "conditions": EVICTED}, False, PodProgress.FAILED, "NoRepl"),
+        ({"phase": "Succeeded", "message": "runs on b", "conditions": EVICTED}, False, PodProgress.MOVED, "runs on b"),
+        ({"phase": "Failed", "reason": "GivenUp"}, False, PodProgress.GONE, "it left without its job"),
     ],
 )
-def test_the_last_row_tells_of_an_eviction_that_began_meanwhile(now, state, words):
+def test_the_last_row_tells_of_an_eviction_that_began_meanwhile(now, there, state, words):
     shown = DrainProgress()
     own_jobs, workloads = SimpleNamespace(current=lambda _: job(**now)), SimpleNamespace(find=lambda _: None)
     drain = Drain(None, None, own_jobs, shown, on_the_nodes=[], workloads=workloads, clock=None)
     drain._moves["uid"] = PodMove("uid", "a", job(phase="Running", reason="WaitForReplacement"), None)
+    drain._remaining = lambda: {"uid": pod("pod", node="a")} if there else {}
 
     drain.conclude()
 
@@ -50,9 +53,12 @@ def test_the_last_row_tells_of_an_eviction_that_began_meanwhile(now, state, word
         ("Overtaken", "", PodProgress.GONE),
         ("NoReplacement", jobs.NONE_WANTED.message, PodProgress.GONE),
         ("NoReplacement", "its workload cannot create pods", PodProgress.FAILED),
+        ("Timeout", "the TTL ran out, after the eviction", PodProgress.MOVED),
     ],
 )
-async def test_an_evicted_pod_is_no_failure_if_its_workload_wants_no_replacement(reason, message, state):
+async def test_an_evicted_pod_is_a_failure_only_if_its_workload_wants_a_replacement_and_gets_none(
+    reason, message, state
+):
     failed = job(phase="Failed", reason=reason, message=message, conditions=EVICTED)
 
     assert await follow(failed, None) == [state]
