@@ -34,6 +34,16 @@ class Story:
     def history(self):
         return History(self.events, self.requests, [*self.notes, Note("action", "the end", self.time)])
 
+    def finish(self, pod, *, hand_over_first=True):
+        """The rest of a surge, whose replacement is Ready."""
+        if hand_over_first:
+            self.hand_over(pod)
+            self.remove(pod, REPLICA_SET)
+        else:
+            self.remove(pod, BERTH)
+            self.hand_over(pod)
+        self.end(pod)
+
     def verdict(self):
         """The text of the violations, by invariant, of those that were broken."""
         found = judges.judge(self.history())
