@@ -9,6 +9,7 @@ from berth_core.apis.podmigrationjob.names import JobConditionType
 from berth_core.kube.resources import MIGRATION_JOBS, PODS
 from berth_sandbox.nodes.records import READY_AFTER
 from tests.support import reservation as support
+from tests.support.migrations import is_available
 from tests.support.reservation import condition, name_of
 from tests.support.surges import cordon, dead, fewest_ready, roll_out, scale, settles
 from tests.support.waiting import wait_until
@@ -143,3 +144,28 @@ def test_every_event_at_every_step_ends_with_the_right_pods(cluster, killed):
             step.check()
 
     assert {fewest_ready(seen, 3) for seen in whole} == {3}
+
+
+def test_every_event_between_an_eviction_and_a_late_hand_over_ends_with_the_right_pods(cluster):
+    with support.scene_on(cluster, cluster.new_namespace()) as scene:
+        step = Step("available", scene)
+        step.admit()
+        step.begin()
+        step.jobs_say(STEPS["available"])
+        step.stand_in()
+        replacements = {event: scene.status(job)["podRef"]["name"] for event, job in step.jobs.items()}
+
+        with dead(cluster["operator"]):
+            for pods in step.pods.values():
+                step.kube.delete(PODS, pods[0], gracePeriodSeconds=0)
+            step.happen()
+            for event, replicas in REPLICAS.items():
+                wait_until(
+                    lambda event=event: [is_available(pod) for pod in scene.pods(event)],
+                    equals=[True] * (replicas + 1),
+                    timeout=PATIENCE,
+                )
+
+        left = {event: settles(step.kube, replicas, event, PATIENCE) for event, replicas in REPLICAS.items()}
+        kept = {event for event, name in replacements.items() if name in left[event]}
+        assert kept - {"down"} == {"nothing", "up", "loss", "abort"}
