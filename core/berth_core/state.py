@@ -151,11 +151,10 @@ class ClusterState:
 
     def placed_pods(self) -> Snapshot:
         """The pods that affinity and spread rules count. It follows the stores, but for namespaces' labels."""
-        namespaces = self.namespaces
         return Snapshot(
             nodes=self.nodes.values(),
             node=self.nodes.get,
-            namespaces=cache(lambda: {each.key: each.labels for each in namespaces.values()}),
+            namespaces=cache(lambda: {each.key: each.labels for each in self.namespaces.values()}),
             placed_in=self._placed.__getitem__,
             repelling=lambda: self._placed[_Group.REPELLING],
             attracted=lambda: self._placed[_Group.ATTRACTED],

@@ -7,6 +7,7 @@ from tests.support.migration_world import JOBS, READY
 from tests.support.objects import node_document, pod_document
 
 WEB = {"matchLabels": {"app": "web"}}
+SPREAD = {"maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "DoNotSchedule", "labelSelector": WEB}
 DRAIN = {"annotations": {"berth.dev/origin": "Drain", "berth.dev/drained-node": "a1"}}
 """The metadata of a job that drains a1."""
 
@@ -31,6 +32,10 @@ def replacement(world, job):
 
 def terminate(world, pod):
     world.patch("pods", pod, {"metadata": {"deletionTimestamp": timestamp(world.now())}})
+
+
+def annotations(world, pod):
+    return world.objects["pods"][pod]["metadata"].get("annotations", {})
 
 
 def controller(world, pod):

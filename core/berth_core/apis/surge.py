@@ -41,6 +41,8 @@ class Surge(Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=Tru
     pod_uid: str
     replica_set: str
     replica_set_uid: str
+    source: str = ""
+    """The old pod's node, unless the replacement may run there."""
 
     @property
     def name(self) -> str:

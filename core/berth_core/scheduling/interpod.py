@@ -142,6 +142,11 @@ def limits(pod: Pod, world: Snapshot) -> Iterator[DomainRule]:
         for rule in _repelled(other, pod, other, world, ANTI_AFFINITY):
             barred[rule.key].update(rule.values)
     yield from (DomainRule(ANTI_AFFINITY, key, values) for key, values in barred.items())
+    yield from spread_limits(pod, world)
+
+
+def spread_limits(pod: Pod, world: Snapshot) -> Iterator[DomainRule]:
+    """Those of the `limits` that are PodTopologySpread's. They ask nothing of namespaces."""
     for spread in pod.spec.spread:
         domains, counts = _counts(spread, pod, world)
         yield DomainRule(SPREAD, spread.topology_key, domains, only=True)

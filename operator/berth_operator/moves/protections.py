@@ -33,10 +33,12 @@ def _protected_for(value: str) -> float:
 
 
 def awaits_hand_over(pod: Pod, mode: Mode) -> ReasonMessage | None:
-    """Why a Ready replacement must stay for now, as its surge counts on it. Another surge waits by itself."""
-    if mode is Mode.SURGE_FIRST or not (pod.ready and surge.surge_of(pod)):
-        return None
-    return ReasonMessage(JobReason.ALREADY_MIGRATING, NOT_HANDED_OVER)
+    """Why a replacement must stay for now. Another surge waits by itself.
+
+    Its surge counts on it once it is Ready, and room held for it would be for a pod of the wrong controller.
+    """
+    waits = mode is Mode.RESERVATION_FIRST or (mode is Mode.EVICT_DIRECTLY and pod.ready)
+    return ReasonMessage(JobReason.ALREADY_MIGRATING, NOT_HANDED_OVER) if waits and surge.surge_of(pod) else None
 
 
 def serves_deployment(pod: Pod, workload: Workload) -> bool:

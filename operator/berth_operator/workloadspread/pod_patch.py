@@ -4,6 +4,7 @@ from collections.abc import Container, Iterable
 
 import msgspec
 
+from berth_core.apis import surge
 from berth_core.apis.uniteddeployment.kinds import dig, nest
 from berth_core.apis.workloadspread import names
 from berth_core.apis.workloadspread.names import Release
@@ -85,7 +86,8 @@ def placed(pod: Document, spread: str, subset: CheckedSubset, how: Release, cost
     matched = {"name": spread, "subset": subset.name, "placement": subset.digest}
     annotations = lifted["metadata"]["annotations"] | {names.MATCHED: msgspec.json.encode(matched).decode()}
     if cost is not None:
-        annotations[names.DELETION_COST] = str(cost)
+        leaving = surge.OWN_COST in pod.get("metadata", {}).get("annotations", {})
+        annotations[surge.OWN_COST if leaving else names.DELETION_COST] = str(cost)
     labels = {names.SUBSET: subset.name} if selectors.is_label_value(subset.name) else {}
     return {
         "metadata": {"labels": subset.labels | labels, "annotations": subset.annotations | annotations},

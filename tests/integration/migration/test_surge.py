@@ -2,6 +2,7 @@
 
 import contextlib
 import shlex
+import time
 
 import pytest
 
@@ -158,6 +159,32 @@ def test_a_late_hand_over_removes_the_pod_that_the_replica_set_has_started_meanw
 
     scene.ends(job)
     assert settles(scene.kube, 2) == on_b
+
+
+@pytest.mark.slow
+def test_a_late_hand_over_beside_an_unready_sibling_keeps_a_hard_spread(scene):
+    for name in ("a1", "b1"):
+        scene.node(name, 8, zone=name[0])
+    rule = {"maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "DoNotSchedule"}
+    spread = [rule | {"labelSelector": {"matchLabels": {"app": "web"}}}]
+    pods = scene.workload(replicas=2, scheduler=DEFAULT, topologySpreadConstraints=spread)
+    old, sibling = sorted(pods, key=lambda pod: pod["spec"]["nodeName"])
+    scene.node("a2", 8, zone="a")
+    wait_until(lambda: time.time() > seconds(sibling["metadata"]["creationTimestamp"]) + 1)  # ages are whole seconds
+    job = scene.migrate(old, mode="SurgeFirst", annotations={names.WAIT_BEFORE: "Eviction"})
+    wait_until(lambda: scene.status(job)["reason"], equals="Gated")
+    cordon(scene.kube, scene["b1"])
+
+    with dead(scene.cluster["operator"]):
+        scene.kube.delete(PODS, name_of(old), gracePeriodSeconds=0)
+        wait_until(lambda: [*map(is_available, scene.pods())], equals=[True] * 3)
+        scene.kube.patch(PODS, name_of(sibling), {"metadata": {"annotations": {READY_AFTER: "never"}}})
+        unready = {"status": {"conditions": [{"type": "Ready", "status": "False"}]}}
+        scene.kube.patch(PODS, name_of(sibling), unready, "status")
+    new = scene.ends(job)["podRef"]["name"]
+    scene.kube.patch(PODS, name_of(sibling), {"metadata": {"annotations": {READY_AFTER: "0"}}})
+
+    assert set(settles(scene.kube, 2)) == {new, name_of(sibling)}
 
 
 @pytest.mark.parametrize("how", ["abort", "delete", "pause"])

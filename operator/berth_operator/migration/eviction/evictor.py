@@ -11,7 +11,7 @@ from berth_core.kube.reading import read_pod
 from berth_core.kube.resources import PODS
 from berth_core.objects.pods import Pod
 from berth_core.objects.workloads import Workload
-from berth_core.runtime.workqueue import Result, Unschedulable
+from berth_core.runtime.workqueue import Requeue, Result, Unschedulable
 from berth_operator.framework.manager import Manager
 from berth_operator.migration.eviction.budgets import BudgetWatch
 from berth_operator.migration.eviction.permits import EvictionPermits
@@ -58,6 +58,8 @@ class Evictor:
     async def evict(self, writer: StatusWriter, admission: JobAdmission, pod: Pod, strategy: ModeStrategy) -> Result:
         """Evict the pod. Returns None once that is accepted or the pod is gone."""
         job, settings = writer.job, self._settings
+        if cause := protections.awaits_hand_over(pod, admission.mode):
+            raise EvictLater(cause)
         budget_watched = self._budgets.watch(job.key, pod)
         # A dry run keeps a lasting refusal from flapping the status and spending other jobs' tokens.
         if job.condition(JobConditionType.EVICTION).reason == JobReason.FAILED_EVICT:
@@ -70,7 +72,7 @@ class Evictor:
             return await writer.park()
         try:
             pod = await self._still_movable(job, admission, workload)
-            stale = await strategy.confirm(job) or await self._record(writer, pod)
+            stale = _newly_needed(pod, admission) or await strategy.confirm(job) or await self._record(writer, pod)
         except Exception:
             self._permits.give_back(job, admission)
             raise
@@ -89,12 +91,10 @@ class Evictor:
         return not obstacle and self._permits.take(writer.job, admission)
 
     async def _still_movable(self, job: Job, admission: JobAdmission, workload: Workload | None) -> Pod:
-        """The pod, read afresh. Raises `CannotEvict` if it is gone or refused by now, `EvictLater` if it must wait."""
+        """The pod, read afresh. Raises `CannotEvict` if it is gone or refused by now."""
         pod = await read_pod(self._manager.api, admission.pod, admission.uid)
         if pod is None or pod.terminating:
             raise CannotEvict(POD_LEFT)
-        if cause := protections.awaits_hand_over(pod, admission.mode):
-            raise EvictLater(cause)
         terms = admission.mode, job.intent, job.policy
         # A Job's count of failures must be current, as one too many ends it.
         doubtful = protections.batch_job(pod, workload) or self._filters.refusal(pod, workload, *terms)
@@ -150,3 +150,9 @@ async def _refused(writer: StatusWriter, error: ApiError, budget_watched: bool) 
     if causes and budget_watched:
         return Unschedulable()
     raise error
+
+
+def _newly_needed(pod: Pod, admission: JobAdmission) -> Result:
+    """Arbitration goes by the caches, and would admit the job again at once."""
+    cause = protections.awaits_hand_over(pod, admission.mode)
+    return Requeue(f"the caches do not yet show that {cause.message}") if cause else None

@@ -262,27 +262,3 @@ def test_a_replica_set_that_removed_another_old_pod_first_is_not_taken_for_short
     whole = state([OLD, handed_over], wanted=2, incoming=incoming)
 
     assert isinstance(decisions.decide(whole, places(handed_over)), step)
-
-
-@pytest.mark.parametrize(
-    ("others", "wanted", "extra"),
-    [
-        ({"sibling": 1, "started": 9}, 2, ["started"]),
-        ({"sibling": 1, "scaled-up": 7, "started": 9}, 3, ["started"]),
-        ({"started": 8, "started-later": 9}, 1, ["started-later", "started"]),
-        ({"sibling": 1, "started": 9}, 3, []),
-        ({"sibling": 1}, 1, []),
-        ({"moved": 9, "started": 8}, 2, ["started"]),
-        ({"leaving": 1, "moved": 9, "scaled-up": 7, "started": 8}, 3, ["started"]),
-        ({"scaled-up": 7, "marked": 9}, 2, []),
-    ],
-)
-def test_the_pods_that_make_way_for_a_replacement_are_the_newest_that_its_replica_set_has_to_spare(
-    others, wanted, extra
-):
-    cheapest = {surge.OWN_COST: ""}
-    marks = {"moved": {surge.REPLACES: "uid-leaving"}, "leaving": cheapest, "marked": cheapest}
-    new = structs.replace(replacement("b1"), created=5)
-    own = [structs.replace(pod(name, "a1", annotated(marks.get(name, {}))), created=at) for name, at in others.items()]
-
-    assert [each.name for each in decisions.extra_pods(new, [*own, new], wanted)] == extra

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.migration_world import READY, World
 from tests.support.objects import node_document
-from tests.support.surge_world import DRAIN, controller, deploy, ready_on, replacement
+from tests.support.surge_world import DRAIN, controller, deploy, ready_on, replacement, terminate
 
 pytestmark = pytest.mark.looptime
 UNKNOWN = {"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}}
@@ -81,3 +81,22 @@ async def test_auto_evicts_no_pod_for_an_unready_replacement_while_either_node_i
         world.patch("pods", new, READY)
         await sleep(2)
         assert world.state(job) != ("Running", "WaitForReplacement")
+
+
+async def test_a_job_whose_pod_cannot_end_on_a_dead_node_hands_over_when_the_outage_ends():
+    async with World() as world:
+        pod, sibling = deploy(world, "a1", "b1")
+        world.put("nodes", node_document("b2"))
+        _, new = await ready_on(world, "a2", pod)
+        report(world, UNKNOWN, "a1", "b1", "b2")
+        world.patch("pods", sibling, UNKNOWN)
+        world.add_pod("web", "a2")
+        terminate(world, pod)
+        await sleep(30)
+        assert controller(world, new) == "Deployment"
+
+        report(world, READY, "b1", "b2")
+        world.patch("pods", sibling, READY)
+        await sleep(2)
+
+        assert controller(world, new) == "ReplicaSet"

@@ -5,16 +5,24 @@ from asyncio import sleep
 
 import pytest
 
-from berth_core.apis import surge
+from berth_core.apis import reservation, surge
 from berth_core.apis.workloadspread.names import DELETION_COST
 from berth_core.kube.client import ApiError
-from berth_core.objects.records import timestamp
 from tests.support.migration_world import JOBS, READY, World
 from tests.support.objects import pod_document
-from tests.support.surge_world import DRAIN, WEB, controller, deploy, ready_on, removing, replacement, terminate
+from tests.support.surge_world import (
+    DRAIN,
+    SPREAD,
+    annotations,
+    controller,
+    deploy,
+    ready_on,
+    removing,
+    replacement,
+    terminate,
+)
 
 pytestmark = pytest.mark.looptime
-SPREAD = {"maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "DoNotSchedule", "labelSelector": WEB}
 FULL = "exceeded quota: q, requested: pods=1, used: pods=2, limited: pods=2"
 WAITING = ("Running", "WaitForReplacement")
 
@@ -94,10 +102,6 @@ async def test_a_surge_whose_pod_another_drainer_has_evicted_does_not_yield_its_
         await sleep(2)
 
         assert (world.state(surges[1])[0], world.evicted) == ("Succeeded", ["other"])
-
-
-def annotations(world, pod):
-    return world.objects["pods"][pod]["metadata"].get("annotations", {})
 
 
 async def test_a_job_goes_on_if_its_pod_loses_the_lowest_cost_and_the_replica_set_removes_the_replacement():
@@ -239,53 +243,32 @@ async def test_no_other_job_evicts_a_ready_replacement_before_its_hand_over(read
         assert (world.state(surging)[0], world.evicted[-1:]) == ("Succeeded", [new])
 
 
-def start_pod(world, node, *, ready=True):
-    """A pod that the ReplicaSet has only now created."""
-    name = world.add_pod("web", node, ready=ready)
-    world.patch("pods", name, {"metadata": {"creationTimestamp": timestamp(world.now())}})
-    return name
-
-
-def cheapest(world):
-    return [name for name in world.objects["pods"] if DELETION_COST in annotations(world, name)]
-
-
-async def evicted_while_down(world, *, ready=True):
-    """An old pod that leaves while no operator runs. Returns its replacement, and the ReplicaSet's own new pod."""
-    old, sibling = deploy(world, "a1", "b1")
-    world.patch("pods", sibling, {"metadata": {"creationTimestamp": timestamp(world.now() - 60)}})
-    _, new = await ready_on(world, "b1", old)
-    world.kill()
-    world.remove("pods", old)
-    return new, start_pod(world, "a1", ready=ready)
-
-
-@pytest.mark.parametrize("ready", [True, False])
-async def test_the_pod_that_a_replica_set_has_started_for_an_evicted_one_is_the_cheapest_until_it_has_chosen(ready):
+async def test_a_job_that_finds_a_replacement_ready_waits_for_the_caches_to_show_that():
     async with World() as world:
-        new, extra = await evicted_while_down(world, ready=ready)
-        at_hand_over = []
-        world.hook = lambda *call: call[:3] == ("PATCH", "pods", new) and at_hand_over.extend(cheapest(world))
-        world.start()
-        await sleep(30)
-        assert (at_hand_over, cheapest(world), controller(world, new)) == ([extra], [extra], "ReplicaSet")
+        _, _, new = await starting_replacement(world)
+        world.lagging.add("pods")
+        world.patch("pods", new, READY)
 
-        world.patch("replicasets", "web", {"spec": {"replicas": 3}})
+        world.migrate(new, mode="EvictDirectly", metadata=DRAIN)
+        world.requests.clear()
+        await sleep(10)
+
+        assert world.evicted == []
+        assert sum(each[0] == "PATCH" for each in world.requests) < 10
+
+
+async def test_room_is_held_for_a_replacement_only_once_it_is_its_replica_sets():
+    async with World() as world:
+        surging, old, new = await starting_replacement(world)
+        job = world.migrate(new, mode="ReservationFirst", metadata=DRAIN)
+        await sleep(2)
+        assert (world.state(job), world.placeholders()) == (("Pending", "PodAlreadyMigrating"), [])
+
+        world.patch("pods", new, READY)
+        world.patch(JOBS, surging, {"metadata": {"annotations": {"berth.dev/wait-before": None}}})
+        await sleep(2)
+        world.remove("pods", old)
         await sleep(5)
 
-        assert cheapest(world) == []
-
-
-async def test_a_refused_cost_does_not_hold_up_the_hand_over():
-    async with World() as world:
-        new, extra = await evicted_while_down(world)
-
-        def refuse(*call):
-            if call[:3] == ("PATCH", "pods", extra):
-                raise ApiError(403, "denied by a policy")
-
-        world.hook = refuse
-        world.start()
-        await sleep(2)
-
-        assert (controller(world, new), cheapest(world)) == ("ReplicaSet", [])
+        (held,) = world.placeholders()
+        assert json.loads(annotations(world, held)[reservation.RESERVATION])["controller"]["kind"] == "ReplicaSet"

@@ -3,7 +3,10 @@
 import msgspec
 import pytest
 
+from berth_core.apis import surge
+from berth_core.apis.workloadspread import names
 from berth_core.kube import mergepatch
+from berth_operator.migration.modes.surge.documents import LOWEST_COST
 from berth_operator.workloadspread import checked_spec, pod_patch
 from tests.support.spread import spread, subset
 
@@ -47,3 +50,13 @@ def test_a_moved_pod_is_as_if_it_had_been_put_in_the_new_subset(template, admitt
     moved = pod_patch.moved(placed(created, old), template, old, new)
 
     assert plain(moved) == plain(placed(created, new))
+
+
+def test_a_release_leaves_the_cost_that_a_surge_has_given_a_pod():
+    (into,) = checked_spec.read(msgspec.json.encode(spread(subset("spot"))["spec"])).subsets.values()
+    marks = {names.DELETION_COST: LOWEST_COST, surge.OWN_COST: ""}
+    pod = {"metadata": {"annotations": marks}, "spec": {"schedulingGates": [{"name": names.GATE}]}}
+
+    after = mergepatch.apply(pod, pod_patch.placed(pod, "web", into, names.Release.PLACED, 7))
+
+    assert [after["metadata"]["annotations"][key] for key in marks] == [LOWEST_COST, "7"]

@@ -4,11 +4,10 @@ import math
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
-from berth_core.apis import surge
 from berth_core.apis.podmigrationjob.intent import BY_HAND, Intent
 from berth_core.apis.podmigrationjob.jobs import ReasonMessage
 from berth_core.apis.podmigrationjob.names import JobReason
-from berth_core.apis.surge import REPLACEMENT, REPLACES, has_lowest_cost, surge_of
+from berth_core.apis.surge import REPLACEMENT, has_lowest_cost, surge_of
 from berth_core.apis.workloadspread.names import DELETION_COST
 from berth_core.objects import workloads
 from berth_core.objects.pods import Pod
@@ -162,21 +161,6 @@ def replica_set_removes_pod(state: SurgeState) -> bool:
     cheapest = [each for each in others if each.annotations.get(DELETION_COST) in (LOWEST_COST, str(-(2**31)))]
     at_rest = 0 <= state.surplus <= len(cheapest) and all(map(has_lowest_cost, cheapest))
     return at_rest and not state.rolling_out and all(each.ready for each in state.replicas)
-
-
-def started_since(new: Pod, pod: Pod) -> bool:
-    """Whether the pod is its ReplicaSet's own work, and no older than the replacement `new`."""
-    return REPLACES not in pod.annotations and pod.created >= new.created
-
-
-def extra_pods(new: Pod, pods: Collection[Pod], wanted: int) -> list[Pod]:
-    """The pods to give the lowest cost before `new` is handed over. `pods` are the ReplicaSet's, with the incoming.
-
-    A ReplicaSet makes up for an evicted pod at once. If that pod is Ready by the hand-over, another could go for it.
-    """
-    replicas = surge.replicas(pods)
-    newest = sorted((pod for pod in replicas if started_since(new, pod)), key=lambda pod: (-pod.created, pod.key))
-    return [pod for pod in newest[: max(0, len(replicas) - wanted)] if not has_lowest_cost(pod)]
 
 
 def _placing(state: SurgeState, places: Places, planned: str) -> SurgeStep:

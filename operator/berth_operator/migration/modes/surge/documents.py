@@ -53,7 +53,8 @@ def hand_over(pod: Document, surge: Surge) -> Document:
 
 def cheapest(pod: Pod) -> Document:
     """The patch that makes the pod the first Ready one that its ReplicaSet removes."""
-    own = pod.annotations.get(OWN_COST, pod.annotations.get(DELETION_COST, ""))
+    cost = pod.annotations.get(DELETION_COST, "")
+    own = pod.annotations.get(OWN_COST, cost) if cost == LOWEST_COST else cost
     return {"metadata": {"annotations": {DELETION_COST: LOWEST_COST, OWN_COST: own}}}
 
 

@@ -1,6 +1,6 @@
 """The writes to replacements and their old pods. Each raises `ApiError` if it must be tried again."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 import msgspec
 
@@ -18,10 +18,13 @@ from berth_core.objects.selectors import LabelSelector
 from berth_core.objects.workloads import WorkloadObject
 from berth_operator.framework.manager import Manager
 from berth_operator.framework.removal import RecentOutage
-from berth_operator.migration.modes.surge import decisions, documents
+from berth_operator.migration.modes.surge import documents, late
+from berth_operator.migration.modes.surge.late import HandOver
 from berth_operator.subsets.contract import SubsetFailovers
 
-_LONGEST_KEPT = 3600.0  # for a budget's sake, since no rollout reaches a replacement
+LOOK_AGAIN = 1.0
+"""Seconds until a pod that is kept is looked at again. No ReplicaSet is watched while migration is off."""
+_LONGEST_KEPT = 3600.0  # outside its ReplicaSet, since no rollout reaches a replacement
 _LACKS_A_POD = "its ReplicaSet lacks a pod: an unready one may go for it"
 
 
@@ -78,15 +81,18 @@ class Replacements:
     async def dispose(self, new: Pod) -> str:
         """Delete a replacement that no job needs, or hand it over if it can serve in place of a pod that cannot.
 
-        Returns why it is kept; empty if it is not. Either may have to wait, and the sweeper tries again.
+        Returns why it is kept; empty if it is not. Either may have to wait, so call it again.
         """
         if (mark := surge.mark_of(new)) is None or new.terminating:
             return ""
-        of_use = new.occupies_node and await self._is_of_use(new, mark)
+        plan = await self._plan(new)
+        of_use = new.occupies_node and await self._is_of_use(new, mark, misplaced=plan.misplaced)
         if of_use and surge.surge_of(new) and await self._would_displace_cut_off(new.namespace, mark.owner):
             return _LACKS_A_POD
+        if plan.awaits and self._may_wait(new):
+            return f"its ReplicaSet would remove the unready pod {plan.awaits} for it, and break a topology spread"
         if of_use or not surge.surge_of(new):
-            await self._cheapen_extra_pods(new)
+            await self._cheapen(plan.cheapen)
             try:
                 await self.hand_over(new)
                 return _LACKS_A_POD
@@ -99,39 +105,43 @@ class Replacements:
         await self._manager.write(writes.delete(PODS, new, if_unchanged=True))
         return ""
 
-    async def _is_of_use(self, new: Pod, mark: Surge) -> bool:
+    async def _is_of_use(self, new: Pod, mark: Surge, *, misplaced: bool) -> bool:
         """Whether the replacement stands in for its old pod, or for a Ready pod that its ReplicaSet lacks.
 
         A drainer may have spent the budget that it opened on a sibling. One that is still starting stands in only for
         an old pod that has left, and not if that was scaled away.
         """
         left = self._has_left(new.namespace, mark)
-        if left == new.ready:
+        if left == new.ready and not misplaced:
             return left
-        wanted = await self._wanted(new.namespace, mark.owner)
-        return (
-            wanted is not None and sum(pod.ready for pod in self._active[new.namespace, mark.replica_set_uid]) < wanted
+        wanted, replicas = await self._wanted(new.namespace, mark.owner), self._active[new.namespace, mark.owner.uid]
+        return wanted is not None and sum(pod.ready for pod in replicas) < wanted
+
+    async def _plan(self, new: Pod) -> HandOver:
+        if (mark := surge.surge_of(new)) is None or not (new.ready and self._has_left(new.namespace, mark)):
+            return HandOver()
+        started = any(late.started_since(new, pod) for pod in self._active[new.namespace, mark.owner.uid])
+        if not started or (wanted := await self._wanted(new.namespace, mark.owner)) is None:
+            return HandOver()
+        return late.plan(
+            new, self._after_hand_overs(new.namespace, mark.owner.uid), wanted, self._manager.placed_pods()
         )
 
-    async def _cheapen_extra_pods(self, new: Pod) -> None:
-        """Make the ReplicaSet remove what it has started since the old pod left, and not the replacement."""
-        if (mark := surge.surge_of(new)) is None or not new.ready:
-            return
-        if not any(decisions.started_since(new, pod) for pod in self._active[new.namespace, mark.replica_set_uid]):
-            return
-        if (wanted := await self._wanted(new.namespace, mark.owner)) is None:
-            return
-        for pod in decisions.extra_pods(new, self._after_hand_overs(new.namespace, mark.replica_set_uid), wanted):
+    async def _cheapen(self, extra: Iterable[Pod]) -> None:
+        for pod in extra:
             try:
                 await self._manager.patch(PODS, pod, documents.cheapest(pod))
             except ApiError as error:
                 if not error.refused:  # which must not hold the hand-over up for ever
                     raise
 
+    def _may_wait(self, new: Pod) -> bool:
+        return new.ready and self._manager.now() <= new.ready_since + _LONGEST_KEPT
+
     def _budget_that_needs(self, new: Pod, mark: Surge) -> str:
         """The key of a budget that the replacement has opened, and that was spent on another workload; else empty."""
         manager = self._manager
-        if not new.ready or manager.now() > new.ready_since + _LONGEST_KEPT:
+        if not self._may_wait(new):
             return ""
         old = manager.pod(key_of(new.namespace, mark.pod), mark.pod_uid)
         own = None, old and owners.workload_reference(old)

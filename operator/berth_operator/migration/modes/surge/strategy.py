@@ -23,7 +23,7 @@ from berth_operator.migration.modes.surge import attempts, decisions, detached, 
 from berth_operator.migration.modes.surge.attempts import SurgeAttempt
 from berth_operator.migration.modes.surge.decisions import GiveUp, Replace, SurgeState, SurgeStep, WaitForReplacement
 from berth_operator.migration.modes.surge.placement import Places
-from berth_operator.migration.modes.surge.replacements import Replacements
+from berth_operator.migration.modes.surge.replacements import LOOK_AGAIN, Replacements
 from berth_operator.migration.on_drain.decisions import is_marked
 from berth_operator.migration.status_writer import StatusWriter
 from berth_operator.moves import creation, mode_choice, protections
@@ -119,7 +119,10 @@ class SurgeFirst(ModeStrategy):
         self.context.waits.add(job.key, waits.pods_of(admission.uid))
         new = self._replacement(job)
         if new is not None and (pod is None or pod.terminating):
-            await self._replacements.dispose(new)
+            if await self._replacements.dispose(new):
+                self.context.requeue_after(job.key, LOOK_AGAIN)  # the sweeper spares a running job's pod
+            elif surge_of(new):
+                new = None
         if not pod_gone:
             return False
         if new is not None and new.node_name and not new.terminating:
@@ -199,6 +202,7 @@ class SurgeFirst(ModeStrategy):
             pod_uid=pod.uid,
             replica_set=replica_set.name,
             replica_set_uid=replica_set.uid,
+            source="" if _may_stay(job) else pod.node_name,
         )
         key, named = key_of(pod.namespace, mark.name), job.status.get("podRef") or {}
         uid = named.get("uid") if named.get("name") == mark.name else self._created.get(job.uid)

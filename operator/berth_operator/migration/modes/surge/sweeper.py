@@ -9,9 +9,7 @@ from berth_core.runtime.store import Store
 from berth_operator.framework.controller import Controller
 from berth_operator.framework.manager import Manager
 from berth_operator.migration.modes.surge import attempts, detached, documents
-from berth_operator.migration.modes.surge.replacements import Replacements
-
-_LOOK_AGAIN = 1.0  # no ReplicaSet is watched while migration is off
+from berth_operator.migration.modes.surge.replacements import LOOK_AGAIN, Replacements
 
 
 class SurgeSweeper(Controller):
@@ -35,7 +33,7 @@ class SurgeSweeper(Controller):
         if mark := surge.mark_of(pod):
             job = self._jobs.get(mark.job) if self._jobs is not None else None
             if not (attempts.needs(job, mark) and surge.surge_of(pod)) and await self._replacements.dispose(pod):
-                self.queue.add_after(key, _LOOK_AGAIN)  # it may have to wait for an outage or a budget
+                self.queue.add_after(key, LOOK_AGAIN)  # it may have to wait for an outage or a budget
         elif found := detached.read(pod):
             await self._give_back(pod, found)
         elif surge.has_lowest_cost(pod) and not self._is_being_removed(pod):
@@ -47,7 +45,7 @@ class SurgeSweeper(Controller):
         if not choosing and pod.controller and pod.controller.kind == REPLICA_SETS.kind:
             choosing = await self._replacements.has_surplus(pod.namespace, pod.controller)
         if choosing:
-            self.queue.add_after(pod.key, _LOOK_AGAIN)
+            self.queue.add_after(pod.key, LOOK_AGAIN)
         elif not self._is_being_removed(pod):  # a job may have begun again during the read
             await self.manager.patch(PODS, pod, documents.own_cost(pod), if_unchanged=True)
 

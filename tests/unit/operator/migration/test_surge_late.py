@@ -1,0 +1,163 @@
+"""A hand-over after the old pod has left, and its ReplicaSet has started an extra one."""
+
+from asyncio import sleep
+
+import pytest
+
+from berth_core.apis import surge
+from berth_core.apis.workloadspread.names import DELETION_COST
+from berth_core.kube.client import ApiError
+from berth_core.objects.records import timestamp
+from berth_operator.migration.modes.surge.documents import LOWEST_COST
+from tests.support.migration_world import JOBS, READY, UNREADY, World
+from tests.support.objects import node_document
+from tests.support.surge_world import SPREAD, annotations, controller, deploy, ready_on, replacement
+
+pytestmark = pytest.mark.looptime
+CORDONED = {"spec": {"unschedulable": True}}
+
+
+def born(world, pod, ago=0):
+    world.patch("pods", pod, {"metadata": {"creationTimestamp": timestamp(world.now() - ago)}})
+    return pod
+
+
+def start_pod(world, node, *, ready=True):
+    """A pod that the ReplicaSet has only now created."""
+    pod, template = world.add_pod("web", node, ready=ready), world.objects["replicasets"]["web"]["spec"]["template"]
+    world.patch("pods", pod, {"spec": template["spec"] | {"nodeName": node}})
+    return born(world, pod)
+
+
+def cheapest(world):
+    return [name for name in world.objects["pods"] if annotations(world, name).get(DELETION_COST) == LOWEST_COST]
+
+
+def deploy_two(world, **spec):
+    """The old pod on a1, and its sibling on b1."""
+    return [born(world, pod, ago=60) for pod in deploy(world, "a1", "b1", **spec)]
+
+
+def leave_while_down(world, old, node="a1", *, ready=True):
+    """The old pod leaves while no operator runs. Returns the ReplicaSet's own new pod."""
+    world.kill()
+    world.remove("pods", old)
+    return start_pod(world, node, ready=ready)
+
+
+async def evicted_while_down(world, *, ready=True):
+    old, _ = deploy_two(world)
+    _, new = await ready_on(world, "b1", old)
+    return new, leave_while_down(world, old, ready=ready)
+
+
+@pytest.mark.parametrize("ready", [True, False])
+async def test_the_pod_that_a_replica_set_has_started_for_an_evicted_one_is_the_cheapest_until_it_has_chosen(ready):
+    async with World() as world:
+        new, extra = await evicted_while_down(world, ready=ready)
+        at_hand_over = []
+        world.hook = lambda *call: call[:3] == ("PATCH", "pods", new) and at_hand_over.extend(cheapest(world))
+        world.start()
+        await sleep(30)
+        assert (at_hand_over, cheapest(world), controller(world, new)) == ([extra], [extra], "ReplicaSet")
+
+        world.patch("replicasets", "web", {"spec": {"replicas": 3}})
+        await sleep(5)
+
+        assert cheapest(world) == []
+
+
+async def test_a_refused_cost_does_not_hold_up_the_hand_over():
+    async with World() as world:
+        new, extra = await evicted_while_down(world)
+
+        def refuse(*call):
+            if call[:3] == ("PATCH", "pods", extra):
+                raise ApiError(403, "denied by a policy")
+
+        world.hook = refuse
+        world.start()
+        await sleep(2)
+
+        assert (controller(world, new), cheapest(world)) == ("ReplicaSet", [])
+
+
+@pytest.mark.parametrize(("wanted", "made_way"), [(2, [0, 1]), (3, [1]), (4, [])])
+async def test_the_newest_pods_make_way_and_only_those_that_the_replica_set_has_to_spare(wanted, made_way):
+    async with World() as world:
+        new, first = await evicted_while_down(world)
+        await sleep(2)
+        started = [first, start_pod(world, "a2")]
+        await sleep(2)
+        moved = start_pod(world, "a2")
+        world.patch("pods", moved, {"metadata": {"annotations": {surge.REPLACES: "another"}}})
+        world.patch("replicasets", "web", {"spec": {"replicas": wanted + 1}})
+        world.start()
+        await sleep(2)
+
+        assert (cheapest(world), controller(world, new)) == ([started[each] for each in made_way], "ReplicaSet")
+
+
+@pytest.mark.parametrize(
+    ("lands", "extra", "cordoned", "kept"),
+    [
+        ("a2", "b1", None, True),
+        ("b1", "a2", None, False),
+        ("a1", "a2", None, False),
+        ("a2", "a1", "a2", True),
+        ("a2", "a3", "a2", False),
+        ("a2", "b1", "a2", True),
+    ],
+    ids=["good", "breaks the spread", "source", "both are bad", "cordoned", "cordoned, but keeps the spread"],
+)
+async def test_of_a_replacement_that_nobody_has_checked_and_an_extra_pod_the_better_placed_stays(
+    lands, extra, cordoned, kept
+):
+    async with World() as world:
+        old, _ = deploy_two(world, topologySpreadConstraints=[SPREAD])
+        world.put("nodes", node_document("a3", labels={"zone": "a"}))
+        job = world.migrate(old, mode="SurgeFirst")
+        await sleep(2)
+        new, started = replacement(world, job), leave_while_down(world, old, extra)
+        world.patch("pods", new, {"spec": {"nodeName": lands}} | READY)
+        if cordoned:
+            world.patch("nodes", cordoned, CORDONED)
+        world.start()
+        await sleep(5)
+
+        assert (controller(world, new), cheapest(world)) == (("ReplicaSet", [started]) if kept else (None, []))
+        assert ("runs on" in world.objects[JOBS][job]["status"]["message"]) is kept
+
+
+async def beside_an_unready_sibling(world, node):
+    old, sibling = deploy_two(world, topologySpreadConstraints=[SPREAD])
+    _, new = await ready_on(world, "a2", old)
+    since = {"type": "Ready", "status": "True", "lastTransitionTime": timestamp(world.now())}
+    world.patch("pods", new, {"status": {"conditions": [since]}})
+    extra = leave_while_down(world, old, node)
+    world.patch("pods", sibling, UNREADY)
+    world.start()
+    await sleep(30)
+    return new, extra, sibling
+
+
+@pytest.mark.parametrize("until", ["it is Ready", "its node is lost", "an hour has passed"])
+async def test_a_hand_over_waits_while_it_would_remove_the_only_pod_of_a_zone(until):
+    async with World() as world:
+        new, extra, sibling = await beside_an_unready_sibling(world, "a1")
+        assert (controller(world, new), cheapest(world)) == ("Deployment", [])
+
+        if until == "it is Ready":
+            world.patch("pods", sibling, READY)
+        elif until == "its node is lost":
+            world.patch("nodes", "b1", UNREADY)
+        await sleep(3600 if until == "an hour has passed" else 2)
+
+        assert (controller(world, new), cheapest(world)) == ("ReplicaSet", [extra])
+
+
+async def test_a_hand_over_does_not_wait_if_the_extra_pod_can_take_the_unready_ones_place():
+    async with World() as world:
+        new, _, _ = await beside_an_unready_sibling(world, "b1")
+
+        assert controller(world, new) == "ReplicaSet"
