@@ -22,6 +22,11 @@ def pods_of(uid: str) -> str:
     return f"pods/{uid}"
 
 
+def readiness_of(node: str) -> str:
+    """The subject for a node's turning Ready, or ceasing to be."""
+    return f"readiness/{node}"
+
+
 class Waits:
     """The keys that wait for each subject. A subject is a string that stands for an object, usually its UID.
 

@@ -13,6 +13,7 @@ from berth_core.kube import writes
 from berth_core.kube.resources import MIGRATION_JOBS
 from berth_core.kube.writes import Lane
 from berth_core.objects import workloads
+from berth_core.objects.nodes import Node
 from berth_core.objects.pods import Pod
 from berth_core.objects.workloads import WorkloadObject
 from berth_core.runtime.workqueue import Backoff, RequeueAfter, Result
@@ -84,6 +85,7 @@ class MigrationController(Controller):
         self._permits.replay(self._jobs.values())
         self._jobs.subscribe(self._job_changed, replay=True)
         self.manager.pods.subscribe(self._pod_changed)
+        self.manager.nodes.subscribe(self._node_changed)
         for store in self._owners.stores.values():
             store.subscribe(self._controller_changed)
 
@@ -200,6 +202,10 @@ class MigrationController(Controller):
             self._workload_changed(self._owners.uid(pod), "workload_scaled" if rescaled else "replica_available")
         if adopted and old is not None:
             self._workload_changed(self._owners.uid(old), "replica_available")
+
+    def _node_changed(self, old: Node | None, new: Node | None) -> None:
+        if old is not None and new is not None and old.ready != new.ready:
+            self.waits.wake(waits.readiness_of(new.key), "node_changed")
 
     def _controller_changed(self, old: WorkloadObject | None, new: WorkloadObject | None) -> None:
         if old is None or new is None or structs.replace(old, version=new.version) != new:

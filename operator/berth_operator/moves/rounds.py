@@ -154,6 +154,8 @@ def refusal(filters: Filters, candidate: Candidate, pod: Pod) -> ReasonMessage |
     choice = candidate.choice(pod)
     if not (message := filters.refusal(pod, candidate.workload, choice.mode, candidate.intent, candidate.policy)):
         return None
+    if pod.terminating and candidate.intent.drain:
+        return ReasonMessage(JobReason.MISSING_POD, message)
     if candidate.mode is Mode.AUTO and choice.mode is not Mode.SURGE_FIRST:
         message += f" (Auto chose {choice.mode}: {choice.reason})"
     return ReasonMessage(JobReason.FORBIDDEN, message)

@@ -59,8 +59,8 @@ async def test_a_replacement_that_waited_out_an_outage_goes_once_its_sibling_is_
         assert controller(world, new) is None
 
 
-@pytest.mark.parametrize("silent", [("a1", "a2", "b1"), ("a1",), ("b1",)], ids=["all", "the old", "the new"])
-async def test_auto_evicts_no_pod_for_an_unready_replacement_while_either_node_is_silent(silent):
+@pytest.mark.parametrize("silent", [("a1", "a2", "b1"), ("a1",)], ids=["all", "the old"])
+async def test_auto_evicts_no_pod_for_an_unready_replacement_while_its_own_node_is_silent(silent):
     async with World() as world:
         (old,) = deploy(world, "a1")
         world.patch("deployments", "web", {"spec": {"strategy": {"rollingUpdate": {"maxUnavailable": 1}}}})
@@ -72,8 +72,7 @@ async def test_auto_evicts_no_pod_for_an_unready_replacement_while_either_node_i
         await sleep(2)
 
         report(world, UNKNOWN, *silent)
-        if "a1" in silent:
-            world.patch("pods", old, UNKNOWN)
+        world.patch("pods", old, UNKNOWN)
         await sleep(100)
         assert (world.evicted, world.state(job)) == ([], ("Running", "WaitForReplacement"))
 
@@ -100,3 +99,21 @@ async def test_a_job_whose_pod_cannot_end_on_a_dead_node_hands_over_when_the_out
         await sleep(2)
 
         assert controller(world, new) == "ReplicaSet"
+
+
+@pytest.mark.parametrize("phase", ["Pending", "Running"])
+async def test_a_replacement_whose_node_is_lost_is_made_again_and_no_pod_is_evicted_for_it(phase):
+    async with World() as world:
+        (old,) = deploy(world, "a1")
+        world.patch("deployments", "web", {"spec": {"strategy": {"rollingUpdate": {"maxUnavailable": 1}}}})
+        job = world.migrate(old, mode="Auto", metadata=DRAIN)
+        await sleep(2)
+        first = replacement(world, job)
+        world.patch("pods", first, {"spec": {"nodeName": "b1"}, "status": {"phase": phase}})
+        await sleep(2)
+
+        report(world, UNKNOWN, "b1")
+        await sleep(2)
+
+        assert (controller(world, first), controller(world, replacement(world, job))) == (None, "Deployment")
+        assert (world.evicted, world.state(job)) == ([], ("Running", "WaitForReplacement"))

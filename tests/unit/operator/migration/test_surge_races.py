@@ -272,3 +272,17 @@ async def test_room_is_held_for_a_replacement_only_once_it_is_its_replica_sets()
 
         (held,) = world.placeholders()
         assert json.loads(annotations(world, held)[reservation.RESERVATION])["controller"]["kind"] == "ReplicaSet"
+
+
+@pytest.mark.parametrize(
+    ("metadata", "ends"), [(DRAIN, ("Aborted", "MissingPod")), ({}, ("Failed", "ForbiddenMigratePod"))]
+)
+async def test_a_drains_job_for_a_pod_that_is_leaving_anyway_is_no_failure(metadata, ends):
+    async with World() as world:
+        old, _ = deploy(world, "a1", "a1")
+        terminate(world, old)
+
+        job = world.migrate(old, mode="Auto", metadata=metadata)
+        await sleep(2)
+
+        assert world.state(job) == ends

@@ -20,7 +20,7 @@ LAG = 3.0
 """Seconds for which a scheduler or a quota may only be lagging."""
 NO_PLACE = 15.0
 """Seconds for which a replacement stays gated because its scheduler would misplace it."""
-_LOOK_AGAIN = 1.0  # no job is woken by a change to a node or a quota
+_LOOK_AGAIN = 1.0  # no job is woken by a change to a node's room or to a quota
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -43,8 +43,10 @@ class SurgeState:
     """The job may go on in another mode."""
     others_advance: bool = False
     """Another surge in the namespace has its replacement placed, and so will soon free what it takes."""
+    stranded: bool = False
+    """The replacement's node is not Ready, and no outage explains that."""
     silent: bool = False
-    """The node of the old pod or of its replacement does not report, so either may be better than it looks."""
+    """The old pod's node does not report, or in an outage the replacement's, so either may be better than it looks."""
 
     @property
     def surplus(self) -> int:
@@ -112,6 +114,8 @@ def decide(state: SurgeState, places: Places, planned: str = "") -> SurgeStep:
             return WaitForReplacement(f"ReplicaSet {state.replica_set.key} has yet to remove the old pod")
         kept = f"the ReplicaSet was short of a pod, and has kept {new.key} as well as the old pod"
         return Replace(ReasonMessage(JobReason.WAIT_FOR_REPLACEMENT, kept), failed=False)
+    if state.stranded:
+        return lost(new.key, f"is on {new.node_name}, which is not Ready")
     if new.node_name and (wrong := places.objection(new.node_name)):
         return Replace(ReasonMessage(wrong.reason, f"the replacement {new.key} was put on {wrong.message}"))
     step = _starting(state, new) if new.node_name else _placing(state, places, planned)

@@ -176,6 +176,7 @@ class SurgeFirst(ModeStrategy):
         self.context.waits.add(job.key, waits.spec_of(replica_set.uid))
         if job.eviction_began:
             self.context.waits.add(job.key, waits.pods_of(replica_set.uid))
+        new = [found] if (found := self._replacement(job)) else []
         return SurgeState(
             now=self.context.now(),
             pod=pod,
@@ -187,8 +188,8 @@ class SurgeFirst(ModeStrategy):
             intent=job.intent,
             auto=self.context.is_auto(job),
             others_advance=any(each.uid != job.uid for each in self._placed[pod.namespace]),
-            silent=self._outage.cuts_off([pod])
-            or removal.any_on_silent_node(self._cluster, filter(None, [pod, self._replacement(job)])),
+            stranded=removal.any_on_silent_node(self._cluster, new) and not self._outage.cuts_off(new),
+            silent=self._outage.cuts_off([pod]) or removal.any_on_silent_node(self._cluster, [pod, *new]),
         )
 
     async def _next_step(self, writer: StatusWriter, admission: JobAdmission, state: SurgeState) -> SurgeStep | None:
@@ -213,6 +214,7 @@ class SurgeFirst(ModeStrategy):
             return None if await read_pod(self._cluster.api, key, uid) else decisions.lost(key, "was deleted")
         if await self._replacements.delete_if_unmarked(new):
             return decisions.lost(key, f"no longer had the annotation {surge.REPLACEMENT}")
+        self.context.waits.add(job.key, waits.readiness_of(new.node_name))
         _show(writer, new)
         await writer.store()
         target = job.annotations.get(names.TARGET_NODE, "")
