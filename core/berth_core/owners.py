@@ -56,15 +56,24 @@ class WorkloadReference(NamedTuple):
 def workload_reference(pod: Pod) -> WorkloadReference | None:
     """The name of the pod's workload, worked out from the pod alone, so with no right to read ReplicaSets.
 
-    A Deployment names each ReplicaSet after itself and the pods' label `pod-template-hash`. A replacement
-    that is not handed over is no replica, so it has none.
+    A replacement that is not handed over is no replica, so it has none.
     """
     if (owner := pod.controller) is None or surge.surge_of(pod):
         return None
-    suffix = f"-{pod.labels.get('pod-template-hash', '')}"
-    if owner.kind == REPLICA_SETS.kind and owner.name.endswith(suffix):
-        return WorkloadReference(key_of(pod.namespace, owner.name.removesuffix(suffix)), None)
+    if deployment := deployment_key(pod):
+        return WorkloadReference(deployment, None)
     return WorkloadReference(key_of(pod.namespace, owner.name), owner.uid)
+
+
+def deployment_key(pod: Pod) -> str:
+    """The key of the Deployment of a pod or a replacement; empty if it has none.
+
+    A Deployment names each ReplicaSet after itself and the pods' label `pod-template-hash`.
+    """
+    owner, suffix = surge.controller_of(pod), f"-{pod.labels.get('pod-template-hash', '')}"
+    if owner is None or owner.kind != REPLICA_SETS.kind or not owner.name.endswith(suffix):
+        return ""
+    return key_of(pod.namespace, owner.name.removesuffix(suffix))
 
 
 class NotRead(Exception):

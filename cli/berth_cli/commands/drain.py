@@ -1,5 +1,6 @@
 """`berth drain`."""
 
+import math
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -22,6 +23,7 @@ from berth_core.kube.client import connect
 from berth_core.runtime import process
 
 _WAVES = "Waves"
+_JOBS_OUTLAST = 10  # seconds: the drain ends its jobs itself, so their TTL is only for a drain that is killed
 
 
 class DryRunStrategy(StrEnum):
@@ -102,15 +104,16 @@ def command(
     intent = Intent(
         Origin.DRAIN, empty_dir=delete_emptydir_data, force=force, disable_eviction=disable_eviction, strict=strict
     )
+    limit = flags.seconds("--timeout", timeout)
     request = DrainRequest(
         names=named,
         selector=selector,
         which_pods=DrainScope((), pod_selector.strip(), max(0, skip_wait_for_delete_timeout)),
-        timeout=flags.seconds("--timeout", timeout),
+        timeout=limit,
         patience=flags.seconds("--patience", patience),
         options=MoveOptions(
             mode=mode,
-            ttl=timeout,
+            ttl=f"{math.ceil(limit) + _JOBS_OUTLAST}s" if limit else "0",
             intent=intent,
             grace_period=flags.grace(grace_period),
             ignore_rate_limits=ignore_rate_limits,

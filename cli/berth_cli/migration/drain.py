@@ -340,7 +340,7 @@ class Drain:
         ]
 
     def _awaits_controllers(self) -> bool:
-        return any(move.awaits_controller for move in self._moves.values())
+        return any(move.awaits_controller(self._workloads) for move in self._moves.values())
 
     def _awaits_pods(self) -> bool:
         remaining = self._remaining()

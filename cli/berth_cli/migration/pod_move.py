@@ -9,10 +9,11 @@ from berth_cli.migration.scope import DrainedPod
 from berth_cli.migration.shortages import WorkloadWatch
 from berth_core.apis.podmigrationjob import drains
 from berth_core.apis.podmigrationjob.jobs import Job
-from berth_core.apis.podmigrationjob.names import JobReason, Mode, Phase
+from berth_core.apis.podmigrationjob.names import JobConditionType, JobReason, Mode, Phase
 from berth_core.objects.pods import Pod
 
 _MOST_JOBS_A_POD = 4
+_REPLICATED = ("ReplicaSet", "StatefulSet")
 _SHORT_STEP = 1.0
 _CONTROLLER_ACTS_WITHIN = 3.0  # only its new pod tells a pod that was taken from one that was scaled away
 
@@ -129,19 +130,21 @@ class PodMove:
 
     def was_lost(self, workloads: WorkloadWatch) -> bool:
         """Whether something else removed the pod before its replacement was available, and left its workload short."""
-        until = self.gone_at + _CONTROLLER_ACTS_WITHIN
-        return bool(self.pod and self._may_be_lost and workloads.left_a_gap(self.pod, until))
+        since, until = self._taken_at(workloads), self.gone_at + _CONTROLLER_ACTS_WITHIN
+        return bool(self.pod and since < math.inf and workloads.was_short(self.pod, since, until))
 
-    @property
-    def awaits_controller(self) -> bool:
+    def awaits_controller(self, workloads: WorkloadWatch) -> bool:
         """Whether the pod has only just gone, so that `was_lost` cannot tell yet."""
         lately = time.monotonic() - _CONTROLLER_ACTS_WITHIN < self.gone_at < math.inf
-        return lately and self._may_be_lost
+        return lately and self._taken_at(workloads) < math.inf
 
-    @property
-    def _may_be_lost(self) -> bool:
+    def _taken_at(self, workloads: WorkloadWatch) -> float:
+        """When the pod left with no available replacement, unless its job meant it to; else infinity."""
         # Other owners may answer an eviction by removing the pod themselves.
-        owner = self.pod.controller if self.pod else None
-        meant = self.evicting or self.job.actual_mode is Mode.EVICT_DIRECTLY
-        replicated = owner is not None and owner.kind in ("ReplicaSet", "StatefulSet")
-        return replicated and not meant and self.job.reason != JobReason.OVERTAKEN
+        if self.pod is None or self.pod.controller is None or self.pod.controller.kind not in _REPLICATED:
+            return math.inf
+        # An operator that was down sees only that the pod has gone, and that its replacement is Ready by now.
+        evicted_first = self.evicting and not self.job.condition(JobConditionType.SURGE).is_true
+        if evicted_first or self.job.actual_mode is Mode.EVICT_DIRECTLY or self.job.reason == JobReason.OVERTAKEN:
+            return math.inf
+        return workloads.left_exposed_at(self.pod, self.replacement_uid)

@@ -43,7 +43,7 @@ class ReplicaChange(NamedTuple):
 
 
 class Gap(NamedTuple):
-    """A stretch of time in which a controller lacked the same number of available pods."""
+    """A stretch of time in which a workload lacked the same number of available pods."""
 
     start: float
     end: float
@@ -51,7 +51,7 @@ class Gap(NamedTuple):
 
 
 def gaps(initial: Mapping[str, Replica], changes: Sequence[ReplicaChange], evicted: Container[str]) -> list[Gap]:
-    """When a controller had fewer available pods than it had at first and still wanted. An open gap ends at infinity.
+    """When a workload had fewer available pods than it had at first and still wanted. An open gap ends at infinity.
 
     It wants its present pods, and a replacement for each pod in `evicted`. So a scale-down makes no gap.
     """
@@ -84,7 +84,7 @@ class Shortage(msgspec.Struct, frozen=True, kw_only=True):
 
 @dataclass(slots=True)
 class _History:
-    """The pods of one controller since the drain first met it."""
+    """The pods of one workload since the drain first met it."""
 
     title: str
     initial: dict[str, Replica]
@@ -94,6 +94,12 @@ class _History:
     latest: dict[str, ReplicaChange] = field(default_factory=dict)
     starting: dict[str, float] = field(default_factory=dict)
     """By the UID of each new pod that has a node and is not Ready: until when that is ordinary."""
+    controllers: dict[str, float] = field(default_factory=dict)
+    """By UID, since when each has had an active pod. A second one means a rollout."""
+
+    def note_controller(self, pod: Pod) -> None:
+        if pod.active:
+            self.controllers.setdefault(_controller_uid(pod), time.monotonic())
 
     def state(self, uid: str) -> Replica:
         return self.latest[uid].state if uid in self.latest else self.initial.get(uid, Replica.ABSENT)
@@ -133,8 +139,8 @@ class WorkloadWatch:
                     task.cancel()
 
     async def add(self, victims: Collection[Pod]) -> None:
-        """Follow the controllers of these pods from now on."""
-        new = {_controller(pod): pod for pod in victims if pod.controller and _controller(pod) not in self._histories}
+        """Follow the workloads of these pods from now on."""
+        new = {_workload(pod): pod for pod in victims if pod.controller and _workload(pod) not in self._histories}
         namespaces = {pod.namespace for pod in new.values()}
         for namespace in namespaces - self._informers.keys():
             informer = self._informers[namespace] = Informer(self._api, PODS, pods.decode, namespace=namespace)
@@ -144,7 +150,7 @@ class WorkloadWatch:
             await self._informers[namespace].synced.wait()
         members: dict[str, list[Pod]] = {key: [] for key in new}
         for pod in (each for namespace in namespaces for each in self._informers[namespace].values()):
-            members.get(_controller(pod), []).append(pod)
+            members.get(_workload(pod), []).append(pod)
         for key, present in members.items():
             took = max(map(workloads.time_to_start, (new[key], *present)))
             history = self._histories[key] = _History(
@@ -152,6 +158,8 @@ class WorkloadWatch:
                 {pod.uid: _state(pod) for pod in present},
                 min(_LONGEST_START, took) + _SURGE_ACTS_WITHIN,
             )
+            for pod in present:
+                history.note_controller(pod)
             for pod in filter(surge_of, present):  # of a drain that was killed
                 _note_start(history, pod)
 
@@ -169,18 +177,26 @@ class WorkloadWatch:
                 )
         return sorted(found, key=lambda each: each.workload)
 
-    def left_a_gap(self, pod: Pod, until: float) -> bool:
-        """Whether the pod left while available, and its workload was short by `until`."""
-        if (history := self._histories.get(_controller(pod))) is None:
-            return False
-        states = dict(history.initial)
+    def left_exposed_at(self, pod: Pod, replacement_uid: str) -> float:
+        """When the pod left, if it was available then and its replacement was not; else infinity."""
+        if (history := self._histories.get(_workload(pod))) is None:
+            return math.inf
+        states, left_at = dict(history.initial), time.monotonic()  # this watch may not show it yet
         for at, uid, state in history.changes:
             if uid == pod.uid and state is Replica.ABSENT:
-                exposed = states.get(uid) is Replica.AVAILABLE
-                spans = gaps(history.initial, history.changes, self.evicted)
-                return exposed and any(each.end > at and each.start <= until for each in spans)
+                left_at = at
+                break
             states[uid] = state
-        return False
+        exposed = states.get(pod.uid) is Replica.AVAILABLE and states.get(replacement_uid) is not Replica.AVAILABLE
+        return left_at if exposed else math.inf
+
+    def was_short(self, pod: Pod, since: float, until: float) -> bool:
+        """Whether the pod's workload was short in that time, and no rollout had begun that would explain it."""
+        history = self._histories.get(_workload(pod))
+        if history is None or sum(at <= until for at in history.controllers.values()) > 1:
+            return False
+        spans = gaps(history.initial, history.changes, self.evicted)
+        return any(each.end > since and each.start <= until for each in spans)
 
     def find(self, reference: Mapping[str, str]) -> Pod | None:
         """The pod that a job's `status.podRef` names, if the watch has it."""
@@ -189,7 +205,7 @@ class WorkloadWatch:
 
     def is_starting(self, pod: Pod, replacement_uid: str) -> bool:
         """Whether the pod's replacement is Ready, or has a node and has not been unready for unusually long."""
-        history = self._histories.get(_controller(pod))
+        history = self._histories.get(_workload(pod))
         return history is not None and (
             history.state(replacement_uid) is Replica.AVAILABLE
             or time.monotonic() < history.starting.get(replacement_uid, 0.0)
@@ -197,22 +213,22 @@ class WorkloadWatch:
 
     def expects_a_pod(self, pod: Pod) -> bool:
         """Whether the pod's workload is short, and its controller has a pod that may yet mend that."""
-        history = self._histories.get(_controller(pod))
+        history = self._histories.get(_workload(pod))
         return history is not None and history.below_start and history.count(Replica.UNREADY) > 0
 
     def has_a_pod_starting(self, pod: Pod) -> bool:
-        """Whether any new pod of the pod's controller has a node, and has not been unready for unusually long."""
-        history = self._histories.get(_controller(pod))
+        """Whether any new pod of the pod's workload has a node, and has not been unready for unusually long."""
+        history = self._histories.get(_workload(pod))
         return history is not None and history.is_starting
 
     def is_whole(self, pod: Pod) -> bool:
         """Whether the pod's workload has as many available pods as at first."""
-        history = self._histories.get(_controller(pod))
+        history = self._histories.get(_workload(pod))
         return history is not None and not history.below_start
 
     def is_restored(self, pod: Pod, replacement_uid: str) -> bool:
         """Whether the workload has as many available pods as at first, although the replacement runs unready."""
-        history = self._histories.get(_controller(pod))
+        history = self._histories.get(_workload(pod))
         return history is not None and replacement_uid in history.starting and self.is_whole(pod)
 
     def recovering_namespaces(self) -> Iterator[str]:
@@ -223,19 +239,20 @@ class WorkloadWatch:
 
     def has_extra_pod(self, pod: Pod) -> bool:
         """Whether the pod's controller has started a pod beside those that it had, as for a live migration."""
-        if (history := self._histories.get(_controller(pod))) is None:
+        if (history := self._histories.get(_workload(pod))) is None:
             return False
         had = sum(state is not Replica.ABSENT for state in history.initial.values())
         return history.count(Replica.AVAILABLE) + len(history.starting) > had
 
     def is_last_that_works(self, pod: Pod) -> bool:
-        """Whether the pod is its controller's only available one, as the replacements of the others do not start."""
-        history = self._histories.get(_controller(pod))
+        """Whether the pod is its workload's only available one, as the replacements of the others do not start."""
+        history = self._histories.get(_workload(pod))
         return bool(history and history.starting and history.below_start and history.count(Replica.AVAILABLE) == 1)
 
     def _changed(self, old: Pod | None, new: Pod | None) -> None:
-        if (pod := new or old) is None or (history := self._histories.get(_controller(pod))) is None:
+        if (pod := new or old) is None or (history := self._histories.get(_workload(pod))) is None:
             return
+        history.note_controller(pod)
         if (state := _state(new)) is not history.state(pod.uid):
             history.latest[pod.uid] = change = ReplicaChange(time.monotonic(), pod.uid, state)
             history.changes.append(change)
@@ -260,15 +277,16 @@ def _state(pod: Pod | None) -> Replica:
     return Replica.ABSENT if surge_of(pod) else Replica.UNREADY
 
 
-def _controller(pod: Pod) -> str:
-    """The namespace and UID of the pod's controller or, for a surge's replacement, of the ReplicaSet that gets it."""
-    owner = controller_of(pod)
-    return f"{pod.namespace}/{owner.uid if owner else ''}"
+def _workload(pod: Pod) -> str:
+    """The key of the pod's Deployment, so that all its ReplicaSets count together; else the namespace and a UID."""
+    return owners.deployment_key(pod) or f"{pod.namespace}/{_controller_uid(pod)}"
+
+
+def _controller_uid(pod: Pod) -> str:
+    return owner.uid if (owner := controller_of(pod)) else ""
 
 
 def _title(pod: Pod) -> str:
     assert pod.controller is not None
-    reference = owners.workload_reference(pod)
-    if reference is not None and reference.uid is None:
-        return f"Deployment {reference.key}"
-    return f"{pod.controller.kind} {pod.namespace}/{pod.controller.name}"
+    deployment = owners.deployment_key(pod)
+    return f"Deployment {deployment}" if deployment else f"{pod.controller.kind} {pod.namespace}/{pod.controller.name}"

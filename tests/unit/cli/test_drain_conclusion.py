@@ -94,7 +94,7 @@ def test_no_next_replacement_is_ruled_out_while_the_lost_one_terminates(still_th
 def test_a_move_that_lost_its_replacement_advances_while_the_next_one_starts(node, advances):
     old, lost = pod("old", node="a", patch=OWNED), job(phase="Failed", reason="ReplacementLost", conditions=EVICTED)
     workloads = WorkloadWatch(None, None)
-    workloads._histories[shortages._controller(old)] = shortages._History("db", {old.uid: Replica.AVAILABLE}, 60)
+    workloads._histories[shortages._workload(old)] = shortages._History("db", {old.uid: Replica.AVAILABLE}, 60)
     workloads._changed(old, None)
     workloads._changed(None, pod("next", node=node, patch=OWNED | {"status": {"phase": "Pending", "conditions": []}}))
     move = PodMove(old.uid, "a", lost, old, evicting=True, gone_at=-math.inf, reason_since=-math.inf)
