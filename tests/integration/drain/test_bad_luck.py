@@ -6,24 +6,13 @@ import pytest
 
 from berth_core.kube.resources import MIGRATION_JOBS, NODES, PODS
 from berth_sandbox.nodes.records import LOST, NOTICED_AFTER, READY_AFTER
-from tests.support.drain_cases import Site, finish
+from tests.support.drain_cases import finish
 from tests.support.migrations import is_available
 from tests.support.surges import dead, fewest_ready, roll_out, settles
 from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.slow
 NEVER = {READY_AFTER: "never"}
-
-
-@pytest.fixture(scope="module")
-def cluster(start_cluster):
-    return start_cluster()
-
-
-@pytest.fixture
-def site(cluster, kube):
-    yield Site(cluster, f"{kube.namespace}-site")
-    kube.delete_all(MIGRATION_JOBS)
 
 
 def annotate(site, node, annotations):

@@ -10,23 +10,12 @@ from berth_core.kube.resources import MIGRATION_JOBS, NODES, PODS
 from berth_sandbox.nodes import records
 from berth_sandbox.sandbox import BERTH
 from tests.support import drain_cases
-from tests.support.drain_cases import Site, finish
+from tests.support.drain_cases import finish
 from tests.support.migrations import READY_AFTER
 from tests.support.waiting import stays, wait_until
 
 pytestmark = pytest.mark.slow
 NEVER = {READY_AFTER: "never"}
-
-
-@pytest.fixture(scope="module")
-def cluster(start_cluster):
-    return start_cluster()
-
-
-@pytest.fixture
-def site(cluster, kube):
-    yield Site(cluster, f"{kube.namespace}-site")
-    kube.delete_all(MIGRATION_JOBS)
 
 
 def finished_jobs(cluster, **labels):

@@ -59,17 +59,21 @@ async def test_a_replacement_that_waited_out_an_outage_goes_once_its_sibling_is_
         assert controller(world, new) is None
 
 
+async def draining(world, phase):
+    """A drain's job, its pod, which may be unavailable, and the unready replacement on b1."""
+    (old,) = deploy(world, "a1")
+    world.patch("deployments", "web", {"spec": {"strategy": {"rollingUpdate": {"maxUnavailable": 1}}}})
+    job = world.migrate(old, mode="Auto", metadata=DRAIN)
+    await sleep(2)
+    world.patch("pods", new := replacement(world, job), {"spec": {"nodeName": "b1"}, "status": {"phase": phase}})
+    await sleep(2)
+    return job, old, new
+
+
 @pytest.mark.parametrize("silent", [("a1", "a2", "b1"), ("a1",)], ids=["all", "the old"])
 async def test_auto_evicts_no_pod_for_an_unready_replacement_while_its_own_node_is_silent(silent):
     async with World() as world:
-        (old,) = deploy(world, "a1")
-        world.patch("deployments", "web", {"spec": {"strategy": {"rollingUpdate": {"maxUnavailable": 1}}}})
-        job = world.migrate(old, mode="Auto", metadata=DRAIN)
-        await sleep(2)
-        world.patch(
-            "pods", new := replacement(world, job), {"spec": {"nodeName": "b1"}, "status": {"phase": "Running"}}
-        )
-        await sleep(2)
+        job, old, new = await draining(world, "Running")
 
         report(world, UNKNOWN, *silent)
         world.patch("pods", old, UNKNOWN)
@@ -104,13 +108,7 @@ async def test_a_job_whose_pod_cannot_end_on_a_dead_node_hands_over_when_the_out
 @pytest.mark.parametrize("phase", ["Pending", "Running"])
 async def test_a_replacement_whose_node_is_lost_is_made_again_and_no_pod_is_evicted_for_it(phase):
     async with World() as world:
-        (old,) = deploy(world, "a1")
-        world.patch("deployments", "web", {"spec": {"strategy": {"rollingUpdate": {"maxUnavailable": 1}}}})
-        job = world.migrate(old, mode="Auto", metadata=DRAIN)
-        await sleep(2)
-        first = replacement(world, job)
-        world.patch("pods", first, {"spec": {"nodeName": "b1"}, "status": {"phase": phase}})
-        await sleep(2)
+        job, _, first = await draining(world, phase)
 
         report(world, UNKNOWN, "b1")
         await sleep(2)
