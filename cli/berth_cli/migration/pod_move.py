@@ -80,8 +80,9 @@ class PodMove:
 
     @property
     def lacks_only_time(self) -> bool:
-        """Whether the job has evicted the pod, and has not failed since for any cause but its TTL."""
-        return self.evicting and (not self.job.final or self.job.reason == JobReason.TIMEOUT)
+        """Whether the job has evicted the pod, and nothing says that no replacement will come."""
+        hopeful = not self.job.final or self.job.reason in (JobReason.TIMEOUT, JobReason.REPLACEMENT_LOST)
+        return self.evicting and hopeful
 
     @property
     def lost_its_replacement(self) -> bool:

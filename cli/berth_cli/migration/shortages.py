@@ -53,12 +53,15 @@ class Gap(NamedTuple):
 def gaps(initial: Mapping[str, Replica], changes: Sequence[ReplicaChange], evicted: Container[str]) -> list[Gap]:
     """When a workload had fewer available pods than it had at first and still wanted. An open gap ends at infinity.
 
-    It wants its present pods, and a replacement for each pod in `evicted`. So a scale-down makes no gap.
+    It wants its present pods, and a replacement for each pod in `evicted`. So a scale-down makes no gap, even beside a
+    pod that has been unready all along.
     """
+    all_along = {uid for uid, state in initial.items() if state is Replica.UNREADY}
     states, counts = dict(initial), Counter(initial.values())
     had, owed, found = counts[Replica.AVAILABLE], 0, list[Gap]()
     for at, uid, state in changes:
         before, states[uid] = states.get(uid, Replica.ABSENT), state
+        all_along.discard(uid)
         counts[before] -= 1
         counts[state] += 1
         if before is Replica.ABSENT:
@@ -67,7 +70,7 @@ def gaps(initial: Mapping[str, Replica], changes: Sequence[ReplicaChange], evict
             owed += 1
         if found and found[-1].end == math.inf:
             found[-1] = found[-1]._replace(end=at)
-        if (lacking := min(had - counts[Replica.AVAILABLE], counts[Replica.UNREADY] + owed)) > 0:
+        if (lacking := min(had - counts[Replica.AVAILABLE], counts[Replica.UNREADY] - len(all_along) + owed)) > 0:
             found.append(Gap(at, math.inf, lacking))
     return found
 
@@ -94,12 +97,16 @@ class _History:
     latest: dict[str, ReplicaChange] = field(default_factory=dict)
     starting: dict[str, float] = field(default_factory=dict)
     """By the UID of each new pod that has a node and is not Ready: until when that is ordinary."""
-    controllers: dict[str, float] = field(default_factory=dict)
-    """By UID, since when each has had an active pod. A second one means a rollout."""
+    controllers: dict[str, str] = field(default_factory=dict)
+    """By the UID of each pod, that of its controller."""
 
-    def note_controller(self, pod: Pod) -> None:
-        if pod.active:
-            self.controllers.setdefault(_controller_uid(pod), time.monotonic())
+    def rolls_out(self, since: float, until: float) -> bool:
+        """Whether several controllers had pods in that time."""
+        states = dict(self.initial)
+        for at, uid, state in self.changes:
+            if at < since or (at <= until and state is not Replica.ABSENT):
+                states[uid] = state
+        return len({self.controllers.get(uid) for uid, state in states.items() if state is not Replica.ABSENT}) > 1
 
     def state(self, uid: str) -> Replica:
         return self.latest[uid].state if uid in self.latest else self.initial.get(uid, Replica.ABSENT)
@@ -157,9 +164,8 @@ class WorkloadWatch:
                 _title(new[key]),
                 {pod.uid: _state(pod) for pod in present},
                 min(_LONGEST_START, took) + _SURGE_ACTS_WITHIN,
+                controllers={pod.uid: _controller_uid(pod) for pod in present},
             )
-            for pod in present:
-                history.note_controller(pod)
             for pod in filter(surge_of, present):  # of a drain that was killed
                 _note_start(history, pod)
 
@@ -191,9 +197,9 @@ class WorkloadWatch:
         return left_at if exposed else math.inf
 
     def was_short(self, pod: Pod, since: float, until: float) -> bool:
-        """Whether the pod's workload was short in that time, and no rollout had begun that would explain it."""
+        """Whether the pod's workload was short in that time, and no rollout explains that."""
         history = self._histories.get(_workload(pod))
-        if history is None or sum(at <= until for at in history.controllers.values()) > 1:
+        if history is None or history.rolls_out(since, until):
             return False
         spans = gaps(history.initial, history.changes, self.evicted)
         return any(each.end > since and each.start <= until for each in spans)
@@ -252,7 +258,7 @@ class WorkloadWatch:
     def _changed(self, old: Pod | None, new: Pod | None) -> None:
         if (pod := new or old) is None or (history := self._histories.get(_workload(pod))) is None:
             return
-        history.note_controller(pod)
+        history.controllers[pod.uid] = _controller_uid(pod)
         if (state := _state(new)) is not history.state(pod.uid):
             history.latest[pod.uid] = change = ReplicaChange(time.monotonic(), pod.uid, state)
             history.changes.append(change)

@@ -4,11 +4,6 @@ from berth_core.kube.resources import MIGRATION_JOBS
 from tests.support.drain_cases import Site
 
 
-@pytest.fixture(scope="module")
-def cluster(start_cluster):
-    return start_cluster()
-
-
 @pytest.fixture
 def site(cluster, kube):
     yield Site(cluster, f"{kube.namespace}-site")

@@ -28,6 +28,12 @@ def job(**status):
     [
         ({"phase": "Running", "conditions": EVICTING}, True, PodProgress.FAILED, "its eviction began"),
         ({"phase": "Running", "conditions": EVICTED}, False, PodProgress.MOVED, "not known to be Ready"),
+        (
+            {"phase": "Failed", "reason": "ReplacementLost", "conditions": EVICTED},
+            False,
+            PodProgress.MOVED,
+            "not known",
+        ),
         ({"phase": "Failed", "reason": "NoReplacement", "conditions": EVICTED}, False, PodProgress.FAILED, "NoRepl"),
         ({"phase": "Succeeded", "message": "runs on b", "conditions": EVICTED}, False, PodProgress.MOVED, "runs on b"),
         ({"phase": "Failed", "reason": "GivenUp"}, False, PodProgress.GONE, "it left without its job"),

@@ -4,7 +4,8 @@ from asyncio import sleep
 
 import pytest
 
-from tests.support.migration_world import READY, World
+from berth_core.kube.client import ApiError
+from tests.support.migration_world import JOBS, READY, World
 from tests.support.objects import node_document
 from tests.support.surge_world import DRAIN, controller, deploy, ready_on, replacement, terminate
 
@@ -110,8 +111,41 @@ async def test_a_replacement_whose_node_is_lost_is_made_again_and_no_pod_is_evic
     async with World() as world:
         job, _, first = await draining(world, phase)
 
-        report(world, UNKNOWN, "b1")
-        await sleep(2)
+        for state in (UNKNOWN, READY, UNKNOWN):
+            report(world, state, "b1")
+            await sleep(50 if state is UNKNOWN else 2)
+        assert controller(world, first) == "Deployment"
+        await sleep(12)
 
         assert (controller(world, first), controller(world, replacement(world, job))) == (None, "Deployment")
         assert (world.evicted, world.state(job)) == ([], ("Running", "WaitForReplacement"))
+
+
+async def test_a_ready_replacement_outlasts_an_outage_that_begins_with_its_node():
+    async with World() as world:
+        (old,) = deploy(world, "a1")
+        _, new = await ready_on(world, "b1", old)
+
+        for node in ("b1", "a1", "a2"):
+            report(world, UNKNOWN, node)
+            await sleep(10)
+        await sleep(100)
+
+        assert controller(world, new) == "Deployment"
+
+
+async def test_a_job_does_not_wait_for_the_quota_that_a_replacement_on_a_lost_node_takes():
+    async with World() as world:
+        job, _, first = await draining(world, "Pending")
+
+        def full(*call):
+            if call[:2] == ("POST", "pods"):
+                raise ApiError(403, "exceeded quota: q, requested: pods=1, used: pods=2, limited: pods=2")
+
+        world.hook = full
+        report(world, UNKNOWN, "b1")
+        terminate(world, first)
+        await sleep(30)
+
+        conditions = world.objects[JOBS][job]["status"]["conditions"]
+        assert [each["reason"] for each in conditions if each["type"] == "Mode"] == ["ReservationFirst"]

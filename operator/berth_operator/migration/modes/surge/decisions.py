@@ -20,6 +20,7 @@ LAG = 3.0
 """Seconds for which a scheduler or a quota may only be lagging."""
 NO_PLACE = 15.0
 """Seconds for which a replacement stays gated because its scheduler would misplace it."""
+_NODE_RETURNS_WITHIN = 60.0  # after a restart, or once it has joined; an outage shows in that time too
 _LOOK_AGAIN = 1.0  # no job is woken by a change to a node's room or to a quota
 
 
@@ -94,6 +95,9 @@ class Replace:
     cause: ReasonMessage
     failed: bool = True
     """It counts against the job's attempts."""
+    after: float = 0.0
+    meanwhile: WaitForReplacement | None = None
+    """As for `GiveUp`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,7 +119,9 @@ def decide(state: SurgeState, places: Places, planned: str = "") -> SurgeStep:
         kept = f"the ReplicaSet was short of a pod, and has kept {new.key} as well as the old pod"
         return Replace(ReasonMessage(JobReason.WAIT_FOR_REPLACEMENT, kept), failed=False)
     if state.stranded:
-        return lost(new.key, f"is on {new.node_name}, which is not Ready")
+        where = f"is on {new.node_name}, which is not Ready"
+        waiting = WaitForReplacement(f"the replacement {new.key} {where}", _LOOK_AGAIN)
+        return replace(lost(new.key, where), after=_NODE_RETURNS_WITHIN, meanwhile=waiting)
     if new.node_name and (wrong := places.objection(new.node_name)):
         return Replace(ReasonMessage(wrong.reason, f"the replacement {new.key} was put on {wrong.message}"))
     step = _starting(state, new) if new.node_name else _placing(state, places, planned)

@@ -17,7 +17,7 @@ from berth_core.objects.records import Owner, Record, key_of
 from berth_core.objects.selectors import LabelSelector
 from berth_core.objects.workloads import WorkloadObject
 from berth_operator.framework.manager import Manager
-from berth_operator.framework.removal import RecentOutage
+from berth_operator.framework.removal import RecentOutage, any_on_silent_node
 from berth_operator.migration.modes.surge import documents, late
 from berth_operator.migration.modes.surge.late import HandOver
 from berth_operator.subsets.contract import SubsetFailovers
@@ -46,6 +46,11 @@ class Replacements:
         placed = ((new, surge.surge_of(new)) for new in self._marked[namespace] if new.active and new.node_name)
         own = ((new, mark) for new, mark in placed if mark and mark.replica_set_uid == replica_set_uid)
         return [new for new, mark in own if self._has_left(namespace, mark)]
+
+    def will_free(self, namespace: str, job_uid: str) -> bool:
+        """Whether an earlier replacement of the job is about to go. One on a lost node may terminate for ever."""
+        own = (new for new in self._marked[namespace] if (mark := surge.surge_of(new)) and mark.job_uid == job_uid)
+        return any(not any_on_silent_node(self._manager, [new]) for new in own)
 
     def _has_left(self, namespace: str, mark: Surge) -> bool:
         old = self._manager.pod(f"{namespace}/{mark.pod}", mark.pod_uid)

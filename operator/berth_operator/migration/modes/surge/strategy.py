@@ -51,7 +51,7 @@ class SurgeFirst(ModeStrategy):
         self._created: dict[str, str] = {}
         """By job UID, the UID of a replacement that the job's status may not have yet."""
         self._stalled: dict[str, tuple[str, float]] = {}
-        """By job UID, the reason for which it is about to give up, and since when."""
+        """By job UID, the reason for which it is about to give up its surge or its replacement, and since when."""
         cluster.migration_jobs.subscribe(self._job_changed)
 
     async def prepare(self, writer: StatusWriter, admission: JobAdmission) -> Preparation:
@@ -258,10 +258,7 @@ class SurgeFirst(ModeStrategy):
                 await self._take(writer, WaitForReplacement(f"the replacement cannot be created yet: {error.message}"))
                 await writer.store()
                 raise
-            marks = map(surge_of, self._replacements.in_namespace(pod.namespace))
-            return decisions.refused(
-                state, error.message, frees=any(each and each.job_uid == job.uid for each in marks)
-            )
+            return decisions.refused(state, error.message, frees=self._replacements.will_free(pod.namespace, job.uid))
         if new is None:
             return GiveUp(_OVERTAKEN)
         self._created[job.uid] = new.uid
@@ -270,8 +267,7 @@ class SurgeFirst(ModeStrategy):
         return WaitForReplacement(f"the replacement {new.key} is created")
 
     async def _take(self, writer: StatusWriter, step: SurgeStep) -> Preparation:
-        job, stalled = writer.job, self._stalled.pop(writer.job.uid, None)
-        new = self._replacement(job)
+        step, new = self._once_due(writer.job, step), self._replacement(writer.job)
         match step:
             case decisions.LiftGate(node) if new is not None:
                 await self._replacements.release(new, node)
@@ -279,23 +275,27 @@ class SurgeFirst(ModeStrategy):
                 self._wait(writer, message, again_in)
             case Replace():
                 return await self._replace(writer, step)
-            case GiveUp(cause):
-                now = self._cluster.clock()
-                since = stalled[1] if stalled and stalled[0] == cause.reason else now
-                self._stalled[job.uid] = cause.reason, since
-                if step.meanwhile is not None and (left := since + step.after - now) > 0:
-                    self._wait(writer, step.meanwhile.message, min(left, step.meanwhile.again_in))
-                elif step.evicts:
-                    writer.set(JobConditionType.SURGE, False, cause.reason, cause.message)
-                    await writer.store()
-                    return Preparation.READY
-                else:
-                    return await self._give_up(writer, step)
+            case GiveUp(cause, evicts=True):
+                writer.set(JobConditionType.SURGE, False, cause.reason, cause.message)
+                await writer.store()
+                return Preparation.READY
+            case GiveUp():
+                return await self._give_up(writer, step)
             case decisions.RemoveOldPod() if new is not None:
                 writer.set(JobConditionType.SURGE, True, JobReason.REPLACEMENT_READY, f"pod {new.key} stands in")
                 await writer.store()
                 return Preparation.READY
         return Preparation.WAITING
+
+    def _once_due(self, job: Job, step: SurgeStep) -> SurgeStep:
+        """The step, or what to do meanwhile if it has not been the decision for long enough."""
+        stalled, now = self._stalled.pop(job.uid, None), self._cluster.clock()
+        if not isinstance(step, GiveUp | Replace) or step.meanwhile is None:
+            return step
+        since = stalled[1] if stalled and stalled[0] == step.cause.reason else now
+        self._stalled[job.uid] = step.cause.reason, since
+        left = since + step.after - now
+        return WaitForReplacement(step.meanwhile.message, min(left, step.meanwhile.again_in)) if left > 0 else step
 
     def _wait(self, writer: StatusWriter, message: str, again_in: float) -> None:
         if again_in < math.inf:
