@@ -38,7 +38,7 @@ class Watch(Recorder):
     """A `Recorder` of (time, type, object) that goes on after a restart of the API server."""
 
     def __init__(self, kube, kind):
-        self._kube, self._kind, self._present = kube, kind, {}
+        self._kind, self._present = kind, {}
         super().__init__(kube, kube.collection(kind, ""), "")
 
     def _note(self, type, object):

@@ -136,7 +136,7 @@ class Recorder:
         for each in listed["items"]:
             self._keep("ADDED", each)
         self._version = listed["metadata"]["resourceVersion"]
-        self._http, self._path, self._labels = kube.http, path, labels
+        self._kube, self._http, self._path, self._labels = kube, kube.http, path, labels
         self._stop, self._socket, self._error = threading.Event(), None, None
         self._thread = threading.Thread(target=self._follow, daemon=True)
         self._thread.start()
@@ -144,8 +144,18 @@ class Recorder:
     def __enter__(self):
         return self
 
-    def __exit__(self, *_):
-        self.close()
+    def __exit__(self, failure, *_):
+        try:
+            if failure is None:
+                self._await_latest()
+        finally:
+            self.close()
+
+    def _await_latest(self):
+        """Wait for the events behind what a list shows now, since a watch may lag by seconds."""
+        listed = self._kube.request("GET", self._path, labelSelector=self._labels)["items"]
+        newest = max((int(each["metadata"]["resourceVersion"]) for each in listed), default=0)
+        wait_until(lambda: self._error or int(self._version) >= newest, "the recording to catch up")
 
     def close(self):
         self._stop.set()
