@@ -4,8 +4,8 @@ import math
 import signal
 
 from tests.soak import reading
-from tests.soak.history import OUTAGES, existing
-from tests.soak.removals import REQUEST
+from tests.soak.history import OUTAGES, SWITCHED_OFF, existing
+from tests.soak.removals import LAG_SECONDS, REQUEST
 from tests.soak.violation import Violation
 
 
@@ -49,6 +49,9 @@ def _untrue_of_job(history, removals, ended, life):
     its_doing = removal and removal.job is ended.life and removal.change.version < version
     # The soak's jobs evict. A spread may delete a job's pod meanwhile, if that is lost or stuck.
     its_doing = its_doing and (removal.evicted or removal.how != REQUEST)
+    # While migration is off no job acts, and the operator clears up after all. It leads before the note says so.
+    off = history.noted(SWITCHED_OFF)
+    its_doing = its_doing and not any(each.time - LAG_SECONDS <= removal.decided <= each.until for each in off)
     replacements = [pod for each in removals.replacements_of(life) for pod in each.states(version)]
     if status["phase"] == "Succeeded":
         if _has_not_moved(life, ended.life.changes[0].version, version):

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.soak import fleet
+from tests.soak.history import SWITCHED_OFF
 from tests.support.story import BERTH, KUBECTL, REPLICA_SET, Story
 
 NOBODYS = {"labels": None, "namespace": "office"}
@@ -112,3 +113,15 @@ def test_truth_a_job_is_not_blamed_for_another_jobs_hand_over():
     story.end("web-1", "Aborted")
 
     assert story.verdict() == {}
+
+
+@pytest.mark.parametrize(("meanwhile", "broken"), [(SWITCHED_OFF, []), ("", ["truth"])])
+def test_truth_a_job_owns_up_to_its_hand_over_unless_migration_was_off(meanwhile, broken):
+    story = Story()
+    story.surge("web-0", "a2")
+    story.hand_over("web-0")
+    story.remove("web-0", REPLICA_SET)
+    story.wait(5, meanwhile)
+    story.end("web-0", "Aborted", reason="MissingPod")
+
+    assert list(story.verdict()) == broken
