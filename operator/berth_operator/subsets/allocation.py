@@ -32,6 +32,8 @@ class Share:
     """Replicas that it can neither run nor shed. They count for nothing, so others stand in for them."""
     spared: int = 0
     """Replicas on dead nodes that may still be serving, the stranded ones among them."""
+    failing_back: bool = False
+    """It has extra pods. Until those are ready, they take no replica that has a node in another subset."""
 
 
 class AllocationError(Exception):
@@ -121,10 +123,17 @@ def _adaptive_goals(shares: Sequence[Share], ceilings: Targets) -> list[Targets]
 
     Nothing counts beyond `current`, which leaves out surge pods and those that a scale-down has yet to remove.
     """
+
+    def with_a_node(some: Sequence[Share]) -> list[Targets]:
+        return [
+            {s.name: min(s.placed, s.current, ceilings[s.name]) for s in some},
+            {s.name: min(s.placed + s.spared - s.stranded, s.current - s.stuck, ceilings[s.name]) for s in some},
+        ]
+
     return [
         {s.name: min(s.ready, s.current, _UNLIMITED if s.skipped else ceilings[s.name]) for s in shares},
-        {s.name: min(s.placed, s.current, ceilings[s.name]) for s in shares},
-        {s.name: min(s.placed + s.spared - s.stranded, s.current - s.stuck, ceilings[s.name]) for s in shares},
+        *with_a_node([s for s in shares if not s.failing_back]),
+        *with_a_node([s for s in shares if s.failing_back]),
         {s.name: min(s.current - s.stuck, ceilings[s.name]) for s in shares},
         {s.name: ceilings[s.name] for s in shares if not s.skipped},
     ]

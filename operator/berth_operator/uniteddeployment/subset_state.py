@@ -78,6 +78,7 @@ class SubsetState(SubsetAssessment):
             refused=bool(counts.refused),
             stranded=self.stranded,
             spared=self.spared,
+            failing_back=before.failing_back,
         )
 
 

@@ -63,6 +63,19 @@ def test_the_other_subset_shrinks_only_once_a_new_pod_has_been_ready_for_min_rea
     assert [world.run(AFTER + 12).split(), world.run(3).split()[1]] == [(3, 10), 7]
 
 
+@pytest.mark.parametrize("lost", [["b2"], ["a1", "b2"]])
+def test_a_pod_that_is_still_starting_takes_no_replica_from_a_subset_that_has_just_lost_a_node(lost):
+    strategy = adaptive(T, D, failback={"afterSeconds": AFTER})
+    world = Simulation({"b1": 6, "b2": 6}, manifest(10, SPLIT, strategy=strategy), ready_after=12).run(T + 15)
+    world.add_node("a1", 8)
+    assert (world.run(AFTER + 3).split(), world.ready()) == ((3, 10), 10)
+
+    for node in lost:
+        world.set_ready(node, ready=False)
+
+    assert [world.run(1).split() for _ in range(T)] == [(3, 10)] * T
+
+
 def test_a_pool_without_nodes_is_probed_ever_more_rarely_and_a_new_node_ends_the_back_off():
     world = failed_over()
 
