@@ -218,7 +218,7 @@ class WorkloadWatch:
         )
 
     def expects_a_pod(self, pod: Pod) -> bool:
-        """Whether the pod's workload is short, and its controller has a pod that may yet mend that."""
+        """Whether the pod's workload is short, and has a pod that may yet mend that."""
         history = self._histories.get(_workload(pod))
         return history is not None and history.below_start and history.count(Replica.UNREADY) > 0
 

@@ -44,7 +44,7 @@ class SurgeState:
     """The job may go on in another mode."""
     others_advance: bool = False
     """Another surge in the namespace has its replacement placed, and so will soon free what it takes."""
-    stranded: bool = False
+    node_lost: bool = False
     """The replacement's node is not Ready, and no outage explains that."""
     silent: bool = False
     """The old pod's node does not report, or in an outage the replacement's, so either may be better than it looks."""
@@ -118,7 +118,7 @@ def decide(state: SurgeState, places: Places, planned: str = "") -> SurgeStep:
             return WaitForReplacement(f"ReplicaSet {state.replica_set.key} has yet to remove the old pod")
         kept = f"the ReplicaSet was short of a pod, and has kept {new.key} as well as the old pod"
         return Replace(ReasonMessage(JobReason.WAIT_FOR_REPLACEMENT, kept), failed=False)
-    if state.stranded:
+    if state.node_lost:
         where = f"is on {new.node_name}, which is not Ready"
         waiting = WaitForReplacement(f"the replacement {new.key} {where}", _LOOK_AGAIN)
         return replace(lost(new.key, where), after=_NODE_RETURNS_WITHIN, meanwhile=waiting)

@@ -188,7 +188,7 @@ class SurgeFirst(ModeStrategy):
             intent=job.intent,
             auto=self.context.is_auto(job),
             others_advance=any(each.uid != job.uid for each in self._placed[pod.namespace]),
-            stranded=removal.any_on_silent_node(self._cluster, new) and not self._outage.cuts_off(new),
+            node_lost=removal.any_on_silent_node(self._cluster, new) and not self._outage.cuts_off(new),
             silent=self._outage.cuts_off([pod]) or removal.any_on_silent_node(self._cluster, [pod, *new]),
         )
 

@@ -33,7 +33,7 @@ class SurgeSweeper(Controller):
         if mark := surge.mark_of(pod):
             job = self._jobs.get(mark.job) if self._jobs is not None else None
             if not (attempts.needs(job, mark) and surge.surge_of(pod)) and await self._replacements.dispose(pod):
-                self.queue.add_after(key, LOOK_AGAIN)  # it may have to wait for an outage or a budget
+                self.queue.add_after(key, LOOK_AGAIN)  # it may have to wait for an outage, a budget or a sibling
         elif found := detached.read(pod):
             await self._give_back(pod, found)
         elif surge.has_lowest_cost(pod) and not self._is_being_removed(pod):
