@@ -51,15 +51,19 @@ def hand_over(pod: Document, surge: Surge) -> Document:
     return {"metadata": unmarked | {"ownerReferences": owned_by(pod, surge.owner)}}
 
 
+def is_cheapest(pod: Pod) -> bool:
+    """Whether the pod has the cost that `cheapest` gives. Anyone may have changed it since."""
+    return pod.annotations.get(DELETION_COST) == LOWEST_COST
+
+
 def cheapest(pod: Pod) -> Document:
     """The patch that makes the pod the first Ready one that its ReplicaSet removes."""
     cost = pod.annotations.get(DELETION_COST, "")
-    own = pod.annotations.get(OWN_COST, cost) if cost == LOWEST_COST else cost
+    own = pod.annotations.get(OWN_COST, cost) if is_cheapest(pod) else cost
     return {"metadata": {"annotations": {DELETION_COST: LOWEST_COST, OWN_COST: own}}}
 
 
 def own_cost(pod: Pod) -> Document:
     """The patch that undoes `cheapest`. A cost that somebody has set since stays."""
-    changed = pod.annotations.get(DELETION_COST) != LOWEST_COST
-    restored = {} if changed else {DELETION_COST: pod.annotations[OWN_COST] or None}
+    restored = {DELETION_COST: pod.annotations[OWN_COST] or None} if is_cheapest(pod) else {}
     return {"metadata": {"annotations": restored | {OWN_COST: None}}}

@@ -11,12 +11,11 @@ from typing import NamedTuple
 from msgspec import structs
 
 from berth_core.apis import surge, taints
-from berth_core.apis.workloadspread.names import DELETION_COST
 from berth_core.objects import nodes
 from berth_core.objects.pods import Pod
 from berth_core.scheduling import interpod
 from berth_core.scheduling.interpod import Snapshot
-from berth_operator.migration.modes.surge.documents import LOWEST_COST
+from berth_operator.migration.modes.surge.documents import is_cheapest
 
 
 class HandOver(NamedTuple):
@@ -45,7 +44,7 @@ def plan(new: Pod, pods: Collection[Pod], wanted: int, world: Snapshot) -> HandO
     source = mark.source if (mark := surge.surge_of(new)) else ""
     if any(_is_worse_placed(new, pod, source, world) for pod in placed):
         return HandOver(misplaced=True)
-    cheapen = [pod for pod in extra if pod.annotations.get(DELETION_COST) != LOWEST_COST]
+    cheapen = [pod for pod in extra if not is_cheapest(pod)]
     staying = (pod for pod in replicas if pod.uid not in (new.uid, *world.without))
     for sibling in (pod for pod in staying if not pod.ready and nodes.is_ready(world.node(pod.node_name))):
         if any(_progress(sibling) < _progress(pod) and _breaks_spread(pod, sibling, world) for pod in placed):
