@@ -7,7 +7,19 @@ from berth_core.apis.workloadspread.names import DELETION_COST
 from berth_core.kube.resources import DEPLOYMENTS, NODES, PODS
 from berth_operator.migration.modes.surge.documents import LOWEST_COST
 from tests.support.migrations import is_available
+from tests.support.reservation import HOSTNAME
 from tests.support.waiting import wait_until
+
+DEFAULT = "default-scheduler"
+
+
+def on_a(scene, replicas=1, **spec):
+    """A Deployment on node a, which it prefers."""
+    scene.node("a", 8)
+    term = {"matchExpressions": [{"key": HOSTNAME, "operator": "In", "values": [scene["a"]]}]}
+    prefers = {"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "preference": term}]}
+    affinity = {"nodeAffinity": prefers} | spec.pop("affinity", {})
+    return scene.workload(replicas=replicas, **{"scheduler": DEFAULT, "affinity": affinity} | spec)
 
 
 @contextlib.contextmanager

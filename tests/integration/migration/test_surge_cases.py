@@ -32,12 +32,6 @@ def cluster(start_cluster):
 
 
 @pytest.fixture
-def scene(cluster, kube):
-    with support.scene_on(cluster, kube) as scene:
-        yield scene
-
-
-@pytest.fixture
 def case(cluster):
     """Applies a file, and returns the `Moves` of its namespace once that has its Ready pods."""
 
