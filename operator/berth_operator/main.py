@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any, cast
 
 import kopf
-import uvloop
 
 from berth_core.apis.config.settings import Settings
 from berth_core.errors import BerthError
+from berth_core.runtime import loops
 from berth_operator import handlers  # noqa: F401  (importing it registers the handlers)
 
 
@@ -17,7 +17,7 @@ def run(settings: Settings, kubeconfig: Path | None) -> None:
     """Run until SIGINT or SIGTERM. Raises `BerthError` if the operator cannot go on."""
     logging.getLogger("kopf.activities").setLevel(logging.CRITICAL)  # they would repeat the error that is raised here
     try:
-        with asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
+        with asyncio.Runner(loop_factory=loops.new_event_loop) as runner:
             kopf.run(
                 loop=runner.get_loop(),
                 memo=kopf.Memo(settings=settings, kubeconfig=kubeconfig),

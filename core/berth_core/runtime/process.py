@@ -7,9 +7,8 @@ from collections.abc import Coroutine
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
-import uvloop
-
 from berth_core.errors import BerthError
+from berth_core.runtime import loops
 
 T = TypeVar("T")
 _SIGNALLED_AGAIN: ContextVar[asyncio.Event] = ContextVar("signalled_again")
@@ -28,7 +27,7 @@ def run(main: Coroutine[Any, Any, T]) -> T:
     SIGINT and SIGTERM cancel it and raise `Interrupted`. A `BerthError` is unwrapped from any exception group.
     """
     try:
-        with asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
+        with asyncio.Runner(loop_factory=loops.new_event_loop) as runner:
             return runner.run(_until_signal(main))
     except ExceptionGroup as group:
         if (first := explanation(group)) is None:

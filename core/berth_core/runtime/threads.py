@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
-import uvloop
+from berth_core.runtime import loops
 
 T = TypeVar("T")
 
@@ -17,7 +17,7 @@ async def run(name: str, main: Callable[[], Coroutine[Any, Any, T]]) -> T:
 
     Cancelling cancels `main`, and waits for its clean-up.
     """
-    loop = uvloop.new_event_loop()
+    loop = loops.new_event_loop()
     task = loop.create_task(main())
     ended: concurrent.futures.Future[None] = concurrent.futures.Future()
     ended.set_running_or_notify_cancel()  # so that only the thread can end it
