@@ -1,6 +1,7 @@
 """Records by key, with indexes and change listeners. No I/O: an informer or kopf feeds it."""
 
 import asyncio
+import contextlib
 import logging
 from collections.abc import Callable, Collection, Container, Hashable, Iterable
 from typing import Generic, TypeVar
@@ -59,6 +60,7 @@ class Store(Generic[R]):
         self._records: dict[str, R] = {}
         self._indexes: list[Index[R]] = []
         self._listeners: list[tuple[Listener[R], bool]] = []
+        self._changed = asyncio.Event()
 
     def __len__(self) -> int:
         return len(self._records)
@@ -86,6 +88,14 @@ class Store(Generic[R]):
         if replay:
             for record in list(self._records.values()):
                 listener(None, record)
+
+    async def until(self, holds: Callable[[], bool], longest: float) -> None:
+        """Wait until `holds` is true, but for at most `longest` seconds. It is asked again after each change."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(longest):
+                while not holds():
+                    self._changed.clear()
+                    await self._changed.wait()
 
     def put(self, encoded: Encoded) -> str:
         """Take in an object and return its key. An undecodable one leaves its last good record standing."""
@@ -148,6 +158,7 @@ class Store(Generic[R]):
             del self._records[old.key]
         for index in self._indexes:
             index.update(old, new)
+        self._changed.set()
         synced = self.synced.is_set()
         for listener, replay in self._listeners:
             if synced or replay:

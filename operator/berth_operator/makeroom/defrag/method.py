@@ -1,7 +1,5 @@
 """The automatic mode: makes plans unasked, for pods that have waited long enough in namespaces that opt in."""
 
-import asyncio
-import contextlib
 from functools import partial
 
 from prometheus_client import Counter, Histogram
@@ -33,7 +31,6 @@ class AutomaticDefrag(RoomMethod):
     def __init__(self, manager: Manager, state: DefragState) -> None:
         super().__init__(manager)
         self._state, self._searches = state, SearchRunner(state, automatic=True)
-        self._jobs_changed = asyncio.Event()
         self._to_search = _PlanSearches(self).queue
 
     def start(self) -> None:
@@ -41,7 +38,6 @@ class AutomaticDefrag(RoomMethod):
             DEPTH.labels("defrag_pods", state).set_function(partial(self._depth, state))
         self.manager.namespaces.subscribe(self._namespace_changed)
         self.manager.migration_jobs.subscribe(self.waiting.cluster_changed)
-        self.manager.migration_jobs.subscribe(lambda old, new: self._jobs_changed.set())
 
     def wants(self, pod: Pod) -> bool:
         return (
@@ -83,11 +79,7 @@ class AutomaticDefrag(RoomMethod):
             if error is not None and error.reason != "AlreadyExists":
                 raise error
         # The next search must see this plan, or it would count on the same room.
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(_WATCH_LAG):
-                while not self._state.stored(plan).has_all_jobs:
-                    self._jobs_changed.clear()
-                    await self._jobs_changed.wait()
+        await self.manager.migration_jobs.until(lambda: self._state.stored(plan).has_all_jobs, _WATCH_LAG)
 
     def _post(self, pod: Pod, result: SearchResult, reason: str, message: str) -> None:
         """Post an event if the result has changed. The message changes with every pod that comes or goes."""

@@ -11,10 +11,11 @@ from berth_core.objects.records import timestamp
 from berth_operator.migration.modes.surge.documents import LOWEST_COST
 from tests.support.migration_world import JOBS, READY, UNREADY, World
 from tests.support.objects import node_document
-from tests.support.surge_world import SPREAD, annotations, controller, deploy, ready_on, replacement
+from tests.support.surge_world import SPREAD, annotations, controller, deploy, ready_on, replacement, terminate
 
 pytestmark = pytest.mark.looptime
 CORDONED = {"spec": {"unschedulable": True}}
+GRACE = {"gracePeriodSeconds": 77}
 
 
 def born(world, pod, ago=0):
@@ -65,6 +66,49 @@ async def test_the_pod_that_a_replica_set_has_started_for_an_evicted_one_is_the_
         await sleep(5)
 
         assert cheapest(world) == []
+
+
+@pytest.mark.parametrize("evicted", ["by its job", "by a drainer", "as its job is deleted"])
+async def test_a_prompt_hand_over_lets_the_replica_set_show_its_pod_first(evicted):
+    async with World() as world:
+        old, _ = deploy_two(world)
+        job, new = await ready_on(world, "b1", old)
+        if evicted == "by its job":
+            change = {"metadata": {"annotations": {"berth.dev/wait-before": None}}, "spec": {"deleteOptions": GRACE}}
+            world.patch(JOBS, job, change)
+        else:
+            terminate(world, old)
+        if evicted == "as its job is deleted":
+            world.remove(JOBS, job)
+        await sleep(0.5)
+        assert controller(world, new) == "Deployment"
+
+        extra = start_pod(world, "a1", ready=False)
+        await sleep(0.1)
+
+        assert (controller(world, new), cheapest(world)) == ("ReplicaSet", [extra])
+
+
+async def test_a_replica_set_that_starts_no_pod_holds_the_hand_over_up_for_a_second():
+    async with World() as world:
+        old, _ = deploy_two(world)
+        _, new = await ready_on(world, "b1", old)
+        terminate(world, old)
+        await sleep(1.1)
+
+        assert (controller(world, new), cheapest(world)) == ("ReplicaSet", [])
+
+
+async def test_a_job_does_not_name_a_replacement_that_has_gone_while_its_hand_over_waited():
+    async with World() as world:
+        old, _ = deploy_two(world)
+        job, new = await ready_on(world, "b1", old)
+        world.remove("pods", old)
+        await sleep(0.5)
+        world.remove("pods", new)
+        await sleep(2)
+
+        assert world.objects[JOBS][job]["status"]["message"].endswith("its replacement has gone since")
 
 
 async def test_a_refused_cost_does_not_hold_up_the_hand_over():

@@ -1,7 +1,7 @@
 """What a hand-over must allow for once the old pod has left. Every function here is pure.
 
 A ReplicaSet makes up for that pod at once. Given the replacement too, it removes one pod: the least started, and among
-equals the cheapest. A hand-over that is late, as after a kill, may find the *extra* pod as far along as any other.
+equals the cheapest. After a kill, or if the ReplicaSet lags, its *extra* pod may be as far along as any other.
 """
 
 from collections.abc import Collection, Sequence

@@ -25,6 +25,7 @@ from berth_operator.subsets.contract import SubsetFailovers
 LOOK_AGAIN = 1.0
 """Seconds until a pod that is kept is looked at again. No ReplicaSet is watched while migration is off."""
 _LONGEST_KEPT = 3600.0  # outside its ReplicaSet, since no rollout reaches a replacement
+_STARTS_A_POD_WITHIN = 1.0  # a ReplicaSet, unless its controller lags or its pod is refused
 _LACKS_A_POD = "its ReplicaSet lacks a pod: an unready one may go for it"
 
 
@@ -90,9 +91,10 @@ class Replacements:
         """
         if (mark := surge.mark_of(new)) is None or new.terminating:
             return ""
-        plan = await self._plan(new)
-        of_use = new.occupies_node and await self._is_of_use(new, mark, misplaced=plan.misplaced)
-        if of_use and surge.surge_of(new) and await self._would_displace_cut_off(new.namespace, mark.owner):
+        wanted = await self._wanted(new.namespace, mark.owner)
+        plan = await self._plan(new, wanted)
+        of_use = new.occupies_node and self._is_of_use(new, mark, wanted, misplaced=plan.misplaced)
+        if of_use and surge.surge_of(new) and self._would_displace_cut_off(new.namespace, mark.owner, wanted):
             return _LACKS_A_POD
         if plan.awaits and self._may_wait(new):
             return f"its ReplicaSet would remove the unready pod {plan.awaits} for it, and break a topology spread"
@@ -110,7 +112,7 @@ class Replacements:
         await self._manager.write(writes.delete(PODS, new, if_unchanged=True))
         return ""
 
-    async def _is_of_use(self, new: Pod, mark: Surge, *, misplaced: bool) -> bool:
+    def _is_of_use(self, new: Pod, mark: Surge, wanted: int | None, *, misplaced: bool) -> bool:
         """Whether the replacement stands in for its old pod, or for a Ready pod that its ReplicaSet lacks.
 
         A drainer may have spent the budget that it opened on a sibling. One that is still starting stands in only for
@@ -119,18 +121,19 @@ class Replacements:
         left = self._has_left(new.namespace, mark)
         if left == new.ready and not misplaced:
             return left
-        wanted, replicas = await self._wanted(new.namespace, mark.owner), self._active[new.namespace, mark.owner.uid]
+        replicas = self._active[new.namespace, mark.owner.uid]
         return wanted is not None and sum(pod.ready for pod in replicas) < wanted
 
-    async def _plan(self, new: Pod) -> HandOver:
-        if (mark := surge.surge_of(new)) is None or not (new.ready and self._has_left(new.namespace, mark)):
+    async def _plan(self, new: Pod, wanted: int | None) -> HandOver:
+        mark, manager = surge.surge_of(new), self._manager
+        if mark is None or wanted is None or not (new.ready and self._has_left(new.namespace, mark)):
             return HandOver()
-        started = any(late.started_since(new, pod) for pod in self._active[new.namespace, mark.owner.uid])
-        if not started or (wanted := await self._wanted(new.namespace, mark.owner)) is None:
+        own = new.namespace, mark.owner.uid
+        # A pod that is under way unseen would keep its cost, and may be Ready by the time the ReplicaSet chooses.
+        await manager.pods.until(lambda: len(self._active[own]) >= wanted, _STARTS_A_POD_WITHIN)
+        if not any(late.started_since(new, pod) for pod in self._active[own]):
             return HandOver()
-        return late.plan(
-            new, self._after_hand_overs(new.namespace, mark.owner.uid), wanted, self._manager.placed_pods()
-        )
+        return late.plan(new, self._after_hand_overs(*own), wanted, manager.placed_pods())
 
     async def _cheapen(self, extra: Iterable[Pod]) -> None:
         for pod in extra:
@@ -172,13 +175,10 @@ class Replacements:
     def _after_hand_overs(self, namespace: str, replica_set_uid: str) -> list[Pod]:
         return [*self._active[namespace, replica_set_uid], *self.incoming(namespace, replica_set_uid)]
 
-    async def _would_displace_cut_off(self, namespace: str, replica_set: Owner) -> bool:
+    def _would_displace_cut_off(self, namespace: str, replica_set: Owner, wanted: int | None) -> bool:
         """Whether one more pod might make the ReplicaSet remove one that an outage has cut off."""
         replicas = list(self._active[namespace, replica_set.uid])
-        if not self._outage.cuts_off(replicas):
-            return False
-        wanted = await self._wanted(namespace, replica_set)
-        return wanted is not None and len(replicas) >= wanted
+        return self._outage.cuts_off(replicas) and wanted is not None and len(replicas) >= wanted
 
     async def _wanted(self, namespace: str, replica_set: Owner) -> int | None:
         """The ReplicaSet's `replicas`, or None if it is gone. No informer has it while migration is off."""

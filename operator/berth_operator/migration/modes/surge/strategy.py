@@ -121,6 +121,7 @@ class SurgeFirst(ModeStrategy):
         if new is not None and (pod is None or pod.terminating):
             if await self._replacements.dispose(new):
                 self.context.requeue_after(job.key, LOOK_AGAIN)  # the sweeper spares a running job's pod
+                new = self._replacement(job)  # the hand-over may have waited
             elif surge_of(new):
                 new = None
         if not pod_gone:
