@@ -33,7 +33,6 @@ class Mover:
         self._jobs = manager.migration_jobs
         self._jobs_of = self._jobs.index(lambda job: filter(None, [job.labels.get(names.FAILBACK_OF)]))
         self._departures_of = self._jobs.index(lambda job: filter(None, [job.labels.get(names.DEPARTURE_OF)]))
-        self._arrivals: dict[str, asyncio.Event] = {}
         # The default limiter, of one eviction in minutes, is for moves that nothing else paces.
         self._unlimited = {} if settings.paces_failback else {job_names.FORCE: "true"}
 
@@ -78,16 +77,10 @@ class Mover:
     async def _create(self, document: Document) -> None:
         """Create a job, and wait for the watch to show it, so that the next review moves no other pod in its place."""
         name = document["metadata"]["name"]
-        arrived = self._arrivals[name] = asyncio.Event()
-        try:
-            await self._manager.write(writes.create(MIGRATION_JOBS, document))
-            await asyncio.wait_for(arrived.wait(), _ARRIVAL_TIMEOUT)
-        finally:
-            del self._arrivals[name]
+        await self._manager.write(writes.create(MIGRATION_JOBS, document))
+        await self._jobs.until(lambda: self._jobs.get(name) is not None, _ARRIVAL_TIMEOUT)
 
     def _job_changed(self, old: Job | None, new: Job | None) -> None:
-        if new is not None and new.key in self._arrivals:
-            self._arrivals[new.key].set()
         if old is not None and old.live and not (new and new.live) and names.FAILBACK_SPREAD in old.annotations:
             self._changed(key_of(old.pod_key.rpartition("/")[0], old.annotations[names.FAILBACK_SPREAD]))
 
