@@ -9,6 +9,7 @@ from berth_core.apis.workloadspread.names import DELETION_COST
 from berth_core.kube.client import ApiError
 from berth_core.objects.records import timestamp
 from berth_operator.migration.modes.surge.documents import LOWEST_COST
+from berth_operator.migration.modes.surge.sweeper import SurgeSweeper
 from tests.support.migration_world import JOBS, READY, UNREADY, World
 from tests.support.objects import node_document
 from tests.support.surge_world import SPREAD, annotations, controller, deploy, ready_on, replacement, terminate
@@ -89,14 +90,102 @@ async def test_a_prompt_hand_over_lets_the_replica_set_show_its_pod_first(evicte
         assert (controller(world, new), cheapest(world)) == ("ReplicaSet", [extra])
 
 
-async def test_a_replica_set_that_starts_no_pod_holds_the_hand_over_up_for_a_second():
+async def test_a_replica_set_that_starts_no_pod_holds_the_hand_over_up_for_a_second_whatever_its_siblings_do():
+    async with World() as world:
+        old, sibling = deploy_two(world)
+        _, new = await ready_on(world, "b1", old)
+        terminate(world, old)
+        await sleep(0.8)
+        world.patch("pods", sibling, {"metadata": {"annotations": {"touched": "yes"}}})
+        await sleep(0.3)
+
+        assert (controller(world, new), cheapest(world)) == ("ReplicaSet", [])
+
+
+async def test_a_pod_that_the_replica_set_is_about_to_remove_does_not_make_up_for_the_old_one():
+    async with World() as world:
+        old, sibling = deploy_two(world)
+        _, new = await ready_on(world, "b1", old)
+        world.patch("pods", sibling, {"metadata": {"annotations": {surge.REPLACES: "another"}}})
+        doomed = start_pod(world, "a1")
+        world.patch("pods", doomed, {"metadata": {"annotations": {DELETION_COST: LOWEST_COST, surge.OWN_COST: ""}}})
+        terminate(world, old)
+        await sleep(0.5)
+        assert controller(world, new) == "Deployment"
+
+        world.remove("pods", doomed)
+        extra = start_pod(world, "a1", ready=False)
+        await sleep(0.1)
+
+        assert (controller(world, new), cheapest(world)) == ("ReplicaSet", [extra])
+
+
+@pytest.mark.parametrize(
+    "change", [{"metadata": {"annotations": {"berth.dev/abort": "no"}}}, {"spec": {"paused": True}}]
+)
+async def test_a_move_that_has_happened_succeeds_despite_an_abort_or_a_pause_while_its_hand_over_waits(change):
+    async with World() as world:
+        old, _ = deploy_two(world)
+        job, new = await ready_on(world, "b1", old)
+        world.remove("pods", old)
+        await sleep(0.5)
+        world.patch(JOBS, job, change)
+        await sleep(1)
+        assert controller(world, new) == "ReplicaSet"
+
+        world.patch(JOBS, job, {"spec": {"paused": False}})
+        await sleep(1)
+
+        assert world.objects[JOBS][job]["status"]["message"] == f"pod default/{new} runs on b1"
+
+
+async def test_a_scale_up_while_the_hand_over_waits_counts():
     async with World() as world:
         old, _ = deploy_two(world)
         _, new = await ready_on(world, "b1", old)
         terminate(world, old)
-        await sleep(1.1)
+        await sleep(0.5)
+        world.patch("replicasets", "web", {"spec": {"replicas": 3}})
+        start_pod(world, "a1", ready=False)
+        world.requests.clear()
+        await sleep(1)
 
-        assert (controller(world, new), cheapest(world)) == ("ReplicaSet", [])
+        assert controller(world, new) == "ReplicaSet"
+        assert {call[2] for call in world.requests if call[:2] == ("PATCH", "pods")} == {new}
+
+
+async def test_hand_overs_that_wait_hold_no_worker(monkeypatch):
+    monkeypatch.setattr(SurgeSweeper, "workers", 1)
+    async with World(maxMigratingPerNode=3, maxMigratingPerWorkload=3) as world:
+        pods = [born(world, pod, ago=60) for pod in deploy(world, "a1", "a1", "a1")]
+        world.patch("deployments", "web", {"spec": {"strategy": {"rollingUpdate": {"maxSurge": 3}}}})
+        moves = [await ready_on(world, "b1", pod) for pod in pods]
+        world.kill()
+        for pod, (job, _) in zip(pods, moves, strict=True):
+            world.remove("pods", pod)
+            world.remove(JOBS, job)
+        world.start()
+        await sleep(1.5)
+
+        assert [controller(world, new) for _, new in moves] == ["ReplicaSet"] * 3
+
+
+async def test_an_unready_replacement_is_deleted_although_its_replica_set_cannot_be_read():
+    async with World() as world:
+        old, _ = deploy_two(world)
+        job = world.migrate(old, mode="SurgeFirst")
+        await sleep(2)
+        new = replacement(world, job)
+
+        def fail(*call):
+            if call[:2] == ("GET", "replicasets"):
+                raise ApiError(500, "etcd is slow")
+
+        world.hook = fail
+        world.remove(JOBS, job)
+        await sleep(1)
+
+        assert controller(world, new) is None
 
 
 async def test_a_job_does_not_name_a_replacement_that_has_gone_while_its_hand_over_waited():

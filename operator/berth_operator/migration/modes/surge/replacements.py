@@ -1,6 +1,7 @@
 """The writes to replacements and their old pods. Each raises `ApiError` if it must be tried again."""
 
 from collections.abc import Collection, Iterable
+from typing import NamedTuple
 
 import msgspec
 
@@ -26,7 +27,19 @@ LOOK_AGAIN = 1.0
 """Seconds until a pod that is kept is looked at again. No ReplicaSet is watched while migration is off."""
 _LONGEST_KEPT = 3600.0  # outside its ReplicaSet, since no rollout reaches a replacement
 _STARTS_A_POD_WITHIN = 1.0  # a ReplicaSet, unless its controller lags or its pod is refused
-_LACKS_A_POD = "its ReplicaSet lacks a pod: an unready one may go for it"
+
+
+class Kept(NamedTuple):
+    """Why a replacement that no job needs is not deleted."""
+
+    why: str
+    again_in: float = LOOK_AGAIN
+    """Seconds until `Replacements.dispose` is to be called again."""
+    undecided: bool = False
+    """Within that time, the replacement may yet be deleted."""
+
+
+_LACKS_A_POD = Kept("its ReplicaSet lacks a pod: an unready one may go for it")
 
 
 class Replacements:
@@ -37,6 +50,8 @@ class Replacements:
         self._marked = manager.pods.index(lambda pod: (pod.namespace,) if surge.mark_of(pod) else ())
         self._active = manager.pods.index(_by_controller_while_active)
         self._outage = manager.shared(RecentOutage)
+        self._waiting_since: dict[tuple[str, str], float] = {}
+        """By a replacement's key and UID, since when its hand-over has waited for its ReplicaSet to start a pod."""
 
     def in_namespace(self, namespace: str) -> Collection[Pod]:
         """The pods that carry a `Surge`."""
@@ -84,20 +99,25 @@ class Replacements:
         patch = documents.hand_over(found.document, mark) | documents.without_gate(new)
         await self._manager.patch(PODS, found.record, patch, if_unchanged=True)
 
-    async def dispose(self, new: Pod) -> str:
+    async def dispose(self, new: Pod) -> Kept | None:
         """Delete a replacement that no job needs, or hand it over if it can serve in place of a pod that cannot.
 
-        Returns why it is kept; empty if it is not. Either may have to wait, so call it again.
+        Returns None unless it is kept. Either may have to wait, so call it again.
         """
         if (mark := surge.mark_of(new)) is None or new.terminating:
-            return ""
-        wanted = await self._wanted(new.namespace, mark.owner)
-        plan = await self._plan(new, wanted)
+            return None
+        may_serve = new.ready or self._has_left(new.namespace, mark)
+        wanted = await self._wanted(new.namespace, mark.owner) if may_serve and surge.surge_of(new) else None
+        plan = HandOver()
+        if wanted is not None and new.ready and self._has_left(new.namespace, mark):
+            if left := self._time_to_start_a_pod(new, mark, wanted):
+                return Kept(_LACKS_A_POD.why, left, undecided=True)
+            plan = self._plan(new, mark, wanted)
         of_use = new.occupies_node and self._is_of_use(new, mark, wanted, misplaced=plan.misplaced)
         if of_use and surge.surge_of(new) and self._would_displace_cut_off(new.namespace, mark.owner, wanted):
             return _LACKS_A_POD
         if plan.awaits and self._may_wait(new):
-            return f"its ReplicaSet would remove the unready pod {plan.awaits} for it, and break a topology spread"
+            return Kept(f"its ReplicaSet would remove the unready pod {plan.awaits} for it, and break a hard spread")
         if of_use or not surge.surge_of(new):
             await self._cheapen(plan.cheapen)
             try:
@@ -107,10 +127,10 @@ class Replacements:
                 if not error.refused or not surge.surge_of(new):
                     raise
         elif budget := self._budget_that_needs(new, mark):
-            return f"PodDisruptionBudget {budget} needs it until another workload's pod is Ready"
+            return Kept(f"PodDisruptionBudget {budget} needs it until another workload's pod is Ready")
         # It fails with 409 if the pod has changed, as a ReplicaSet may count it by now.
         await self._manager.write(writes.delete(PODS, new, if_unchanged=True))
-        return ""
+        return None
 
     def _is_of_use(self, new: Pod, mark: Surge, wanted: int | None, *, misplaced: bool) -> bool:
         """Whether the replacement stands in for its old pod, or for a Ready pod that its ReplicaSet lacks.
@@ -124,16 +144,25 @@ class Replacements:
         replicas = self._active[new.namespace, mark.owner.uid]
         return wanted is not None and sum(pod.ready for pod in replicas) < wanted
 
-    async def _plan(self, new: Pod, wanted: int | None) -> HandOver:
-        mark, manager = surge.surge_of(new), self._manager
-        if mark is None or wanted is None or not (new.ready and self._has_left(new.namespace, mark)):
-            return HandOver()
+    def _time_to_start_a_pod(self, new: Pod, mark: Surge, wanted: int) -> float:
+        """Seconds for which the hand-over is still to wait, as the ReplicaSet is about to make up for the old pod.
+
+        A pod that is under way unseen would keep its cost, and may be Ready by the time the ReplicaSet chooses.
+        """
+        manager, own = self._manager, (new.key, new.uid)
+        now, waiting = manager.clock(), self._waiting_since
+        since = waiting.pop(own, now)
+        self._waiting_since = {each: at for each, at in waiting.items() if surge.surge_of(manager.pod(*each))}
+        if sum(not surge.has_lowest_cost(pod) for pod in self._active[new.namespace, mark.owner.uid]) >= wanted:
+            return 0.0
+        self._waiting_since[own] = since
+        return max(0.0, since + _STARTS_A_POD_WITHIN - now)
+
+    def _plan(self, new: Pod, mark: Surge, wanted: int) -> HandOver:
         own = new.namespace, mark.owner.uid
-        # A pod that is under way unseen would keep its cost, and may be Ready by the time the ReplicaSet chooses.
-        await manager.pods.until(lambda: len(self._active[own]) >= wanted, _STARTS_A_POD_WITHIN)
         if not any(late.started_since(new, pod) for pod in self._active[own]):
             return HandOver()
-        return late.plan(new, self._after_hand_overs(*own), wanted, manager.placed_pods())
+        return late.plan(new, self._after_hand_overs(*own), wanted, self._manager.placed_pods())
 
     async def _cheapen(self, extra: Iterable[Pod]) -> None:
         for pod in extra:

@@ -23,7 +23,7 @@ from berth_operator.migration.modes.surge import attempts, decisions, detached, 
 from berth_operator.migration.modes.surge.attempts import SurgeAttempt
 from berth_operator.migration.modes.surge.decisions import GiveUp, Replace, SurgeState, SurgeStep, WaitForReplacement
 from berth_operator.migration.modes.surge.placement import Places
-from berth_operator.migration.modes.surge.replacements import LOOK_AGAIN, Replacements
+from berth_operator.migration.modes.surge.replacements import Replacements
 from berth_operator.migration.on_drain.decisions import is_marked
 from berth_operator.migration.status_writer import StatusWriter
 from berth_operator.moves import creation, mode_choice, protections
@@ -119,9 +119,12 @@ class SurgeFirst(ModeStrategy):
         self.context.waits.add(job.key, waits.pods_of(admission.uid))
         new = self._replacement(job)
         if new is not None and (pod is None or pod.terminating):
-            if await self._replacements.dispose(new):
-                self.context.requeue_after(job.key, LOOK_AGAIN)  # the sweeper spares a running job's pod
-                new = self._replacement(job)  # the hand-over may have waited
+            if mark := surge_of(new):
+                self.context.waits.add(job.key, waits.pods_of(mark.replica_set_uid))
+            if kept := await self._replacements.dispose(new):
+                self.context.requeue_after(job.key, kept.again_in)  # the sweeper spares a running job's pod
+                if kept.undecided:
+                    return False
             elif surge_of(new):
                 new = None
         if not pod_gone:
@@ -157,9 +160,9 @@ class SurgeFirst(ModeStrategy):
 
     async def undo(self, writer: StatusWriter) -> None:
         new = self._replacement(writer.job)
-        if new and (why := await self._replacements.dispose(new)) and not writer.job.eviction_began:
-            kept = f"the replacement {new.key} is kept, as {why}"
-            writer.set(JobConditionType.EVICTION, False, JobReason.REPLACEMENT_READY, kept)
+        if new and (kept := await self._replacements.dispose(new)) and not writer.job.eviction_began:
+            message = f"the replacement {new.key} is kept, as {kept.why}"
+            writer.set(JobConditionType.EVICTION, False, JobReason.REPLACEMENT_READY, message)
 
     def _replacement(self, job: Job) -> Pod | None:
         named = job.status.get("podRef") or {}

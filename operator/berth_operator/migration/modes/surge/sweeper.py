@@ -23,7 +23,7 @@ class SurgeSweeper(Controller):
         self._detached = manager.pods.index(lambda pod: (pod.uid,) if detached.read(pod) else ())
 
     def start(self) -> None:
-        self.watch(self.manager.pods, lambda pod: [pod.key] if _is_marked(pod) else ())
+        self.watch(self.manager.pods, self._concerned_by)
         if self._jobs is not None:
             self.watch(self._jobs, self._pods_of)
 
@@ -32,8 +32,9 @@ class SurgeSweeper(Controller):
             return
         if mark := surge.mark_of(pod):
             job = self._jobs.get(mark.job) if self._jobs is not None else None
-            if not (attempts.needs(job, mark) and surge.surge_of(pod)) and await self._replacements.dispose(pod):
-                self.queue.add_after(key, LOOK_AGAIN)  # it may have to wait for an outage, a budget or a sibling
+            needed = attempts.needs(job, mark) and surge.surge_of(pod)
+            if not needed and (kept := await self._replacements.dispose(pod)):
+                self.queue.add_after(key, kept.again_in)
         elif found := detached.read(pod):
             await self._give_back(pod, found)
         elif surge.has_lowest_cost(pod) and not self._is_being_removed(pod):
@@ -48,6 +49,11 @@ class SurgeSweeper(Controller):
             self.queue.add_after(pod.key, LOOK_AGAIN)
         elif not self._is_being_removed(pod):  # a job may have begun again during the read
             await self.manager.patch(PODS, pod, documents.own_cost(pod), if_unchanged=True)
+
+    def _concerned_by(self, pod: Pod) -> list[str]:
+        """The pod if it is marked, and the replacements whose hand-overs may be waiting for it."""
+        incoming = self._replacements.incoming(pod.namespace, pod.controller.uid) if pod.controller else []
+        return [each.key for each in (pod, *incoming) if _is_marked(each)]
 
     def _pods_of(self, job: Job) -> list[str]:
         if job.admission is None or not attempts.is_surging(job):
