@@ -69,8 +69,9 @@ async def test_the_pod_that_a_replica_set_has_started_for_an_evicted_one_is_the_
         assert cheapest(world) == []
 
 
+@pytest.mark.parametrize("node", ["a1", ""], ids=["placed", "not yet placed"])
 @pytest.mark.parametrize("evicted", ["by its job", "by a drainer", "as its job is deleted"])
-async def test_a_prompt_hand_over_lets_the_replica_set_show_its_pod_first(evicted):
+async def test_a_prompt_hand_over_lets_the_replica_set_show_its_pod_first(evicted, node):
     async with World() as world:
         old, _ = deploy_two(world)
         job, new = await ready_on(world, "b1", old)
@@ -84,10 +85,73 @@ async def test_a_prompt_hand_over_lets_the_replica_set_show_its_pod_first(evicte
         await sleep(0.5)
         assert controller(world, new) == "Deployment"
 
-        extra = start_pod(world, "a1", ready=False)
+        extra = start_pod(world, node, ready=False)
         await sleep(0.1)
 
         assert (controller(world, new), cheapest(world)) == ("ReplicaSet", [extra])
+
+
+async def test_a_hand_over_that_is_tried_again_does_not_wait_again():
+    async with World() as world:
+        old, _ = deploy_two(world)
+        _, new = await ready_on(world, "b1", old)
+        terminate(world, old)
+        await sleep(0.1)
+
+        def conflict(*call):
+            if call[:3] == ("PATCH", "pods", new) and "touched" not in annotations(world, new):
+                world.patch("pods", new, {"metadata": {"annotations": {"touched": "yes"}}})
+
+        world.hook = conflict
+        extra = start_pod(world, "", ready=False)
+        await sleep(0.6)
+
+        assert "touched" in annotations(world, new)
+        assert (controller(world, new), cheapest(world)) == ("ReplicaSet", [extra])
+
+
+async def test_an_aborted_job_does_not_call_a_replacement_kept_that_is_then_deleted():
+    async with World() as world:
+        old, _ = deploy_two(world)
+        job, new = await ready_on(world, "b1", old)
+        world.patch("nodes", "b1", CORDONED)
+        terminate(world, old)
+        await sleep(0.1)
+        world.patch(JOBS, job, {"metadata": {"annotations": {"berth.dev/abort": "no"}}})
+        await sleep(0.1)
+        start_pod(world, "a2")
+        await sleep(3)
+
+        assert controller(world, new) is None
+        assert "is kept" not in str(world.objects[JOBS][job]["status"])
+
+
+async def test_a_replacement_that_loses_its_annotation_while_its_hand_over_waits_is_deleted():
+    async with World() as world:
+        old, _ = deploy_two(world)
+        job, new = await ready_on(world, "b1", old)
+        world.remove("pods", old)
+        await sleep(0.3)
+        world.patch("pods", new, {"metadata": {"annotations": {surge.REPLACEMENT: None}}})
+        await sleep(2)
+
+        assert controller(world, new) is None
+        assert world.objects[JOBS][job]["status"]["message"].endswith("its replacement has gone since")
+
+
+async def test_a_replacement_that_its_replica_set_has_released_since_the_hand_over_stays():
+    async with World() as world:
+        old, _ = deploy_two(world)
+        _, new = await ready_on(world, "b1", old)
+        terminate(world, old)
+        await sleep(2)
+        assert controller(world, new) == "ReplicaSet"
+
+        world.patch("pods", new, {"metadata": {"ownerReferences": None}})
+        world.remove("pods", old)
+        await sleep(2)
+
+        assert "deletionTimestamp" not in world.objects["pods"][new]["metadata"]
 
 
 async def test_a_replica_set_that_starts_no_pod_holds_the_hand_over_up_for_a_second_whatever_its_siblings_do():

@@ -50,8 +50,8 @@ class Replacements:
         self._marked = manager.pods.index(lambda pod: (pod.namespace,) if surge.mark_of(pod) else ())
         self._active = manager.pods.index(_by_controller_while_active)
         self._outage = manager.shared(RecentOutage)
-        self._waiting_since: dict[tuple[str, str], float] = {}
-        """By a replacement's key and UID, since when its hand-over has waited for its ReplicaSet to start a pod."""
+        self._wait_ends: dict[tuple[str, str], float] = {}
+        """By a replacement's key and UID, when its hand-over stops waiting for its ReplicaSet to start a pod."""
 
     def in_namespace(self, namespace: str) -> Collection[Pod]:
         """The pods that carry a `Surge`."""
@@ -149,14 +149,11 @@ class Replacements:
 
         A pod that is under way unseen would keep its cost, and may be Ready by the time the ReplicaSet chooses.
         """
-        manager, own = self._manager, (new.key, new.uid)
-        now, waiting = manager.clock(), self._waiting_since
-        since = waiting.pop(own, now)
-        self._waiting_since = {each: at for each, at in waiting.items() if surge.surge_of(manager.pod(*each))}
+        manager, own, now = self._manager, (new.key, new.uid), self._manager.clock()
+        self._wait_ends = {each: at for each, at in self._wait_ends.items() if surge.surge_of(manager.pod(*each))}
         if sum(not surge.has_lowest_cost(pod) for pod in self._active[new.namespace, mark.owner.uid]) >= wanted:
-            return 0.0
-        self._waiting_since[own] = since
-        return max(0.0, since + _STARTS_A_POD_WITHIN - now)
+            self._wait_ends[own] = now  # for good: a retry finds that pod with the lowest cost
+        return max(0.0, self._wait_ends.setdefault(own, now + _STARTS_A_POD_WITHIN) - now)
 
     def _plan(self, new: Pod, mark: Surge, wanted: int) -> HandOver:
         own = new.namespace, mark.owner.uid

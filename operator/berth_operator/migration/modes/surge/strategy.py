@@ -118,6 +118,9 @@ class SurgeFirst(ModeStrategy):
         job, pod = writer.job, self._cluster.pod(admission.pod, admission.uid)
         self.context.waits.add(job.key, waits.pods_of(admission.uid))
         new = self._replacement(job)
+        # One without a controller was handed over, and has been taken out of its ReplicaSet on purpose.
+        if new is not None and new.controller and await self._replacements.delete_if_unmarked(new):
+            new = None
         if new is not None and (pod is None or pod.terminating):
             if mark := surge_of(new):
                 self.context.waits.add(job.key, waits.pods_of(mark.replica_set_uid))
@@ -160,7 +163,8 @@ class SurgeFirst(ModeStrategy):
 
     async def undo(self, writer: StatusWriter) -> None:
         new = self._replacement(writer.job)
-        if new and (kept := await self._replacements.dispose(new)) and not writer.job.eviction_began:
+        kept = await self._replacements.dispose(new) if new else None
+        if new and kept and not kept.undecided and not writer.job.eviction_began:
             message = f"the replacement {new.key} is kept, as {kept.why}"
             writer.set(JobConditionType.EVICTION, False, JobReason.REPLACEMENT_READY, message)
 
