@@ -55,6 +55,11 @@ def node_name(pod):
     return pod["spec"].get("nodeName", "")
 
 
+def silent(nodes):
+    """The names of the nodes that do not report."""
+    return [key(each) for each in nodes if condition(each, "Ready").get("status") == "Unknown"]
+
+
 def taints(node):
     return node["spec"].get("taints", [])
 

@@ -163,9 +163,12 @@ class Removals:
         rolling = any(each["spec"]["replicas"] for each in revisions if reading.uid(each) != replica_set.uid)
         ready = sum(map(reading.is_ready, owned(history, replica_set, change.version)))
         wanted = (replica_set.at(change.version) or replica_set.first)["spec"]["replicas"]
+        nodes = existing(history.lives("Node"), change.version)
         if rolling and reading.is_ready(change.old) and ready >= wanted:
             return None  # the rollout has asked for no more Ready pods than are left
-        for owner in (replica_set.uid,) if rolling else (replica_set.uid, deployment):
+        # A rollout removes unready pods too, but a scale-down just before is likelier why one that is cut off goes.
+        by_rollout = rolling and reading.node_name(change.old) not in reading.silent(nodes)
+        for owner in (replica_set.uid,) if by_rollout else (replica_set.uid, deployment):
             causes = self._surplus[owner]
             causes[:] = [each for each in causes if history.elapsed(each.time, change.time, (API,)) < _FOLLOW_SECONDS]
             if causes:

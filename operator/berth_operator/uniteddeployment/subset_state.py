@@ -185,7 +185,7 @@ def assess(
         mid_rollout=mid_rollout,
         stand_ins=stand_ins,
         stranded=stranded,
-        held=_held(rendering, counts, before) if snapshot.outage and counts.lost else 0,
+        held=_held(rendering, workload, counts, before) if workload and snapshot.outage and counts.lost else 0,
         refusal=refusal,
         ask_at=ask_at,
         kept=kept,
@@ -230,11 +230,13 @@ def _stranded(rendering: Rendering, before: SubsetStatus, counts: PodCounts, stu
     return max(0, lost, min(before.reserved_pods, counts.gaps))
 
 
-def _held(rendering: Rendering, counts: PodCounts, before: SubsetStatus) -> int:
+def _held(rendering: Rendering, workload: SubsetWorkload, counts: PodCounts, before: SubsetStatus) -> int:
     """The replicas that keep every pod that has a node, live or dead, as far as the spec still allows so many."""
     total = rendering.checked.spec.total
     _, ceilings = allocation.bounds(total, [_limits(rendering)])
-    with_node = counts.replicas if rendering.kind.ordinal else counts.placed + len(counts.lost)
+    # Only a single ReplicaSet removes its pods without a node first. Several shrink in proportion.
+    any_may_go = rendering.kind.ordinal or pod_counts.outdated(workload, counts.active, rendering.revision)
+    with_node = counts.replicas if any_may_go else counts.placed + len(counts.lost)
     most = min(total, ceilings[rendering.subset])
     return min(with_node, counts.replicas, most and most + before.reserved_pods)  # those count against no limit
 

@@ -63,7 +63,7 @@ def _is_cut_off(history, removals, removal):
 def cut_off(history, version):
     """The nodes that do not report, if they are most of the cluster's."""
     nodes = existing(history.lives("Node"), version)
-    down = [reading.key(each) for each in nodes if reading.condition(each, "Ready").get("status") == "Unknown"]
+    down = reading.silent(nodes)
     return down if len(down) >= _OUTAGE * len(nodes) else []
 
 

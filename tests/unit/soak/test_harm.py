@@ -119,6 +119,26 @@ def test_short_a_failover_in_a_partition(lost, broken):
     assert list(story.verdict()) == broken
 
 
+@pytest.mark.parametrize(("subset_keeps", "broken"), [(2, []), (1, ["short"])])
+def test_short_a_scale_down_in_a_partition_and_in_mid_rollout(subset_keeps, broken):
+    story = Story(())
+    story.change("web", "DELETED")
+    story.put("united", "UnitedDeployment", {"name": "web"}, spec={"replicas": 2})
+    story.put("spot", "Deployment", story.owned_by("united"), spec={"replicas": 2})
+    for revision, replicas in (("old", 2), ("new", 1)):
+        story.put(revision, "ReplicaSet", story.owned_by("spot"), spec={"replicas": replicas})
+        for number in range(replicas):
+            story.start(f"{revision}-{number}", "a1", owner=revision, ready=False)
+    for node in ("a1", "a2", "b2"):
+        story.change(node, status={"conditions": [{"type": "Ready", "status": "Unknown"}]})
+    story.wait(60)
+    story.scale(subset_keeps, "spot")
+    story.scale(1, "old")
+    story.remove("old-0", REPLICA_SET)
+
+    assert list(story.verdict()) == broken
+
+
 @pytest.mark.parametrize(("budget", "broken"), [({"maxUnavailable": 1}, []), ({"maxUnavailable": 0}, ["budget"])])
 def test_budget_binds_a_job_that_does_not_surge(budget, broken):
     story = Story(budget=budget)

@@ -117,3 +117,18 @@ def test_a_pause_withdraws_the_stand_in():
     world.edit(paused=True)
 
     assert world.run(3).split() == (4, 6)
+
+
+@pytest.mark.parametrize("rolling", [None, {"maxSurge": 1, "maxUnavailable": 1}], ids=str)
+@pytest.mark.parametrize("head_start", [0, 2, START_UP + 2])
+def test_an_outage_in_mid_rollout_scales_no_subset_down(rolling, head_start):
+    world = running(10, 4, a1=2, a2=2, rolling=rolling)
+    for node in ("c1", "c2"):
+        world.add_node(node, 0)
+    world.set_image("app:2")
+    world.run(head_start)
+
+    for node in ("a1", "a2", "c1", "c2"):
+        world.set_ready(node, ready=False)
+
+    assert {a for a, _ in splits(world, 60)} == {4}
