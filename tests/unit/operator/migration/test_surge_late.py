@@ -126,6 +126,29 @@ async def test_an_aborted_job_does_not_call_a_replacement_kept_that_is_then_dele
         assert "is kept" not in str(world.objects[JOBS][job]["status"])
 
 
+async def test_a_job_that_is_aborted_over_a_restart_says_that_its_replacement_is_kept():
+    async with World() as world:
+        old, _ = deploy_two(world)
+        job, new = await ready_on(world, "b1", old)
+        world.patch("pods", old, UNREADY)
+
+        def refuse_status(*call):
+            if call[:2] == ("PATCH", JOBS):
+                raise ApiError(500, "not now")
+
+        world.hook = refuse_status
+        world.patch(JOBS, job, {"metadata": {"annotations": {"berth.dev/abort": "no"}}})
+        await sleep(0.5)
+        assert (controller(world, new), world.state(job)[0]) == ("ReplicaSet", "Running")
+        world.kill()
+        world.hook = lambda *call: None
+        world.start()
+        await sleep(2)
+
+        assert world.state(job) == ("Aborted", "Withdrawn")
+        assert "is kept, as its ReplicaSet lacks" in str(world.objects[JOBS][job]["status"]["conditions"])
+
+
 async def test_a_replacement_that_loses_its_annotation_while_its_hand_over_waits_is_deleted():
     async with World() as world:
         old, _ = deploy_two(world)

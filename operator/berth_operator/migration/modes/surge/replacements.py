@@ -39,7 +39,7 @@ class Kept(NamedTuple):
     """Within that time, the replacement may yet be deleted."""
 
 
-_LACKS_A_POD = Kept("its ReplicaSet lacks a pod: an unready one may go for it")
+LACKS_A_POD = Kept("its ReplicaSet lacks a pod: an unready one may go for it")
 
 
 class Replacements:
@@ -111,18 +111,18 @@ class Replacements:
         plan = HandOver()
         if wanted is not None and new.ready and self._has_left(new.namespace, mark):
             if left := self._time_to_start_a_pod(new, mark, wanted):
-                return Kept(_LACKS_A_POD.why, left, undecided=True)
+                return Kept(LACKS_A_POD.why, left, undecided=True)
             plan = self._plan(new, mark, wanted)
         of_use = new.occupies_node and self._is_of_use(new, mark, wanted, misplaced=plan.misplaced)
         if of_use and surge.surge_of(new) and self._would_displace_cut_off(new.namespace, mark.owner, wanted):
-            return _LACKS_A_POD
+            return LACKS_A_POD
         if plan.awaits and self._may_wait(new):
             return Kept(f"its ReplicaSet would remove the unready pod {plan.awaits} for it, and break a hard spread")
         if of_use or not surge.surge_of(new):
             await self._cheapen(plan.cheapen)
             try:
                 await self.hand_over(new)
-                return _LACKS_A_POD
+                return LACKS_A_POD
             except ApiError as error:
                 if not error.refused or not surge.surge_of(new):
                     raise
@@ -188,7 +188,7 @@ class Replacements:
 
     async def delete_if_unmarked(self, new: Pod) -> bool:
         """Delete a job's own replacement if it has lost its mark before the hand-over, as nothing else ever would."""
-        if surge.mark_of(new) or new.terminating or (new.controller and new.controller.kind == REPLICA_SETS.kind):
+        if surge.mark_of(new) or new.terminating or surge.is_adopted(new):
             return False
         await self._manager.write(writes.delete(PODS, new, if_unchanged=True))
         return True

@@ -23,7 +23,7 @@ from berth_operator.migration.modes.surge import attempts, decisions, detached, 
 from berth_operator.migration.modes.surge.attempts import SurgeAttempt
 from berth_operator.migration.modes.surge.decisions import GiveUp, Replace, SurgeState, SurgeStep, WaitForReplacement
 from berth_operator.migration.modes.surge.placement import Places
-from berth_operator.migration.modes.surge.replacements import Replacements
+from berth_operator.migration.modes.surge.replacements import LACKS_A_POD, Replacements
 from berth_operator.migration.on_drain.decisions import is_marked
 from berth_operator.migration.status_writer import StatusWriter
 from berth_operator.moves import creation, mode_choice, protections
@@ -164,6 +164,8 @@ class SurgeFirst(ModeStrategy):
     async def undo(self, writer: StatusWriter) -> None:
         new = self._replacement(writer.job)
         kept = await self._replacements.dispose(new) if new else None
+        if new and new.active and surge.is_adopted(new):
+            kept = LACKS_A_POD  # by an earlier call whose status was not stored
         if new and kept and not kept.undecided and not writer.job.eviction_began:
             message = f"the replacement {new.key} is kept, as {kept.why}"
             writer.set(JobConditionType.EVICTION, False, JobReason.REPLACEMENT_READY, message)
