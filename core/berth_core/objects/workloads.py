@@ -43,6 +43,8 @@ class WorkloadObject(Record, frozen=True, kw_only=True, gc=False):
     min_ready_seconds: int = 0
     progress_deadline_seconds: int = 600
     first_ordinal: int = 0
+    in_order: bool = False
+    """A StatefulSet creates a pod only once those before it are Ready."""
     cannot_create: str = ""
     """The message of the condition ReplicaFailure."""
     job: BatchJob | None = None
@@ -135,6 +137,7 @@ class _Spec(batch.WireJobSpec, rename="camel", gc=False):
     min_ready_seconds: int = 0
     progress_deadline_seconds: int = 600
     ordinals: _Ordinals = msgspec.field(default_factory=_Ordinals)
+    pod_management_policy: str = ""
 
 
 class _Condition(batch.WireCondition, frozen=True, gc=False):
@@ -195,6 +198,7 @@ def decode(encoded: Encoded) -> WorkloadObject:
         min_ready_seconds=spec.min_ready_seconds,
         progress_deadline_seconds=spec.progress_deadline_seconds,
         first_ordinal=spec.ordinals.start,
+        in_order=spec.pod_management_policy == "OrderedReady",
         cannot_create=true.get("ReplicaFailure", ""),
         job=job,
     )

@@ -58,6 +58,8 @@ class Circumstances:
     """By pod UID, the node in an earlier plan, which this one keeps if it can."""
     locked: Container[str] = ()
     """The nodes that take no pod just now, but soon will."""
+    missing: Mapping[str, Sequence[tuple[Pod, int]]] = field(default_factory=dict)
+    """By namespace, a pod of each controller that has yet to create some, with how many."""
 
 
 class Attempt:
@@ -80,6 +82,8 @@ class Attempt:
         self._doubled: Counter[tuple[str, str]] = Counter()
         self._uncreated: Counter[tuple[str, str]] = Counter()
         """What the started moves take of quotas for now, and how much of that the quotas do not show yet."""
+        self._owed: dict[str, Counter[tuple[str, str]]] = {}
+        """By namespace, what its missing pods need of quotas."""
 
     def copy(self) -> "Attempt":
         """A copy with which to try waiting moves."""
@@ -154,10 +158,12 @@ class Attempt:
         return outlook
 
     def _shares(self, pod: Pod) -> tuple[QuotaShare, ...]:
-        shares = []
-        for quota, entry, amount, free in self._simulation.quotas.charges(pod):
+        shares, quotas = [], self._simulation.quotas
+        if (owed := self._owed.get(pod.namespace)) is None:
+            owed = self._owed[pod.namespace] = quotas.taken_by(self._given.missing.get(pod.namespace, ()))
+        for quota, entry, amount, free in quotas.charges(pod):
             by_status = quota.hard[entry] - quota.used.get(entry, 0) - self._uncreated[quota.key, entry]
-            free_now = min(by_status, free - self._doubled[quota.key, entry])
+            free_now = min(by_status, free - self._doubled[quota.key, entry]) - owed[quota.key, entry]
             shares.append(QuotaShare(quota.key, entry, amount, free_now, free))
         return tuple(shares)
 
@@ -225,7 +231,9 @@ class Attempt:
             rules += interpod.left_behind(pod, simulation.world)
         shapes = [each for each in (pod, *move.elsewhere) if any(shortage.suitable(simulation, each, rules))]
         if not shapes and not shortage.new_node_would_do(simulation, pod, rules):
-            return Outlook(pinned=f"it fits no other node, because of {shortage.pinned_by(simulation, pod, rules)}")
+            # While a sibling surges, the scheduler counts it twice, and might find the replacement a wrong node.
+            rule = shortage.pinned_by(simulation, pod, rules)
+            return Outlook(pinned=f"it fits no other node, because of {rule}", after=self._predecessors(pod, ""))
         no_surge = ""
         if shapes and beside and not any(shortage.suitable(simulation, shapes[0], [*rules, *beside])):
             no_surge = _why_not_beside(
@@ -235,8 +243,9 @@ class Attempt:
         if node:
             for victim in victims:
                 simulation.remove(victim)
-            simulation.place(pod, node)
-            return Outlook(no_surge=no_surge, preempts=tuple(victims))
+            after = self._predecessors(pod, "")
+            self._moved[simulation.place(pod, node).uid] = len(self._moved), move.key
+            return Outlook(no_surge=no_surge, preempts=tuple(victims), after=after)
         shape = shapes[0] if shapes else pod
         missing = self._shortages.setdefault(self._pool_of[move.key], MissingRoom())
         self._zones[move.key] = missing.add(simulation, shape, shortage.suitable(simulation, shape, rules))

@@ -25,6 +25,7 @@ from berth_operator.moves.outlook import NO_OBSTACLE, Outlook
 from berth_operator.simulation import plans, time_slices
 from berth_operator.simulation.attempts import Circumstances, Move
 from berth_operator.simulation.builder import SimulationBuilder
+from berth_operator.simulation.missing_pods import MissingPods
 from berth_operator.subsets.contract import SubsetFailovers
 
 
@@ -39,6 +40,7 @@ class MovePlanner:
         self._cluster, self.builder = cluster, cluster.shared(SimulationBuilder)
         self._running = cluster.migration_jobs.index(lambda job: (None,) if job.running else ())
         self._replacements = cluster.pods.index(_by_job)
+        self._missing = MissingPods(cluster.owners)
         self._one_at_a_time, self._begun = asyncio.Lock(), 0
         self._filters = Filters(MigrationSettings(), cluster.namespace)
         self._waiting: Sequence[Candidate] = ()
@@ -80,6 +82,7 @@ class MovePlanner:
 
         self._cluster.capacity.subscribe(if_it_matters)
         self._cluster.pods.subscribe(pod_changed)
+        self._missing.follow(if_it_matters)
         for store in self.builder.stores:
             store.subscribe(if_it_matters)
 
@@ -107,8 +110,14 @@ class MovePlanner:
         moves = {move.pod.uid: move for move in reversed([*self._started(), *self._still_waiting()])}
         kept = {uid: outlook.node for uid, outlook in self._outlooks.items() if outlook.node}
         locked = {node.key for node in self._cluster.locked_nodes[taints.RESERVED]}
+        limited = {quota.namespace for quota in self.builder.quotas.values()}
+        missing = self._missing.among(limited.intersection(move.pod.namespace for move in moves.values()))
         given = Circumstances(
-            filters=self._filters, scheduler_name=self._cluster.scheduler_name, kept=kept, locked=locked
+            filters=self._filters,
+            scheduler_name=self._cluster.scheduler_name,
+            kept=kept,
+            locked=locked,
+            missing=missing,
         )
         is_new = any(uid not in self._outlooks for uid in moves)
         expected = list(self._expected(moves)) if is_new and not cordoned else []

@@ -44,6 +44,15 @@ class QuotaUsage:
         full = (c for c in self.charges(pod) if taken[c.quota.key, c.entry] + (0 if instead else c.amount) > c.free)
         return next((f"ResourceQuota {each.quota.key} has no room for more {each.entry}" for each in full), "")
 
+    def taken_by(self, missing: Iterable[tuple[Pod, int]]) -> Counter[tuple[str, str]]:
+        """What so many copies of each pod would take of each quota's entries, as far as the quotas admit them."""
+        taken: Counter[tuple[str, str]] = Counter()
+        for pod, number in missing:
+            charges = list(self.charges(pod))
+            fit = min([number, *((c.free - taken[c.quota.key, c.entry]) // c.amount for c in charges)])
+            taken.update({(c.quota.key, c.entry): max(0, fit) * c.amount for c in charges})
+        return taken
+
     def count(self, pod: Pod, change: int) -> None:
         """Add a pod or take it off. Call it before `pods_in` shows the change."""
         for quota in self._quotas.get(pod.namespace, ()):

@@ -75,3 +75,31 @@ async def test_no_two_moves_wait_for_each_other(seed):
 
     assert [key for key, cause in found.stuck.items() if cause.reason == JobReason.OTHER_MOVES] == []
     assert [key for key in found.after_patience if found.outlooks[key].node] == []
+
+
+async def test_a_pod_that_fits_no_other_node_leaves_once_its_sibling_has_ended_its_surge():
+    listing = Listing()
+    for name in ("a1", "a2", "b1", "b2", "c1", "c2"):
+        listing.node(name, zone=name[0])
+    (by_zone,), (by_host,) = (spread("web", key)["topologySpreadConstraints"] for key in (ZONE, HOSTNAME))
+    rules = [by_zone, by_host | {"nodeTaintsPolicy": "Honor"}]
+    listing.deploy("web", ["a1", "b1", "c1"] * 2, topologySpreadConstraints=rules)
+    listing.node("a1", zone="a", taints=[{"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}])
+
+    found = await listing.drain("a1")
+
+    assert found.waves == [["default/web-0"], ["default/web-3"]]
+    assert (found.outlooks["default/web-0"].node, bool(found.outlooks["default/web-3"].pinned)) == ("a2", True)
+
+
+async def test_pods_with_a_hard_spread_that_preempt_move_one_at_a_time():
+    listing = Listing()
+    listing.node("source")
+    listing.node("full", cpu=2)
+    listing.deploy("low", ["full"] * 2)
+    listing.deploy("web", ["source"] * 2, surge="100%", priority=10, **spread("web"))
+
+    found = await listing.drain("source")
+
+    assert found.waves == [["default/web-0"], ["default/web-1"]]
+    assert all(each.preempts for each in found.outlooks.values())
