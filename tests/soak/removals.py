@@ -113,7 +113,8 @@ class Removals:
         removal = Removal(change, request.agent if request else "somebody", decided=change.time)
         if request and request.by_berth:
             removal.decided, removal.evicted = request.time, request.resource == "pods/eviction"
-            removal.how, removal.job, removal.replacements = REQUEST, self._job_for(change), self.replacements_of(life)
+            removal.how, removal.replacements = REQUEST, self.replacements_of(life)
+            removal.job = None if removal.preempted else self._job_for(change)
         elif request and request.agent == "replicaset-controller" and (cause := self._cause_of_surplus(change)):
             removal.decided = self._sent(cause)
             if cause.life.kind == "Pod":

@@ -148,6 +148,17 @@ def test_budget_binds_a_job_that_does_not_surge(budget, broken):
     assert list(story.verdict()) == broken
 
 
+@pytest.mark.parametrize(("reason", "broken"), [("PreemptionByScheduler", False), ("Other", True)])
+def test_a_preemption_is_not_the_doing_of_its_victims_job(reason, broken):
+    story = Story()
+    story.job("web-0")
+    marked = [{"type": "Ready", "status": "True"}, {"type": "DisruptionTarget", "status": "True", "reason": reason}]
+    story.change("web-0", status={"conditions": marked})
+    story.remove("web-0", BERTH)
+
+    assert ("short" in story.verdict()) == broken
+
+
 def test_a_users_scale_down_is_not_berths():
     story = Story(budget={"minAvailable": 2})
     story.scale(1)
