@@ -47,6 +47,14 @@ class Arrival(NamedTuple):
     placed: Pod
 
 
+class _Moved(NamedTuple):
+    """The move that has given a pod a new node, and its place in the plan's order."""
+
+    place: int
+    key: str
+    surges: bool
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Circumstances:
     """What a plan goes by, beside the cluster."""
@@ -59,7 +67,7 @@ class Circumstances:
     locked: Container[str] = ()
     """The nodes that take no pod just now, but soon will."""
     missing: Mapping[str, Sequence[tuple[Pod, int]]] = field(default_factory=dict)
-    """By namespace, a pod of each controller that has yet to create some, with how many."""
+    """By namespace, a pod of each controller that has lost some, with how many."""
 
 
 class Attempt:
@@ -77,8 +85,8 @@ class Attempt:
         self._shortages: dict[int, MissingRoom] = {}
         self._zones: dict[str, str] = {}
         """The zone that each move needs which lacks room."""
-        self._moved: dict[str, tuple[int, str]] = {}
-        """By UID, the place in the order and the move of each pod that has been given a new node."""
+        self._moved: dict[str, _Moved] = {}
+        """By UID, each pod that has been given a new node."""
         self._doubled: Counter[tuple[str, str]] = Counter()
         self._uncreated: Counter[tuple[str, str]] = Counter()
         """What the started moves take of quotas for now, and how much of that the quotas do not show yet."""
@@ -132,12 +140,12 @@ class Attempt:
                 simulation.rollback(mark)
             return outlook
         simulation.remove(pod, keep_room=True)
-        self._moved[new.uid] = len(self._moved), move.key
+        self._moved[new.uid] = _Moved(len(self._moved), move.key, surges)
         return Outlook(node=node)
 
     def _waiting(self, move: Move) -> Outlook:
         simulation, pod, candidate = self._simulation, move.pod, move.candidate
-        mark, shares = simulation.mark(), self._shares(pod)
+        mark, shares = simulation.mark(), self._shares(pod, patient=not candidate.intent.out_of_patience)
         surges = candidate.choice(pod).mode is Mode.SURGE_FIRST
         no_surge = simulation.quotas.refusal(pod) if surges else ""
         if surges and candidate.intent.out_of_patience and not no_surge:
@@ -157,13 +165,15 @@ class Attempt:
         self.arrivals.pop(move.key, None)
         return outlook
 
-    def _shares(self, pod: Pod) -> tuple[QuotaShare, ...]:
+    def _shares(self, pod: Pod, *, patient: bool) -> tuple[QuotaShare, ...]:
+        """What a second copy of the pod takes of quotas. While its move is `patient`, missing pods come first."""
         shares, quotas = [], self._simulation.quotas
         if (owed := self._owed.get(pod.namespace)) is None:
             owed = self._owed[pod.namespace] = quotas.taken_by(self._given.missing.get(pod.namespace, ()))
         for quota, entry, amount, free in quotas.charges(pod):
             by_status = quota.hard[entry] - quota.used.get(entry, 0) - self._uncreated[quota.key, entry]
-            free_now = min(by_status, free - self._doubled[quota.key, entry]) - owed[quota.key, entry]
+            free_now = min(by_status, free - self._doubled[quota.key, entry])
+            free_now -= owed[quota.key, entry] if patient else 0
             shares.append(QuotaShare(quota.key, entry, amount, free_now, free))
         return tuple(shares)
 
@@ -183,9 +193,9 @@ class Attempt:
         for shape in (pod, *move.elsewhere):
             node, no_surge = self._choose(move, shape, beside if shape is pod else [])
             if node:
-                after = self._predecessors(pod, node)
+                after = self._predecessors(pod) + ((f"node/{node}",) if node in self._given.locked else ())
                 placed = simulation.place(structs.replace(exists, spec=shape.spec) if exists else shape, node)
-                self._moved[placed.uid] = len(self._moved), move.key
+                self._moved[placed.uid] = _Moved(len(self._moved), move.key, surges and not no_surge)
                 self.arrivals[move.key] = Arrival(move, placed)
                 return Outlook(
                     node=node, no_surge=no_surge, unknown=unknown or simulation.unknown(pod, node), after=after
@@ -231,9 +241,8 @@ class Attempt:
             rules += interpod.left_behind(pod, simulation.world)
         shapes = [each for each in (pod, *move.elsewhere) if any(shortage.suitable(simulation, each, rules))]
         if not shapes and not shortage.new_node_would_do(simulation, pod, rules):
-            # While a sibling surges, the scheduler counts it twice, and might find the replacement a wrong node.
             rule = shortage.pinned_by(simulation, pod, rules)
-            return Outlook(pinned=f"it fits no other node, because of {rule}", after=self._predecessors(pod, ""))
+            return Outlook(pinned=f"it fits no other node, because of {rule}", after=self._surges_before(move))
         no_surge = ""
         if shapes and beside and not any(shortage.suitable(simulation, shapes[0], [*rules, *beside])):
             no_surge = _why_not_beside(
@@ -243,15 +252,20 @@ class Attempt:
         if node:
             for victim in victims:
                 simulation.remove(victim)
-            after = self._predecessors(pod, "")
-            self._moved[simulation.place(pod, node).uid] = len(self._moved), move.key
-            return Outlook(no_surge=no_surge, preempts=tuple(victims), after=after)
+            simulation.place(pod, node)
+            return Outlook(no_surge=no_surge, preempts=tuple(victims), after=self._surges_before(move))
         shape = shapes[0] if shapes else pod
         missing = self._shortages.setdefault(self._pool_of[move.key], MissingRoom())
         self._zones[move.key] = missing.add(simulation, shape, shortage.suitable(simulation, shape, rules))
         return Outlook(no_surge=no_surge, lacks=shortage.why_no_room(simulation, shape, rules))
 
-    def _predecessors(self, pod: Pod, node: str) -> tuple[str, ...]:
+    def _surges_before(self, move: Move) -> tuple[str, ...]:
+        """The surges that a move with no planned node waits for. The scheduler counts their pods twice meanwhile."""
+        if move.candidate.intent.out_of_patience or not any(shortage.suitable(self._simulation, move.pod, ())):
+            return ()
+        return self._predecessors(move.pod, only_surges=True)
+
+    def _predecessors(self, pod: Pod, *, only_surges: bool = False) -> tuple[str, ...]:
         """The moves before this one whose pods its hard rules count: the last of each controller's."""
         world, spec = self._simulation.world, pod.spec
         wide = [term for term in spec.pod_anti_affinity if term.topology_key != HOSTNAME]
@@ -260,8 +274,7 @@ class Attempt:
             *(other for spread in spec.spread for other in world.counted(spread, pod)),
         ]
         moved = sorted((self._moved[each.uid], str(each.controller)) for each in related if each.uid in self._moved)
-        keys = {controller: key for (_, key), controller in moved}.values()
-        return (*keys, *([f"node/{node}"] if node in self._given.locked else ()))
+        return tuple({owner: each.key for each, owner in moved if each.surges or not only_surges}.values())
 
 
 def _why_not_beside(rule: str) -> str:

@@ -1,4 +1,4 @@
-"""The pods that controllers have yet to create. A surge must leave them their room in a quota."""
+"""The pods that controllers have lost and have yet to create again. A surge must leave them their room in a quota."""
 
 from collections.abc import Callable, Iterable
 
@@ -9,12 +9,17 @@ from berth_core.owners import Owners
 
 
 class MissingPods:
-    """Counts what each controller lacks. It remembers a pod of each, to know the size of those that have left."""
+    """Counts the pods that each controller has lost, from one plan to the next.
+
+    A pod that a controller never had does not count, as whatever keeps it from being created may last.
+    """
 
     def __init__(self, owners: Owners) -> None:
-        self._owners, self._samples = owners, dict[str, Pod]()
+        self._owners = owners
         self._stores = [owners.stores[kind] for kind in (REPLICA_SETS, STATEFUL_SETS, JOBS)]
         self._wanting = [store.index(lambda each: (each.namespace,) if each.replicas else ()) for store in self._stores]
+        self._had: dict[str, tuple[Pod, int]] = {}
+        """By a controller's UID, its newest pod, and the most pods that it has had of those that it wants."""
 
     def follow(self, changed: Callable[[], None]) -> None:
         """Have `changed` called whenever a controller wants fewer pods."""
@@ -27,20 +32,17 @@ class MissingPods:
             store.subscribe(if_fewer)
 
     def among(self, namespaces: Iterable[str]) -> dict[str, list[tuple[Pod, int]]]:
-        """By namespace, a pod of each controller that lacks some, with how many. Other namespaces are forgotten."""
-        earlier, self._samples = self._samples, {}
+        """By namespace, a pod of each controller that misses some, with how many. Other namespaces are forgotten."""
+        earlier, self._had = self._had, {}
         found: dict[str, list[tuple[Pod, int]]] = {}
         for controller in (each for name in namespaces for index in self._wanting for each in index[name]):
             pods = [pod for pod in self._owners.pods_of(controller) if not pod.finished]
-            if sample := max(pods, key=lambda pod: pod.created, default=earlier.get(controller.uid)):
-                self._samples[controller.uid] = sample
-                if number := _to_create(controller, [pod for pod in pods if pod.active]):
-                    found.setdefault(controller.namespace, []).append((sample, number))
+            sample, most = earlier.get(controller.uid, (None, 0))
+            if (sample := max(pods, key=lambda pod: pod.created, default=sample)) is None:
+                continue
+            most = min(controller.replicas, max(most, len(pods)))
+            self._had[controller.uid] = sample, most
+            is_stuck = controller.in_order and any(pod.unschedulable for pod in pods)
+            if (number := most - sum(pod.active for pod in pods)) > 0 and not is_stuck:
+                found.setdefault(controller.namespace, []).append((sample, number))
         return found
-
-
-def _to_create(controller: WorkloadObject, active: list[Pod]) -> int:
-    """How many pods the controller lacks. One that creates them in order gets no further than a pod that is stuck."""
-    if controller.in_order and any(pod.unschedulable or (pod.restarted and not pod.ready) for pod in active):
-        return 0
-    return max(0, controller.replicas - len(active))

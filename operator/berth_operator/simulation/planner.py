@@ -192,7 +192,7 @@ class MovePlanner:
 
 
 def _counted_fields(pod: Pod) -> tuple[object, ...]:
-    return pod.node_name, pod.terminating, pod.labels
+    return pod.node_name, pod.terminating, pod.labels, pod.unschedulable
 
 
 def _by_job(pod: Pod) -> Iterable[tuple[str, str]]:

@@ -1,77 +1,91 @@
-"""A surge leaves the pods that controllers have yet to create their room in a quota."""
+"""A surge leaves the pods that controllers have lost their room in a quota."""
 
 import pytest
 
-from berth_core.apis.podmigrationjob.names import Mode
-from berth_operator.simulation.missing_pods import MissingPods
+from berth_operator.simulation.planner import MovePlanner
 from tests.support.forecasts import Listing
 from tests.support.objects import encoded, pod_document
 
-PENDING = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}
+
+def wants(listing, replicas, **spec):
+    listing.put("statefulsets", "db", "default", spec={"replicas": replicas} | spec)
 
 
-def namespace(hard, wants=4, *, cpu=1, **spec):
-    """One pod of web and two of db, which wants more, under a quota."""
-    listing = Listing()
-    listing.node("source", cpu=16)
-    listing.node("spare", cpu=16)
-    listing.deploy("web", ["source"])
-    listing.deploy("db", ["spare"] * 2, cpu, kind="StatefulSet")
-    listing.put("statefulsets", "db", "default", spec={"replicas": wants} | spec)
-    listing.quota(hard, {"pods": "3", "requests.cpu": str(1 + 2 * cpu)})
-    return listing
-
-
-async def free_now(listing):
-    found = await listing.migrate("web-0", Mode.SURGE_FIRST)
+async def free_now(listing, **intent):
+    found = await listing.drain("source", **intent)
     return {share.entry: share.free_now for share in found.outlooks["default/web-0"].quotas}
 
 
-@pytest.mark.parametrize(("hard", "wants", "free"), [(5, 2, 2), (5, 3, 1), (5, 4, 0), (5, 9, 0), (6, 4, 1), (5, 1, 2)])
-async def test_only_what_missing_pods_leave_is_free(hard, wants, free):
-    assert await free_now(namespace({"pods": str(hard)}, wants)) == {"pods": free}
+async def namespace(hard, *, lost, cpu=1):
+    """One pod of web and four of db under a quota, after a plan and the loss of some of db's."""
+    listing = Listing()
+    listing.node("source", cpu=16)
+    listing.node("spare", cpu=32)
+    listing.deploy("web", ["source"])
+    listing.deploy("db", ["spare"] * 4, cpu, kind="StatefulSet")
+    listing.quota(hard, {})
+    await free_now(listing)
+    for number in range(4 - lost, 4):
+        listing.state.pods.remove(f"default/db-{number}", listing.pod(f"db-{number}").uid)
+    return listing
 
 
-async def test_a_missing_pod_that_the_quota_has_no_room_for_takes_none():
-    listing = namespace({"pods": "4", "requests.cpu": "11"}, cpu=4)
-
-    assert await free_now(listing) == {"pods": 1, "requests.cpu": 2000}
-
-
-async def test_another_namespaces_missing_pods_take_none():
-    listing = namespace({"pods": "4"}, 2)
-    listing.deploy("other", ["spare"], kind="StatefulSet", namespace="other")
-    listing.put("statefulsets", "other", "other", spec={"replicas": 5})
-
-    assert await free_now(listing) == {"pods": 1}
-
-
-@pytest.mark.parametrize(("policy", "free"), [("OrderedReady", 2), ("Parallel", 0)])
-async def test_pods_that_wait_behind_a_stuck_one_take_none(policy, free):
-    listing = namespace({"pods": "5"}, podManagementPolicy=policy)
+def first_pod_has_no_node(listing, reason):
     owner = {"apiVersion": "apps/v1", "kind": "StatefulSet", "name": "db", "uid": "statefulsets-db", "controller": True}
-    patch = {"metadata": {"ownerReferences": [owner]}, "status": {"phase": "Pending", "conditions": [PENDING]}}
-    listing.state.pods.put(encoded(pod_document("db-1", patch=patch)))
+    status = {"phase": "Pending", "conditions": [{"type": "PodScheduled", "status": "False", "reason": reason}]}
+    patch = {"metadata": {"ownerReferences": [owner], "uid": "again"}, "status": status}
+    listing.state.pods.put(encoded(pod_document("db-0", patch=patch)))
+
+
+@pytest.mark.parametrize("lost", [0, 1, 4])
+@pytest.mark.parametrize("spare", [0, 1])
+async def test_a_lost_pod_frees_nothing(spare, lost):
+    assert await free_now(await namespace({"pods": str(5 + spare)}, lost=lost)) == {"pods": spare}
+
+
+@pytest.mark.parametrize(("replicas", "free"), [(3, 2), (1, 3), (9, 1)])
+async def test_room_is_kept_only_for_pods_that_the_controller_had_and_still_wants(replicas, free):
+    listing = await namespace({"pods": "6"}, lost=2)
+
+    wants(listing, replicas)
 
     assert await free_now(listing) == {"pods": free}
 
 
-async def test_a_controller_whose_every_pod_has_left_is_still_owed_their_room():
-    listing = namespace({"pods": "4"}, 2)
-    assert await free_now(listing) == {"pods": 1}
-
-    for name in ("db-0", "db-1"):
-        listing.state.pods.remove(f"default/{name}", listing.pod(name).uid)
-    listing.quota({"pods": "4"}, {"pods": "1"})
-
-    assert await free_now(listing) == {"pods": 1}
+async def test_no_room_is_kept_once_patience_has_run_out():
+    assert await free_now(await namespace({"pods": "5"}, lost=2), out_of_patience=True) == {"pods": 2}
 
 
-def test_a_scale_down_is_told_and_a_scale_up_is_not():
-    listing, told = namespace({"pods": "4"}), []
-    MissingPods(listing.state.owners).follow(lambda: told.append(wants))
+async def test_a_pod_that_the_quota_no_longer_admits_takes_none():
+    listing = await namespace({"pods": "4", "requests.cpu": "11"}, lost=2, cpu=4)
 
-    for wants in (5, 5, 2):
-        listing.put("statefulsets", "db", "default", spec={"replicas": wants})
+    assert await free_now(listing) == {"pods": 1, "requests.cpu": 2000}
 
-    assert told == [2]
+
+@pytest.mark.parametrize(("policy", "free"), [("OrderedReady", 2), ("Parallel", 0)])
+async def test_pods_that_wait_behind_one_with_no_node_take_none(policy, free):
+    listing = await namespace({"pods": "5"}, lost=2)
+    wants(listing, 4, podManagementPolicy=policy)
+
+    first_pod_has_no_node(listing, "Unschedulable")
+
+    assert await free_now(listing) == {"pods": free}
+
+
+@pytest.mark.parametrize(
+    ("change", "woken"),
+    [
+        (lambda listing: wants(listing, 5), False),
+        (lambda listing: wants(listing, 2), True),
+        (lambda listing: first_pod_has_no_node(listing, "SchedulerError"), False),
+        (lambda listing: first_pod_has_no_node(listing, "Unschedulable"), True),
+    ],
+)
+async def test_a_waiting_surge_is_woken_when_less_room_is_kept(change, woken):
+    listing, told = await namespace({"pods": "5"}, lost=2), []
+    first_pod_has_no_node(listing, "SchedulingGated")
+    listing.state.shared(MovePlanner).follow(lambda: told.append(True))
+
+    change(listing)
+
+    assert bool(told) == woken

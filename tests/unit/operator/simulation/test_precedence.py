@@ -70,6 +70,8 @@ async def test_no_two_moves_wait_for_each_other(seed):
         rules = dice.choice(({}, spread(f"app{n}"), near(f"app{dice.randrange(5)}", ZONE)))
         kind = dice.choice(("Deployment", "StatefulSet"))
         listing.deploy(f"app{n}", ["source"] * dice.randint(1, 2), dice.randint(1, 2), kind=kind, **rules)
+    for node in dice.sample(range(6), dice.choice((0, 3))):
+        listing.deploy(f"low{node}", [f"n{node}"], priority=-1)
 
     found = await listing.drain("source", force=True)
 
@@ -77,29 +79,51 @@ async def test_no_two_moves_wait_for_each_other(seed):
     assert [key for key in found.after_patience if found.outlooks[key].node] == []
 
 
-async def test_a_pod_that_fits_no_other_node_leaves_once_its_sibling_has_ended_its_surge():
+def one_fits_elsewhere(kind="Deployment"):
+    """Two pods of web in each zone. Of those on a1, one may go to a2, and the other nowhere."""
     listing = Listing()
-    for name in ("a1", "a2", "b1", "b2", "c1", "c2"):
+    for name in ("a2", "b1", "b2", "c1", "c2"):
         listing.node(name, zone=name[0])
+    listing.node("a1", taints=[{"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}])
     (by_zone,), (by_host,) = (spread("web", key)["topologySpreadConstraints"] for key in (ZONE, HOSTNAME))
     rules = [by_zone, by_host | {"nodeTaintsPolicy": "Honor"}]
-    listing.deploy("web", ["a1", "b1", "c1"] * 2, topologySpreadConstraints=rules)
-    listing.node("a1", zone="a", taints=[{"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}])
+    listing.deploy("web", ["a1", "b1", "c1"] * 2, kind=kind, topologySpreadConstraints=rules)
+    return listing
 
-    found = await listing.drain("a1")
+
+async def test_a_pod_that_fits_no_other_node_leaves_once_its_sibling_has_ended_its_surge():
+    found = await one_fits_elsewhere().drain("a1")
 
     assert found.waves == [["default/web-0"], ["default/web-3"]]
     assert (found.outlooks["default/web-0"].node, bool(found.outlooks["default/web-3"].pinned)) == ("a2", True)
 
 
-async def test_pods_with_a_hard_spread_that_preempt_move_one_at_a_time():
+@pytest.mark.parametrize(("kind", "out_of_patience"), [("StatefulSet", False), ("Deployment", True)])
+async def test_it_waits_only_for_a_surge_and_only_with_patience(kind, out_of_patience):
+    outlook = (await one_fits_elsewhere(kind).drain("a1", out_of_patience=out_of_patience)).outlooks["default/web-3"]
+
+    assert (bool(outlook.pinned), outlook.after) == (True, ())
+
+
+async def test_it_does_not_wait_if_no_count_could_give_it_a_node():
+    listing = Listing()
+    for name in ("a1", "a2"):
+        listing.node(name)
+    listing.volume("web-1", HOSTNAME, "a1")
+    listing.deploy("web", ["a1"] * 2, **spread("web"))
+
+    found = await listing.drain("a1")
+
+    assert [(bool(each.pinned), each.after) for each in found.outlooks.values()] == [(False, ()), (True, ())]
+
+
+async def test_a_pod_that_preempts_leaves_once_its_sibling_has_ended_its_surge():
     listing = Listing()
     listing.node("source")
-    listing.node("full", cpu=2)
-    listing.deploy("low", ["full"] * 2)
+    listing.node("half-full", cpu=2)
+    listing.deploy("low", ["half-full"])
     listing.deploy("web", ["source"] * 2, surge="100%", priority=10, **spread("web"))
 
     found = await listing.drain("source")
 
-    assert found.waves == [["default/web-0"], ["default/web-1"]]
-    assert all(each.preempts for each in found.outlooks.values())
+    assert (found.waves, len(found.outlooks["default/web-1"].preempts)) == ([["default/web-0"], ["default/web-1"]], 1)

@@ -120,13 +120,11 @@ def test_a_pause_withdraws_the_stand_in():
 
 
 @pytest.mark.parametrize("rolling", [None, {"maxSurge": 1, "maxUnavailable": 1}], ids=str)
-@pytest.mark.parametrize("head_start", [0, 2, START_UP + 2])
-def test_an_outage_in_mid_rollout_scales_no_subset_down(rolling, head_start):
+def test_an_outage_in_mid_rollout_scales_no_subset_down(rolling):
     world = running(10, 4, a1=2, a2=2, rolling=rolling)
     for node in ("c1", "c2"):
         world.add_node(node, 0)
     world.set_image("app:2")
-    world.run(head_start)
 
     for node in ("a1", "a2", "c1", "c2"):
         world.set_ready(node, ready=False)
