@@ -126,7 +126,10 @@ class Stage:
         with self._lock:
             for child in (self.cluster[name] for name in names if not self.cluster[name].running):
                 if child.exit_code not in (0, -signal.SIGKILL) and "lost the lease" not in child.output():
-                    self.note(f"{child.name} exited with {child.exit_code}: {child.output()[-3000:]}", kind="crash")
+                    text = f"{child.name} exited with {child.exit_code}: {child.output()[-3000:]}"
+                    note = self.note(text, kind="crash")
+                    if child.exit_code == 1:  # it is found seconds later, but printed its error as it exited
+                        note.time = child.log.stat().st_mtime
                 child.start(wait=False)
 
     def note(self, text, *, kind="action", **data):
