@@ -162,7 +162,8 @@ class Removals:
         siblings = existing(history.of(change.life.workload, "ReplicaSet"), change.version)
         revisions = [each for each in siblings if reading.controller(each).get("uid") == deployment]
         rolling = any(each["spec"]["replicas"] for each in revisions if reading.uid(each) != replica_set.uid)
-        ready = sum(map(reading.is_ready, owned(history, replica_set, change.version)))
+        pods = [*owned(history, replica_set, change.version), *self._incoming(replica_set, change.version)]
+        ready = sum(map(reading.is_ready, pods))
         wanted = (replica_set.at(change.version) or replica_set.first)["spec"]["replicas"]
         nodes = existing(history.lives("Node"), change.version)
         if rolling and reading.is_ready(change.old) and ready >= wanted:
@@ -175,6 +176,14 @@ class Removals:
             if causes:
                 return causes.pop(0)
         return None
+
+    def _incoming(self, replica_set, version):
+        """The replacements of the ReplicaSet's pods that have left, until it is handed them."""
+        lives = self._history.of(replica_set.workload)
+        own = [life for life in lives if replica_set.uid in (reading.controller(s).get("uid") for s in life.states())]
+        left = [life for life in own if not reading.is_active(life.at(version))]
+        extras = filter(reading.is_extra, existing(lives, version))
+        return [pod for pod in extras if any(reading.mentions(pod, life.uid) for life in left)]
 
     def _last_without_surge(self, workload, version):
         """The last version at which a UnitedDeployment's subsets had no more replicas, together, than it wants."""

@@ -159,6 +159,24 @@ def test_a_preemption_is_not_the_doing_of_its_victims_job(reason, broken):
     assert ("short" in story.verdict()) == broken
 
 
+@pytest.mark.parametrize("new_is_ready", [True, False])
+def test_a_replacement_that_awaits_its_hand_over_counts_for_what_a_rollout_keeps(new_is_ready):
+    story = Story(("a1", "a1", "b1"))
+    story.surge("web-0", "a2")
+    story.surge("web-1", "a2")
+    story.put("next-rs", "ReplicaSet", story.owned_by("web"), spec={"replicas": 1})
+    story.scale(2, "web-rs")
+    story.remove("web-0", BERTH)
+    story.wait(5)
+    story.hand_over("web-0")
+    story.remove("web-1", BERTH)
+    story.ready("new-web-1", new_is_ready)
+    story.wait(5)
+    story.remove("new-web-0", REPLICA_SET)
+
+    assert ("short" in story.verdict()) != new_is_ready
+
+
 def test_a_users_scale_down_is_not_berths():
     story = Story(budget={"minAvailable": 2})
     story.scale(1)
