@@ -32,6 +32,12 @@ def spread(app, key=ZONE, skew=1):
     return {"topologySpreadConstraints": [term(app, key) | {"maxSkew": skew, "whenUnsatisfiable": "DoNotSchedule"}]}
 
 
+def spread_over_zones_and_nodes(app):
+    """Two hard spreads. That over nodes leaves out a tainted node."""
+    (by_zone,), (by_node,) = (spread(app, key)["topologySpreadConstraints"] for key in (ZONE, HOSTNAME))
+    return {"topologySpreadConstraints": [by_zone, by_node | {"nodeTaintsPolicy": "Honor"}]}
+
+
 class Listing:
     """The stores of a dry run, filled by hand. Those in `unread`, by their plural, count as refused."""
 

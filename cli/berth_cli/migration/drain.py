@@ -277,7 +277,7 @@ class Drain:
 
     def _may_evict_without_room(self, move: PodMove, pod: DrainedPod) -> bool:
         intent = self._jobs.options.intent
-        kept = intent.strict and pod.ready and pod.controller is not None and pod.controller.kind == "ReplicaSet"
+        kept = intent.strict and pod.ready and pod.in_replica_set
         return intent.force and not kept and move.job.intent.drain and move.job.mode is not Mode.EVICT_DIRECTLY
 
     def _sibling_goes_first(self, move: PodMove, pod: DrainedPod) -> bool:

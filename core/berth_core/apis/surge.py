@@ -68,12 +68,7 @@ def mark_of(pod: Pod | None) -> Surge | None:
 
 def surge_of(pod: Pod | None) -> Surge | None:
     """The pod's `Surge`, or None unless it is a replacement that no ReplicaSet controls yet."""
-    return None if pod is None or is_adopted(pod) else mark_of(pod)
-
-
-def is_adopted(pod: Pod) -> bool:
-    """Whether a ReplicaSet controls the pod."""
-    return pod.controller is not None and pod.controller.kind == REPLICA_SETS.kind
+    return None if pod is None or pod.in_replica_set else mark_of(pod)
 
 
 def controller_of(pod: Pod) -> Owner | None:

@@ -71,6 +71,11 @@ class Pod(Record, frozen=True, kw_only=True, gc=False):
         return not (self.terminating or self.finished)
 
     @property
+    def in_replica_set(self) -> bool:
+        """Whether a ReplicaSet controls it."""
+        return self.controller is not None and self.controller.kind == "ReplicaSet"
+
+    @property
     def occupies_node(self) -> bool:
         """Whether the pod counts against a node's resources: it is bound and has not finished."""
         return bool(self.node_name) and not self.finished

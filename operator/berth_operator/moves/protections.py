@@ -43,7 +43,7 @@ def awaits_hand_over(pod: Pod, mode: Mode) -> ReasonMessage | None:
 
 def serves_deployment(pod: Pod, workload: Workload) -> bool:
     """Whether the pod is an available replica of a Deployment, or of another owner of ReplicaSets."""
-    return pod.uid in workload.up and pod.controller is not None and pod.controller.kind == "ReplicaSet"
+    return pod.uid in workload.up and pod.in_replica_set
 
 
 def is_needed_alone(pod: Pod, workload: Workload) -> bool:

@@ -6,7 +6,7 @@ import pytest
 
 from berth_core.kube.resources import PODS
 from tests.support.drain_cases import finish
-from tests.support.forecasts import HOSTNAME, ZONE, spread
+from tests.support.forecasts import ZONE, spread_over_zones_and_nodes
 from tests.support.migrations import READY_AFTER, is_available
 from tests.support.waiting import wait_until
 
@@ -46,8 +46,7 @@ def test_a_pod_that_fits_no_other_node_is_not_placed_while_its_sibling_counts_tw
 
     site.kube.patch("Node", site.source, {"metadata": {"labels": {ZONE: "a"}}})
     zone_of = {site.source: "a", node("b1"): "b", node("c1"): "c"}
-    (by_zone,), (by_host,) = (spread("app", key)["topologySpreadConstraints"] for key in (ZONE, HOSTNAME))
-    site.deploy(6, pod={"spec": {"topologySpreadConstraints": [by_zone, by_host | {"nodeTaintsPolicy": "Honor"}]}})
+    site.deploy(6, pod={"spec": spread_over_zones_and_nodes("app")})
     zone_of |= {node(name): name[0] for name in ("a2", "b2", "c2")}
 
     code, output = finish(site.start("berth"))

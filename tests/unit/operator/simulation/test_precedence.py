@@ -5,7 +5,7 @@ import random
 import pytest
 
 from berth_core.apis.podmigrationjob.names import JobReason
-from tests.support.forecasts import HOSTNAME, ZONE, Listing, near, spread
+from tests.support.forecasts import HOSTNAME, ZONE, Listing, near, spread, spread_over_zones_and_nodes
 
 
 def tight(large=(2, 2), **db):
@@ -85,9 +85,7 @@ def one_fits_elsewhere(kind="Deployment"):
     for name in ("a2", "b1", "b2", "c1", "c2"):
         listing.node(name, zone=name[0])
     listing.node("a1", taints=[{"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}])
-    (by_zone,), (by_host,) = (spread("web", key)["topologySpreadConstraints"] for key in (ZONE, HOSTNAME))
-    rules = [by_zone, by_host | {"nodeTaintsPolicy": "Honor"}]
-    listing.deploy("web", ["a1", "b1", "c1"] * 2, kind=kind, topologySpreadConstraints=rules)
+    listing.deploy("web", ["a1", "b1", "c1"] * 2, kind=kind, **spread_over_zones_and_nodes("web"))
     return listing
 
 

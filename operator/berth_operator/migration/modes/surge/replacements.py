@@ -188,7 +188,7 @@ class Replacements:
 
     async def delete_if_unmarked(self, new: Pod) -> bool:
         """Delete a job's own replacement if it has lost its mark before the hand-over, as nothing else ever would."""
-        if surge.mark_of(new) or new.terminating or surge.is_adopted(new):
+        if surge.mark_of(new) or new.terminating or new.in_replica_set:
             return False
         await self._manager.write(writes.delete(PODS, new, if_unchanged=True))
         return True

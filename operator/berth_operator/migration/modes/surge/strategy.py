@@ -164,7 +164,7 @@ class SurgeFirst(ModeStrategy):
     async def undo(self, writer: StatusWriter) -> None:
         new = self._replacement(writer.job)
         kept = await self._replacements.dispose(new) if new else None
-        if new and new.active and surge.is_adopted(new):
+        if new and new.active and new.in_replica_set:
             kept = LACKS_A_POD  # by an earlier call whose status was not stored
         if new and kept and not kept.undecided and not writer.job.eviction_began:
             message = f"the replacement {new.key} is kept, as {kept.why}"

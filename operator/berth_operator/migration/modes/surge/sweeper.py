@@ -3,7 +3,7 @@
 from berth_core.apis import surge
 from berth_core.apis.podmigrationjob.jobs import Job
 from berth_core.kube import reading
-from berth_core.kube.resources import PODS, REPLICA_SETS
+from berth_core.kube.resources import PODS
 from berth_core.objects.pods import Pod
 from berth_core.runtime.store import Store
 from berth_operator.framework.controller import Controller
@@ -43,7 +43,7 @@ class SurgeSweeper(Controller):
     async def _restore_cost(self, pod: Pod) -> None:
         """Give the pod its own deletion cost back, unless its ReplicaSet has yet to choose a pod to remove."""
         choosing = bool(self._detached[pod.annotations.get(surge.REPLACES, "")])
-        if not choosing and pod.controller and pod.controller.kind == REPLICA_SETS.kind:
+        if not choosing and pod.controller and pod.in_replica_set:
             choosing = await self._replacements.has_surplus(pod.namespace, pod.controller)
         if choosing:
             self.queue.add_after(pod.key, LOOK_AGAIN)
